@@ -10,9 +10,9 @@ from mdplang.interop.registration import register_when_imported
 from mdplang.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from mdplang.answer import Score, Status
     from mdplang.api import Model, Solution, from_arrays, from_gymnasium, load, load_hierarchy, load_model, loads
-    from mdplang.planning.answer import Score, Status
-    from mdplang.planning.policy import Policy, load_policy
+    from mdplang.policy.table import Policy, load_policy
 
 __version__ = "0.1.0"
 
@@ -35,10 +35,10 @@ __all__ = [
 ]
 
 _HOMES = dict.fromkeys(__all__, "api") | {
-    "Policy": "planning.policy",
-    "load_policy": "planning.policy",
-    "Score": "planning.answer",
-    "Status": "planning.answer",
+    "Policy": "policy.table",
+    "load_policy": "policy.table",
+    "Score": "answer",
+    "Status": "answer",
 }
 
 

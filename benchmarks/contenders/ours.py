@@ -72,7 +72,7 @@ def _figure(model: Any, tolerance: float, probability: str | None = None) -> flo
 
 def warm_builder(clock: Clock) -> None:
     """Compiles what all models share, as any earlier large model would have."""
-    from mdplang.build import build
+    from mdplang.dynamics import build
 
     build(mdplang.load(SPECS / "chain.mdp", n=50_000).program, compiled=True)
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from mdplang.diagnostics import fault
 from mdplang.language import ir
 from mdplang.mdp.states import StateTable
-from mdplang.planning.policy import Policy
+from mdplang.policy.table import Policy
 
 
 def tolerance(given: Any) -> float:

@@ -11,32 +11,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdplang import language
+from mdplang.answer import Score
 from mdplang.api import arguments
 from mdplang.api.solution import Solution
-from mdplang.build import Built, Dynamics, build, label
 from mdplang.diagnostics import did_you_mean, fault
+from mdplang.dynamics import Built, Dynamics, build, label
+from mdplang.engines import explicit
+from mdplang.interval import Interval
 from mdplang.language import ir
 from mdplang.mdp import Bools, Floats, Label, Mdp
 from mdplang.mdp.states import StateTable
-from mdplang.planning.answer import Score
-from mdplang.planning.free import verify_can_end
-from mdplang.planning.planner import Planner
-from mdplang.planning.problem import Problem, conditions_of
-from mdplang.planning.score.figures import Bounded
-from mdplang.planning.score.following import follow
-from mdplang.planning.score.gains import as_asked
-from mdplang.planning.score.strategy import score
-from mdplang.planning.search.contest import Contest
+from mdplang.problem import Problem, conditions_of
 from mdplang.storage import PathLike
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
     from mdplang.abstraction import Distances, Quotient
-    from mdplang.api.sampling import Statistics, Trace
-    from mdplang.planning.policy import Policy
-    from mdplang.planning.simulation import Simulator
+    from mdplang.policy.table import Policy
     from mdplang.routing import Hierarchy
+    from mdplang.simulation.runs import Simulator
+    from mdplang.simulation.statistics import Statistics, Trace
 
 TOLERANCE = 1e-6
 
@@ -154,40 +149,38 @@ class Model:
         `explain` works out the figures that only explain; by default, up to 20,000 states or when infeasible.
         `refine=False` delivers the policy lifted from `clusters`. `deterministic` asks for a policy with no coin.
         """
-        planner = Planner(self._problem, arguments.tolerance(tolerance))
-        return Solution.of(self, planner, planner.answer(explain, refine, deterministic))
+        solved = explicit.solve_problem(self._problem, arguments.tolerance(tolerance), explain, refine, deterministic)
+        return Solution.of(self, *solved)
 
     def evaluate(self, policy: Any, tolerance: float = TOLERANCE) -> Score:
         """The proven figures of a `Policy`, a route, an array of actions or chances, or a function of the state."""
-        strategy = follow(self._problem, policy.policy if isinstance(policy, Solution) else policy)
-        return score(self._problem, strategy, arguments.tolerance(tolerance))
+        given = policy.policy if isinstance(policy, Solution) else policy
+        return explicit.evaluate_policy(self._problem, given, arguments.tolerance(tolerance))
 
     def simulate(self, policy: Policy, episodes: int = 1000, seed: int = 0, steps: int | None = None) -> Statistics:
         """Means over seeded runs, with confidence intervals. A run is cut after `steps`."""
-        from mdplang.api.sampling import sample_statistics
+        from mdplang.simulation.statistics import sample_statistics
 
         return sample_statistics(self, arguments.policy(policy), arguments.count(episodes, "episodes"), seed, steps)
 
     def trace(self, policy: Policy, seed: int = 0, steps: int | None = None) -> Trace:
         """One seeded run, step by step."""
-        from mdplang.api.sampling import sample_trace
+        from mdplang.simulation.statistics import sample_trace
 
         return sample_trace(self, arguments.policy(policy), seed, steps)
 
     def simulator(self) -> Simulator:
         """What `simulate`, the report and the audit sample runs with."""
-        from mdplang.planning.simulation import Simulator
+        from mdplang.simulation.runs import Simulator
 
         return Simulator(self.program, self.mdp, self.states, self.label)
 
-    def best(self, name: str, tolerance: float = TOLERANCE) -> Bounded:
+    def best(self, name: str, tolerance: float = TOLERANCE) -> Interval:
         """The most favourable figure that any policy gives one requirement or measure alone."""
         questions = {question.name: question for question in reversed(self.program.questions)}
         if name not in questions:
             raise fault(f"there is no requirement or measure `{name}`", hint=did_you_mean(name, questions))
-        verify_can_end(self._problem)
-        best = Contest(self._problem, [questions[name]]).best(name, arguments.tolerance(tolerance))
-        return as_asked(questions[name], best.gain)
+        return explicit.best_figure(self._problem, questions[name], arguments.tolerance(tolerance))
 
     def require(
         self,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from mdplang.planning.answer import Abstracted, Answer, Figure, PayingLoop, Score
+from mdplang.answer import Abstracted, Answer, Figure, PayingLoop, Score
 from mdplang.storage import RESULT_FORMAT_VERSION
 
 _WHEN_KNOWN = ("best_bounds", "unconstrained", "nearest", "risk")

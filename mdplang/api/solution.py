@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mdplang.answer import Answer, StateValues
 from mdplang.api.result import result_json
 from mdplang.diagnostics import fault
 from mdplang.mdp import Floats
-from mdplang.planning.answer import Answer
-from mdplang.planning.free import Free
-from mdplang.planning.planner import Planner
 from mdplang.storage import PathLike
 
 if TYPE_CHECKING:
@@ -24,16 +22,13 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Solution(Answer):
     model: Model
-    _free: Callable[[], Free]
+    _state_values: Callable[[], StateValues]
 
     @staticmethod
-    def of(model: Model, planner: Planner, answer: Answer) -> Solution:
+    def of(model: Model, answer: Answer, state_values: Callable[[], StateValues]) -> Solution:
         parts = {field.name: getattr(answer, field.name) for field in fields(answer)}
         parts["seconds"] = {"build": model.build_seconds, **answer.seconds}
-        solution = Solution(**parts, model=model, _free=planner.free)
-        if planner.known_free:
-            vars(solution)["values"] = planner.known_free.values
-        return solution
+        return Solution(**parts, model=model, _state_values=state_values)
 
     def __repr__(self) -> str:
         return f"Solution({self.status}, value={self.value}, bounds={self.bounds})"
@@ -46,7 +41,7 @@ class Solution(Answer):
     @cached_property
     def values(self) -> Floats:
         """(S,) the optimum at step 0, requirements aside. It is -inf where no run is sure to end, inf if unbounded."""
-        return self._free().values
+        return self._state_values().first
 
     @cached_property
     def q(self) -> Floats:
@@ -54,7 +49,7 @@ class Solution(Answer):
         mdp = self.model.mdp
         q = np.zeros((mdp.state_count, len(mdp.action_names)))
         q[~mdp.terminal] = -np.inf
-        q[mdp.owners, mdp.actions] = np.fmax(mdp.rewards + mdp.transitions @ self._free().next_values, -np.inf)
+        q[mdp.owners, mdp.actions] = np.fmax(mdp.rewards + mdp.transitions @ self._state_values().second, -np.inf)
         return q
 
     def to_json(self) -> dict[str, Any]:

@@ -14,9 +14,9 @@ from mdplang.diagnostics import fault
 from mdplang.library.results import Result
 
 if TYPE_CHECKING:
+    from mdplang.answer import Answer, Score
     from mdplang.api import Model
-    from mdplang.api.sampling import Mean, Statistics, Trace
-    from mdplang.planning.answer import Answer, Score
+    from mdplang.simulation.statistics import Mean, Statistics, Trace
 
 
 def declare_simulate(parser: ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def declare_simulate(parser: ArgumentParser) -> None:
 
 
 def run_simulate(arguments: Namespace) -> Exit:
-    from mdplang.planning.policy import load_policy
+    from mdplang.policy.table import load_policy
 
     if arguments.gif and arguments.gif.suffix.lower() != ".gif":
         raise fault(f"cannot write an animation to {arguments.gif}", hint="give a name that ends in .gif")
@@ -117,7 +117,7 @@ def _statistics_json(statistics: Statistics, exact: Answer | Score) -> Result:
 
 
 def _statistics_lines(statistics: Statistics, exact: Answer | Score) -> Iterator[str]:
-    from mdplang.api.sampling import CONFIDENCE
+    from mdplang.simulation.statistics import CONFIDENCE
 
     figures = [("value", statistics.value, exact.value), *_figures(statistics, exact, "requirements")]
     figures += [*_figures(statistics, exact, "measures"), ("steps", statistics.steps, None)]

@@ -13,9 +13,9 @@ from mdplang.cli.output import counted, printable, show_number, styled, styled_s
 from mdplang.library.results import Result
 
 if TYPE_CHECKING:
+    from mdplang.answer import Abstracted, Figure, Moment, PayingLoop
     from mdplang.api import Solution
     from mdplang.interop.audit import Audit
-    from mdplang.planning.answer import Abstracted, Figure, Moment, PayingLoop
 
 MOST_MOMENTS = 6
 LONGEST_NAME = 48

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from mdplang.build import Built
+from mdplang.dynamics import Built
 from mdplang.interop.arrays import numbered_model
 from mdplang.interop.columns import column_names, state_number
 from mdplang.language import ir

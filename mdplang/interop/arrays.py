@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdplang.build import Built
 from mdplang.diagnostics import fault
+from mdplang.dynamics import Built
 from mdplang.interop.pairs import Pairs, numbers, read_pairs
 from mdplang.language import ir, labelled_program
 from mdplang.mdp import Bools, Floats, Mdp

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdplang.build import Dynamics, Row
+from mdplang.dynamics import Dynamics, Row
 from mdplang.language import ir
 from mdplang.variables import Value, show_state
 

@@ -41,7 +41,7 @@ class Memory:
         return int(self.moves[phase, memory, letter])
 
 
-class Watch:
+class ProductAutomaton:
     """Monitors on one model. Their joint moves are worked out as the product asks for them."""
 
     def __init__(

@@ -78,7 +78,7 @@ class Product:
         return replace(self, stages=tuple(stages))
 
 
-def multiply(product: Product, automaton: Automaton) -> Product:
+def product_with(product: Product, automaton: Automaton) -> Product:
     start = product.stages[0].mdp.start
     pairs = _Pairs(np.flatnonzero(start).astype(np.int32))
     stages: list[Stage] = []

@@ -47,7 +47,7 @@ def end_components(mdp: Mdp, kept: Bools | None = None) -> tuple[Indices, Bools]
     return result, inside
 
 
-def surely_reach(mdp: Mdp, targets: Bools, kept: Bools | None = None) -> tuple[Bools, Bools]:
+def almost_surely_reach(mdp: Mdp, targets: Bools, kept: Bools | None = None) -> tuple[Bools, Bools]:
     """The states from which some policy reaches a target with probability 1, and their choices that stay among them."""
     usable = _usable(mdp, kept)
     hopeful = steps_to(mdp, targets, usable) >= 0

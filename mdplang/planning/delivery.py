@@ -4,14 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mdplang.logic import Memory, Watch
-from mdplang.planning.plan import NO_ACTION, Plan
-from mdplang.planning.policy import Policy
-from mdplang.planning.problem import Problem
+from mdplang.logic import Memory, ProductAutomaton
 from mdplang.planning.score.strategy import Strategy
+from mdplang.policy.plan import NO_ACTION, Plan
+from mdplang.policy.table import Policy
+from mdplang.problem.definition import Problem
 
 
-def deliver(problem: Problem, strategy: Strategy, watch: Watch | None, unconstrained: Callable[[], Plan]) -> Policy:
+def deliver(
+    problem: Problem, strategy: Strategy, watch: ProductAutomaton | None, unconstrained: Callable[[], Plan]
+) -> Policy:
     """Off its plan, the policy acts as it does in the same state with another memory, or else ignores requirements."""
     mdp, product = problem.mdp, strategy.product
     plans = tuple(run.plan for run in strategy.runs)
@@ -28,7 +30,7 @@ def deliver(problem: Problem, strategy: Strategy, watch: Watch | None, unconstra
         horizon=mdp.horizon,
         weights=np.array([weight for weight, _ in strategy.parts]),
         plans=plans,
-        situations=np.array([product.base_state, product.memory], np.int32),
+        product_states=np.array([product.base_state, product.memory], np.int32),
         memory=watch.freeze() if watch else Memory.blank(mdp.state_count),
         progress=tuple(map(watch.describe, range(len(watch.progress)))) if watch else ({},),
         fallback=fallback,

@@ -8,12 +8,12 @@ import numpy as np
 from mdplang.diagnostics import SpecError, fault
 from mdplang.logic import Product
 from mdplang.mdp import Floats, Indices
-from mdplang.mdp.graph import surely_reach
-from mdplang.planning.plan import NO_ACTION, Plan
-from mdplang.planning.problem import Problem
-from mdplang.planning.score.figures import Bounded, expectation
+from mdplang.mdp.graph import almost_surely_reach
+from mdplang.planning.score.figures import Interval, expectation
 from mdplang.planning.score.gains import VALUE
 from mdplang.planning.score.strategy import Strategy
+from mdplang.policy.plan import NO_ACTION, Plan
+from mdplang.problem.definition import Problem
 from mdplang.solve import optimise
 from mdplang.solve.induction import Induction
 
@@ -21,7 +21,7 @@ from mdplang.solve.induction import Induction
 @dataclass(frozen=True, eq=False)
 class Free:
     strategy: Strategy
-    value: Bounded  # holds the strategy's value and the best possible
+    value: Interval  # holds the strategy's value and the best possible
     values: Floats  # (states,) at step 0
     next_values: Floats  # (states,) at step 1, discounted to step 0
 
@@ -45,13 +45,13 @@ def solve_free(problem: Problem, tolerance: float, guess: Floats | None = None) 
     values, strategy = induction.values, Strategy.single(product, Plan(induction.actions, induction.changes))
     earned = strategy.gain(VALUE, tolerance)
     upper = max(earned.upper, expectation(mdp.start, values, values, values).upper + induction.error)
-    return Free(strategy, Bounded(earned.estimate, earned.lower, upper), values, next_values)
+    return Free(strategy, Interval(earned.estimate, earned.lower, upper), values, next_values)
 
 
 def verify_can_end(problem: Problem) -> None:
     mdp = problem.mdp
     if problem.must_end:
-        endless = np.flatnonzero((mdp.start > 0) & ~surely_reach(mdp, mdp.terminal)[0])
+        endless = np.flatnonzero((mdp.start > 0) & ~almost_surely_reach(mdp, mdp.terminal)[0])
         if len(endless):
             raise _never_ends(problem, endless.astype(np.int32))
 

@@ -7,17 +7,17 @@ import numpy as np
 
 from mdplang import abstraction
 from mdplang.abstraction import Quotient
-from mdplang.build import Built
 from mdplang.diagnostics import Diagnostic, warning
+from mdplang.dynamics import Built
 from mdplang.language import ir
-from mdplang.logic import Alphabet, Monitor, Watch
+from mdplang.logic import Alphabet, Monitor, ProductAutomaton
 from mdplang.logic.product import spread
 from mdplang.mdp import Indices
 from mdplang.mdp.layout import offsets
 from mdplang.mdp.states import StateTable
-from mdplang.planning.plan import Plan, actions_of
-from mdplang.planning.policy import Policy
-from mdplang.planning.problem import Problem, conditions_of
+from mdplang.policy.plan import Plan, actions_of
+from mdplang.policy.table import Policy
+from mdplang.problem.definition import Problem, conditions_of
 
 # Averaging can trap a run inside a block, or make a loop pay, so a rough model is solved with a discount.
 HIGHEST_ROUGH_DISCOUNT = 0.99
@@ -31,24 +31,24 @@ class Reduction:
     method: str
     warnings: tuple[Diagnostic, ...]
 
-    def lift(self, policy: Policy, watch: Watch | None) -> Policy:
+    def lift(self, policy: Policy, watch: ProductAutomaton | None) -> Policy:
         """Each state acts as its block does. `watch` is the one whose memory the policy carries."""
         blocks = self.quotient.block_of_state
         members = np.argsort(blocks, kind="stable").astype(np.int32)
-        sources, positions = spread(offsets(np.bincount(blocks)), policy.situations[0])
+        sources, positions = spread(offsets(np.bincount(blocks)), policy.product_states[0])
         states = members[positions]
 
         def lift_plan(plan: Plan) -> Plan:
             pulled = plan.pull(sources)
-            situations, actions = pulled.decisions()
-            return pulled.with_actions(self._lift_actions(states[situations], actions))
+            product_states, actions = pulled.decisions()
+            return pulled.with_actions(self._lift_actions(states[product_states], actions))
 
         labels = [self.full.label(atom.condition) for atom in watch.atoms] if watch else []
         return replace(
             policy,
             states=self.full.states,
             plans=tuple(map(lift_plan, policy.plans)),
-            situations=np.array([states, policy.situations[1][sources]], np.int32),
+            product_states=np.array([states, policy.product_states[1][sources]], np.int32),
             memory=replace(policy.memory, letters=Alphabet.read(self.full.mdp, labels).in_step),
             fallback=self._lift_actions(np.arange(len(blocks), dtype=np.int32), policy.fallback[blocks]),
         )

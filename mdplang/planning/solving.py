@@ -6,15 +6,15 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from mdplang.logic import Watch
-from mdplang.planning.answer import Answer, Score, Status
+from mdplang.answer import Answer, Score, Status
+from mdplang.logic import ProductAutomaton
 from mdplang.planning.delivery import deliver
 from mdplang.planning.free import Free, verify_can_end
-from mdplang.planning.problem import Problem
 from mdplang.planning.score.strategy import Strategy, blank_figure, score
 from mdplang.planning.search.contest import Contest, Decision, prices_of
 from mdplang.planning.search.pool import Found, Infeasible, Unbounded, Undecided
 from mdplang.planning.search.single import best_single
+from mdplang.problem.definition import Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Solved:
     decision: Decision | None = None
 
     @property
-    def watch(self) -> Watch | None:
+    def watch(self) -> ProductAutomaton | None:
         return self.contest.watched.watch if self.contest else None
 
 

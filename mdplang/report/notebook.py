@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from mdplang.planning.answer import Answer
+from mdplang.answer import Answer
 from mdplang.report import verdict
 from mdplang.report.page import fragment
 from mdplang.report.thumbnails import map_picture, thumbnail

@@ -9,8 +9,8 @@ import numpy as np
 from mdplang.diagnostics import SpecError
 from mdplang.language import ir
 from mdplang.mdp import Floats, Indices
-from mdplang.planning.plan import NO_ACTION
-from mdplang.planning.policy import Policy
+from mdplang.policy.plan import NO_ACTION
+from mdplang.policy.table import Policy
 from mdplang.report import colours
 
 if TYPE_CHECKING:
@@ -21,7 +21,8 @@ _MOST_STATES_TO_SOLVE_AGAIN = 200_000
 
 def values_of(solution: Solution) -> Floats | None:
     """The best value of each state, requirements aside, unless it has none or would take a long solve of its own."""
-    if "values" not in vars(solution) and len(solution.model.states) > _MOST_STATES_TO_SOLVE_AGAIN:
+    unsolved = bool(solution.requirements) and solution.unconstrained is None
+    if unsolved and len(solution.model.states) > _MOST_STATES_TO_SOLVE_AGAIN:
         return None
     try:
         values = solution.values

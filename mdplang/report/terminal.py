@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mdplang.planning.policy import Policy
+from mdplang.policy.table import Policy
 from mdplang.report.shown import cell_numbers, first_in_each, opening_actions
 
 if TYPE_CHECKING:
@@ -53,5 +53,5 @@ def _qualifications(policy: Policy, cells_are_shared: bool) -> Iterator[str]:
         yield f"likeliest of {len(policy.plans)} plans"
     if any(plan.settles for plan in policy.plans):
         yield "at step 0"
-    if cells_are_shared or policy.situations.shape[1] > len(np.unique(policy.situations[0])):
+    if cells_are_shared or policy.product_states.shape[1] > len(np.unique(policy.product_states[0])):
         yield "on first reaching each cell"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import TYPE_CHECKING
 
-from mdplang.planning.answer import Figure, Score, Status
+from mdplang.answer import Figure, Score, Status
 from mdplang.report.numbers import MINUS, MISSING, number, probability
 from mdplang.report.plots import Band, Plot, Series, line_plot
 

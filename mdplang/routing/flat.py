@@ -30,7 +30,7 @@ def ending_at(mdp: Mdp, goals: Indices, start: int) -> Mdp:
     A state that cannot be sure to arrive is left with no choice, and none leads to it.
     """
     at_goal = marked(mdp, goals)
-    _, safe = graph.surely_reach(mdp, at_goal)
+    _, safe = graph.almost_surely_reach(mdp, at_goal)
     return replace(mdp.restrict(safe & ~at_goal[mdp.owners]), start=marked(mdp, start) * 1.0, discount=1.0)
 
 

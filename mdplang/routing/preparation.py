@@ -56,7 +56,7 @@ def _parts(mdp: Mdp, zone_of: Indices, inside: Bools) -> Iterator[tuple[Mdp, Boo
     parts = []
     for zone in ranked[:ZONES_WITH_APPROACHES]:
         core = zone_of == zone
-        basin, safe = graph.surely_reach(mdp, core)
+        basin, safe = graph.almost_surely_reach(mdp, core)
         if (basin != core).any():
             parts.append((safe, core))
             shared &= ~core

@@ -11,7 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
-from mdplang.solve import bellman, elimination, slope, squeeze
+from mdplang.solve import bellman, elimination, squeeze
+from mdplang.solve import ranking as slope
 from mdplang.solve.answers import Aim, Estimate, Optimum, no_bound
 from mdplang.solve.iteration import Iteration
 from mdplang.solve.loops import Loops, find_loops
@@ -148,7 +149,7 @@ class _Solver:
 
     @cached_property
     def _ending(self) -> "_Part":
-        return _Part(self.mdp, *graph.surely_reach(self.mdp, self.mdp.terminal))
+        return _Part(self.mdp, *graph.almost_surely_reach(self.mdp, self.mdp.terminal))
 
 
 class _Part:

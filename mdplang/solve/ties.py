@@ -19,7 +19,7 @@ def end_soonest(mdp: Mdp, values: Floats, gains: Floats, policy: Indices, width:
     if np.count_nonzero(tied) == np.count_nonzero(policy >= 0):
         return policy
     if mdp.discount < 1:
-        tied = graph.surely_reach(mdp, mdp.terminal, tied)[1]
+        tied = graph.almost_surely_reach(mdp, mdp.terminal, tied)[1]
         if not tied.any():
             return policy
     race = replace(mdp, costs={}).restrict(tied)

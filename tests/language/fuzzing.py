@@ -12,8 +12,8 @@ from random import Random
 
 from PIL import Image
 
-from mdplang.build import build
 from mdplang.diagnostics import SpecError
+from mdplang.dynamics import build
 from mdplang.language import estimate_size, format_source, parse_program
 from mdplang.language.highlight import MdpLexer
 from mdplang.language.text.parser import grammar

@@ -77,7 +77,7 @@ def test_sure_reaching_agrees_with_trying_every_policy(case):
     for policy in policies(mdp, kept & ~targets[mdp.owners]):
         edges = digraph(mdp, policy)
         winning |= {s for s in edges if all(future(edges, t) & members(targets) for t in future(edges, s))}
-    states, choices = graph.surely_reach(mdp, targets, kept)
+    states, choices = graph.almost_surely_reach(mdp, targets, kept)
     assert (members(states), members(choices)) == (winning, choices_among(mdp, kept, winning))
 
 
@@ -96,4 +96,4 @@ def test_a_long_corridor_with_waiting_falls_into_single_states():
     mdp = mdp_from_dict({0: {}, **walk, size: {}})
     numbers, inside = graph.end_components(mdp)
     assert (numbers.max() + 1, inside.sum()) == (size - 1, size - 1)
-    assert members(graph.surely_reach(mdp, np.arange(size + 1) == size)[0]) == {size}
+    assert members(graph.almost_surely_reach(mdp, np.arange(size + 1) == size)[0]) == {size}

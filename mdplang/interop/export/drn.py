@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from mdplang import progress
 from mdplang.mdp import Bools, Floats, Mdp, graph
-from mdplang.solve.slope import ceiling_of
+from mdplang.solve.ranking import ceiling_of
 from mdplang.storage import PathLike, replacing
 
 Texts = NDArray[np.object_]

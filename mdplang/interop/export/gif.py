@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw
 
-from mdplang.build import Row
+from mdplang.dynamics import Row
 from mdplang.interop.picture import Picture
 from mdplang.language import ir
 from mdplang.storage import PathLike, replacing

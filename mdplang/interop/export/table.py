@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mdplang.answer import Status
 from mdplang.diagnostics import SpecError, fault
 from mdplang.interop.columns import column_names, columns
 from mdplang.mdp import Floats, Indices
-from mdplang.planning.answer import Status
-from mdplang.planning.plan import NO_ACTION
-from mdplang.planning.policy import Policy
+from mdplang.policy.plan import NO_ACTION
+from mdplang.policy.table import Policy
 from mdplang.storage import PathLike, replacing
 from mdplang.variables import show_value
 
@@ -72,11 +72,11 @@ def _values(solution: Solution) -> Floats:
 
 def _cases(policy: Policy) -> Indices:
     """Rows: state, plan, memory, first step and action. A state that no situation covers has its fallback."""
-    uncovered = np.setdiff1d(np.arange(len(policy.fallback)), policy.situations[0])
+    uncovered = np.setdiff1d(np.arange(len(policy.fallback)), policy.product_states[0])
     parts = []
     for number, plan in enumerate(policy.plans):
         situations, planned = plan.decisions()
-        states, memories = policy.situations[:, situations]
+        states, memories = policy.product_states[:, situations]
         steps = np.append(np.zeros(len(plan.first), np.int32), plan.changes[0])
         parts.append(np.broadcast_arrays(states, number, memories, steps, planned))
         parts.append(np.broadcast_arrays(uncovered, number, 0, 0, NO_ACTION))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdplang.build import reads_action
+from mdplang.dynamics import reads_action
 from mdplang.language import ir
 from mdplang.limits import Limit
 from mdplang.logic import Monitor

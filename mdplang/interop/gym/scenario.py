@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 from gymnasium import spaces
 
-from mdplang.build import Built, Row, Simulator, build, reads_action
-from mdplang.build.tabulated import tabulate
 from mdplang.diagnostics import SpecError, did_you_mean, fault
+from mdplang.dynamics import Built, Row, Simulator, build, reads_action
+from mdplang.dynamics.tabulated import tabulate
 from mdplang.interop.gym.formulas import Formulas, complete, named_formulas
 from mdplang.interop.gym.observations import Form, Observer, Part
 from mdplang.interop.picture import MODES, Picture, Renderer
@@ -79,7 +79,7 @@ class Scenario:
         self.last_clock *= bool(options.monitors)
         self.shield = None
         if options.shield:
-            from mdplang.planning.shield import Shield
+            from mdplang.engines.shield import Shield
 
             self.shield = Shield(program, self.built)
             monitors += self.shield.monitors

@@ -10,8 +10,8 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from mdplang.build import RESTART, Row
 from mdplang.diagnostics import fault
+from mdplang.dynamics import RESTART, Row
 from mdplang.interop.gym.scenario import METADATA, Scenario
 from mdplang.mdp.states import encode
 from mdplang.storage import PathLike
@@ -69,7 +69,7 @@ class SpecEnv(gymnasium.Env[Any, Any]):
         scenario = self._scenario
         if self._generator is not self.np_random:
             self._generator = self.np_random
-            scenario.simulator.forget_luck()
+            scenario.simulator.forget_random_words()
         if options and "state" in options:
             row = self._chosen_row(options["state"])
         else:

@@ -12,8 +12,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from mdplang.build import RESTART
 from mdplang.diagnostics import fault
+from mdplang.dynamics import RESTART
 from mdplang.interop.gym.scenario import METADATA, Scenario
 from mdplang.language.ir import NO_ACTION
 from mdplang.mdp import Bools, Floats
@@ -72,7 +72,7 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
             seed = int(np.random.SeedSequence([each for each in seed if each is not None] or None).generate_state(1)[0])
         super().reset(seed=seed)
         if seed is not None:
-            self._scenario.simulator.forget_luck()
+            self._scenario.simulator.forget_random_words()
         chosen = np.asarray((options or {}).get("reset_mask", True)) | (not self._begun)
         observations, _, _, _, info = self._move(np.where(chosen, RESTART, self._resting))
         self._over &= np.logical_not(chosen)

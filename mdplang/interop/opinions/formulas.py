@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mdplang.answer import Figure
 from mdplang.interop.opinions.opinion import Opinion, Verdict
 from mdplang.interop.temporal import holds_on
 from mdplang.language import ir, walk
-from mdplang.planning.answer import Figure
-from mdplang.planning.simulation import OPEN, Run
+from mdplang.simulation.runs import OPEN, Run
 
 if TYPE_CHECKING:
     from mdplang.api import Solution

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mdplang.answer import Status
 from mdplang.diagnostics import SpecError
 from mdplang.interop.arrays import toolbox_arrays
 from mdplang.interop.opinions.opinion import Opinion, Verdict
 from mdplang.mdp import Floats, Mdp
-from mdplang.planning.answer import Status
 
 if TYPE_CHECKING:
     from mdplang.api import Solution

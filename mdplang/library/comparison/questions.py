@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mdplang.language import ir
 from mdplang.logic import atoms_of
-from mdplang.planning.problem import Question
+from mdplang.problem import Question
 
 
 class Match(NamedTuple):

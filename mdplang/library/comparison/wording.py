@@ -8,7 +8,7 @@ from mdplang.diagnostics import SpecError
 from mdplang.language import ir
 from mdplang.library.comparison.specs import Comparison
 from mdplang.library.results import Result, status_of
-from mdplang.planning.problem import Question
+from mdplang.problem import Question
 from mdplang.storage import RESULT_FORMAT_VERSION
 
 MOST_SWITCHES_LISTED = 1_000

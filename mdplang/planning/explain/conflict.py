@@ -6,15 +6,15 @@ from dataclasses import replace
 from decimal import Decimal
 from itertools import combinations, islice
 
+from mdplang.answer import Figure
 from mdplang.language import ir
-from mdplang.planning.answer import Figure
 from mdplang.planning.explain.costs import with_best
 from mdplang.planning.explain.failures import failing_run, least_risk
-from mdplang.planning.problem import Problem, is_certain, kind_of, wants_more
-from mdplang.planning.score.figures import Bounded, Event
+from mdplang.planning.score.figures import Event, Interval
 from mdplang.planning.score.gains import as_asked
 from mdplang.planning.search.contest import Contest
 from mdplang.planning.search.pool import Found, Infeasible
+from mdplang.problem.definition import Problem, is_certain, kind_of, wants_more
 
 _MOST_SETS_TRIED = 200
 _TINY_RISK = 1e-4
@@ -54,7 +54,7 @@ def nearest_thresholds(
     return {each.name: _rounded(each, gain) for each, gain in gains if math.isfinite(gain.lower)}
 
 
-def _rounded(requirement: ir.Requirement, gain: Bounded) -> float:
+def _rounded(requirement: ir.Requirement, gain: Interval) -> float:
     """The threshold itself if the gain meets it, or else a short number on the safe side."""
     assert requirement.threshold is not None
     asked, threshold = as_asked(requirement, gain), float(requirement.threshold)

@@ -6,20 +6,20 @@ from fractions import Fraction
 
 import numpy as np
 
+from mdplang.answer import CurvePoint, Figure
 from mdplang.language import ir
-from mdplang.planning.answer import CurvePoint, Figure
-from mdplang.planning.problem import Problem, Question, wants_more
-from mdplang.planning.score.figures import Bounded
+from mdplang.planning.score.figures import Interval
 from mdplang.planning.score.gains import VALUE, as_asked
 from mdplang.planning.search.contest import Contest
 from mdplang.planning.search.pool import Found
+from mdplang.problem.definition import Problem, Question, wants_more
 
 _POINTS = 6
 _CURVE_TOLERANCE = 1e-3  # finer than a plot can show
 _SHORT_OF_BEST = 1e-3  # of the curve's width: at the very end the price may be infinite
 
 
-def with_best(figure: Figure, question: Question, gain: Bounded) -> Figure:
+def with_best(figure: Figure, question: Question, gain: Interval) -> Figure:
     """An unproven best keeps its bounds, and has no estimate."""
     best = as_asked(question, gain)
     return replace(figure, best=best.estimate if best.within(1e-3) else None, best_bounds=best.bounds)

@@ -8,18 +8,18 @@ from functools import cached_property
 from time import perf_counter
 
 from mdplang import progress
+from mdplang.answer import Answer, CurvePoint, Figure, PayingLoop, Status
 from mdplang.diagnostics import Diagnostic, LimitError, warning
 from mdplang.language import ir
-from mdplang.planning.answer import Answer, CurvePoint, Figure, PayingLoop, Status
 from mdplang.planning.explain import conflict, costs, loops, timing
 from mdplang.planning.explain.unused import unused_parts
 from mdplang.planning.free import Free
-from mdplang.planning.problem import Problem, is_certain
-from mdplang.planning.score.figures import Bounded
+from mdplang.planning.score.figures import Interval
 from mdplang.planning.score.strategy import score
 from mdplang.planning.search.contest import Contest
 from mdplang.planning.search.pool import Unbounded
 from mdplang.planning.solving import Solved
+from mdplang.problem.definition import Problem, is_certain
 
 
 class Explainer:
@@ -57,7 +57,7 @@ class Explainer:
                 if not is_certain(requirement):
                     self._warn(*timing.fails_only_at_rest(problem, requirement, contest, strategy))
                 elif self.answer.requirements[requirement.name].met:
-                    self._update(costs.with_best(self._figure(requirement), requirement, Bounded.exactly(0.0)))
+                    self._update(costs.with_best(self._figure(requirement), requirement, Interval.exactly(0.0)))
 
     def _tell_of_farming(self, loop: PayingLoop | None) -> None:
         if loop:

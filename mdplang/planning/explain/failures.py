@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdplang.planning.answer import FailingRun, Moment
+from mdplang.answer import FailingRun, Moment
 from mdplang.planning.explain.paths import likeliest_path
-from mdplang.planning.plan import NO_ACTION
-from mdplang.planning.problem import Problem
 from mdplang.planning.score.figures import Event, Objective
 from mdplang.planning.score.run import Run
 from mdplang.planning.search.arena import Arena, Response
+from mdplang.policy.plan import NO_ACTION
+from mdplang.problem.definition import Problem
 
 _CLOSENESS = 1e-2  # relative: a tiny risk is shown to about two digits
 _MOST_ZOOMS = 12

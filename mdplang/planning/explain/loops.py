@@ -5,18 +5,18 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mdplang.build import Dynamics
+from mdplang.answer import PayingLoop
 from mdplang.diagnostics import Span
+from mdplang.dynamics import Dynamics
 from mdplang.language import ir, walk
 from mdplang.mdp import Bools, Indices, Mdp
 from mdplang.mdp.graph import end_components, reachable
-from mdplang.planning.answer import PayingLoop
 from mdplang.planning.explain.failures import moment
 from mdplang.planning.explain.paths import likeliest_path
 from mdplang.planning.free import Free
-from mdplang.planning.plan import NO_ACTION
-from mdplang.planning.problem import Problem
 from mdplang.planning.score.laps import lap_total
+from mdplang.policy.plan import NO_ACTION
+from mdplang.problem.definition import Problem
 
 _MOST_LOOPS_TRIED = 8
 _MOST_STEPS_AUDITED = 200

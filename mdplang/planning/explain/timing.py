@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdplang.build.labels import reads_action
 from mdplang.diagnostics import Diagnostic, warning
+from mdplang.dynamics.labels import reads_action
 from mdplang.language import ir, walk
 from mdplang.language.evaluate import evaluate
 from mdplang.logic import Stage
 from mdplang.mdp import Bools
-from mdplang.planning.problem import Problem, is_certain, wants_more
 from mdplang.planning.score.figures import Event
 from mdplang.planning.score.gains import Gain
 from mdplang.planning.score.strategy import Strategy
 from mdplang.planning.search.arena import Arena
 from mdplang.planning.search.contest import Contest
 from mdplang.planning.search.pool import Found, Pool
+from mdplang.problem.definition import Problem, is_certain, wants_more
 
 _NOTICEABLE = 1e-4  # of the runs
 

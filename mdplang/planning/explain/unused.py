@@ -8,7 +8,7 @@ from mdplang.diagnostics import Diagnostic, SpecError, warning
 from mdplang.language import ir, walk
 from mdplang.mdp import Bools
 from mdplang.planning.explain.loops import payments_of
-from mdplang.planning.problem import Problem
+from mdplang.problem.definition import Problem
 
 
 def unused_parts(problem: Problem) -> list[Diagnostic]:

@@ -3,69 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from mdplang.logic import Product, Stage, Watch
+from mdplang.interval import Interval
+from mdplang.logic import Product, ProductAutomaton, Stage
 from mdplang.mdp import Bools, Floats, Mdp
 from mdplang.solve.induction import EPSILON
 
 SUMMING_ERROR = 32 * EPSILON  # relative, for NumPy's pairwise sums
 
 
-@dataclass(frozen=True)
-class Bounded:
-    """An estimate, and bounds that are proven to hold the true figure."""
-
-    estimate: float
-    lower: float
-    upper: float
-
-    @staticmethod
-    def exactly(value: float) -> Bounded:
-        return Bounded(value, value, value)
-
-    @staticmethod
-    def combine(terms: Iterable[tuple[float, Bounded]]) -> Bounded:
-        """A weighted sum, rounded outwards."""
-        parts = [figure.times(weight) for weight, figure in terms if weight]
-        if len(parts) == 1 and parts[0].width == 0:
-            return parts[0]
-        lower = sum(part.lower - 4 * EPSILON * abs(part.lower) for part in parts)
-        upper = sum(part.upper + 4 * EPSILON * abs(part.upper) for part in parts)
-        return Bounded(sum(part.estimate for part in parts), lower, upper)
-
-    @staticmethod
-    def mix(terms: Sequence[tuple[float, Bounded]]) -> Bounded:
-        """The figure of a mixture, whose weights add up to 1. What is exact in every plan stays exact."""
-        figures = {figure for _, figure in terms}
-        return figures.pop() if len(figures) == 1 else Bounded.combine(terms)
-
-    @property
-    def width(self) -> float:
-        return self.upper - self.lower
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        return self.lower, self.upper
-
-    def within(self, tolerance: float) -> bool:
-        return math.isfinite(self.width) and self.width <= tolerance * max(1, abs(self.estimate))
-
-    def times(self, weight: float) -> Bounded:
-        return Bounded(weight * self.estimate + 0.0, *sorted((weight * self.lower + 0.0, weight * self.upper + 0.0)))
-
-    def complement(self) -> Bounded:
-        """One less this probability."""
-        if self.width == 0 and self.estimate in (0, 1):
-            return Bounded.exactly(1 - self.estimate)
-        return Bounded(1 - self.estimate, max(0.0, 1 - self.upper - EPSILON), min(1.0, 1 - self.lower + EPSILON))
-
-
-UNKNOWN = Bounded(math.nan, -math.inf, math.inf)
+UNKNOWN = Interval(math.nan, -math.inf, math.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +37,7 @@ REWARD = Earning(lambda mdp: mdp.rewards)
 class Event:
     """The plain probability that a monitor reaches a verdict."""
 
-    def __init__(self, product: Product, watch: Watch, which: int, verdict: bool) -> None:
+    def __init__(self, product: Product, watch: ProductAutomaton, which: int, verdict: bool) -> None:
         self.product, self.watch, self.which, self.verdict = product, watch, which, verdict
         self._at_rest: dict[int, Bools] = {}
 
@@ -142,7 +94,7 @@ class Objective:
         return sum((weight * event.in_the_end for weight, event in self.events), np.zeros(count))
 
 
-def expectation(mass: Floats, estimates: Floats, lower: Floats, upper: Floats, relative_error: float = 0) -> Bounded:
+def expectation(mass: Floats, estimates: Floats, lower: Floats, upper: Floats, relative_error: float = 0) -> Interval:
     """The mean of bounded values under a mass that is itself right to a relative error."""
     held = mass > 0
     low, middle, high = (mass[held] * values[held] for values in (lower, estimates, upper))
@@ -150,4 +102,4 @@ def expectation(mass: Floats, estimates: Floats, lower: Floats, upper: Floats, r
     with np.errstate(invalid="ignore"):
         ends = (low.sum() - error * np.abs(low).sum(), high.sum() + error * np.abs(high).sum())
         estimate = float(middle.sum())
-    return Bounded(estimate, float(np.fmax(ends[0], -np.inf)), float(np.fmin(ends[1], np.inf)))  # these drop a NaN
+    return Interval(estimate, float(np.fmax(ends[0], -np.inf)), float(np.fmin(ends[1], np.inf)))  # these drop a NaN

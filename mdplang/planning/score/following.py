@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdplang.diagnostics import did_you_mean, fault
-from mdplang.logic import Product, Stage, multiply
+from mdplang.logic import Product, Stage, product_with
 from mdplang.mdp import Floats, Indices, Mdp
 from mdplang.mdp.layout import offsets
-from mdplang.planning.plan import NO_ACTION, Plan, actions_of
-from mdplang.planning.policy import Policy
-from mdplang.planning.problem import Problem
 from mdplang.planning.score.run import Run
 from mdplang.planning.score.strategy import Strategy
+from mdplang.policy.plan import NO_ACTION, Plan, actions_of
+from mdplang.policy.table import Policy
+from mdplang.problem.definition import Problem
 
 _KINDS = (
     "give a Policy, an action for each state, a (states, actions) array of probabilities, or a function of the state"
@@ -52,14 +52,14 @@ def _follow_ours(problem: Problem, policy: Policy) -> Strategy:
         letters = policy.memory.letters[theirs]
         if letters.shape[1] > 1:
             letters = letters[:, _positions(mdp.action_names, policy.actions)]
-        product = multiply(product, replace(policy.memory, letters=letters))
+        product = product_with(product, replace(policy.memory, letters=letters))
     known = theirs[product.base_state]
-    situations = np.where(known >= 0, policy.find_situations(known, product.memory), -1)
+    product_states = np.where(known >= 0, policy.find_product_states(known, product.memory), -1)
     fallback = np.where(known >= 0, policy.fallback[known], NO_ACTION)
     ours = np.append(_positions(policy.actions, mdp.action_names), NO_ACTION)
 
     def translate(plan: Plan) -> Run:
-        pulled = plan.pull(situations)
+        pulled = plan.pull(product_states)
         states, actions = pulled.decisions()
         return Run(product, pulled.with_actions(ours[np.where(actions >= 0, actions, fallback[states])]))
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from mdplang.language import ir
-from mdplang.logic import Monitor, Product, Watch, multiply
-from mdplang.planning.problem import Problem, Question, is_certain, kind_of, wants_more
-from mdplang.planning.score.figures import REWARD, Bounded, Earning, Event, Quantity
+from mdplang.logic import Monitor, Product, ProductAutomaton, product_with
+from mdplang.planning.score.figures import REWARD, Earning, Event, Interval, Quantity
 from mdplang.planning.score.run import Run
+from mdplang.problem.definition import Problem, Question, is_certain, kind_of, wants_more
 
 THRESHOLD_SLACK = 1e-9
 
@@ -23,7 +23,7 @@ class Gain:
     sign: int
     quantity: Quantity
 
-    def of(self, run: Run, precision: float) -> Bounded:
+    def of(self, run: Run, precision: float) -> Interval:
         return run.expect(self.quantity, precision).times(self.sign)
 
 
@@ -35,7 +35,7 @@ class Watched:
     """A product that follows some questions, and the gain of each by name."""
 
     product: Product
-    watch: Watch | None
+    watch: ProductAutomaton | None
     gains: dict[str, Gain]
 
 
@@ -51,8 +51,8 @@ def watching(problem: Problem, questions: Sequence[Question], product: Product, 
         return Watched(product, None, gains)
     monitors = [Monitor(formula, question.name) for question, formula in formulas]
     certain = [(which, wants_more(asked)) for which, (asked, _) in enumerate(formulas) if prune and is_certain(asked)]
-    watch = Watch(problem.mdp, monitors, problem.label, certain)
-    product = multiply(product, watch)
+    watch = ProductAutomaton(problem.mdp, monitors, problem.label, certain)
+    product = product_with(product, watch)
     for which, (question, _) in enumerate(formulas):
         gains[question.name] = Gain(-1, Event(product, watch, which, not wants_more(question)))
     return Watched(product, watch, gains)
@@ -66,7 +66,7 @@ def least_gain(requirement: ir.Requirement) -> Fraction:
     return requirement.threshold - (kind_of(requirement) == "probability")
 
 
-def as_asked(question: Question, gain: Bounded) -> Bounded:
+def as_asked(question: Question, gain: Interval) -> Interval:
     """A gain as the probability or total that the spec speaks of."""
     if not wants_more(question):
         return gain.times(-1)

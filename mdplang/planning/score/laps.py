@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from mdplang.mdp import Floats, Mdp
-from mdplang.planning.score.figures import Bounded
+from mdplang.planning.score.figures import Interval
 from mdplang.solve import evaluate
 
 
-def lap_total(loop: Mdp, amounts: Floats) -> Bounded:
+def lap_total(loop: Mdp, amounts: Floats) -> Interval:
     """The expected sum of what its choices pay. `loop` has one choice for each of its states, and no others."""
     if not amounts.any():
-        return Bounded.exactly(0.0)
+        return Interval.exactly(0.0)
     anchor, returned = int(loop.owners[0]), loop.state_count
     opened = replace(
         loop,
@@ -23,4 +23,4 @@ def lap_total(loop: Mdp, amounts: Floats) -> Bounded:
         discount=1.0,
     )
     total = evaluate(opened, 1e-12)
-    return Bounded(float(total.values[anchor]), float(total.lower[anchor]), float(total.upper[anchor]))
+    return Interval(float(total.values[anchor]), float(total.lower[anchor]), float(total.upper[anchor]))

@@ -9,8 +9,8 @@ import numpy as np
 from mdplang.logic import Product, Stage
 from mdplang.mdp import Bools, Floats, Indices, Mdp
 from mdplang.mdp.graph import end_components, reachable
-from mdplang.planning.plan import Plan
-from mdplang.planning.score.figures import UNKNOWN, Bounded, Earning, Event, Quantity, expectation
+from mdplang.planning.score.figures import UNKNOWN, Earning, Event, Interval, Quantity, expectation
+from mdplang.policy.plan import Plan
 from mdplang.solve import evaluate
 from mdplang.solve.induction_forward import Passage, push_forward
 from mdplang.solve.threads import together
@@ -34,7 +34,7 @@ class Run:
             mass = passage.mass
         self.mass = _padded(mass, product.tail)  # after those steps
         self._error = sum(passage.relative_error for _, passage in self.passages)
-        self._known: dict[Quantity, tuple[float, Bounded]] = {}
+        self._known: dict[Quantity, tuple[float, Interval]] = {}
 
     @cached_property
     def chain(self) -> Mdp:
@@ -71,7 +71,7 @@ class Run:
         """With neither a discount nor a horizon, only a plan that surely ends has a value."""
         return not len(self.stranded) and (self.chain.discount < 1 or not self.recurrent.any())
 
-    def expect(self, quantity: Quantity, precision: float) -> Bounded:
+    def expect(self, quantity: Quantity, precision: float) -> Interval:
         """To within `precision` times max(1, the figure), if that can be had."""
         if self._lacks(quantity, precision):
             figure = (
@@ -92,7 +92,7 @@ class Run:
         asked, figure = self._known[quantity]
         return asked > precision and not figure.within(precision)
 
-    def _total(self, earning: Earning, precision: float) -> Bounded:
+    def _total(self, earning: Earning, precision: float) -> Interval:
         if not self.counts:
             return UNKNOWN
         early = [(passage.visits, earning.amounts(stage.mdp)) for stage, passage in self.passages]
@@ -102,9 +102,9 @@ class Run:
             rest = evaluate(replace(self.chain, rewards=late), precision / 2)
             total = expectation(self.mass, rest.values, rest.lower, rest.upper, self._error)
             parts.append((self.chain.discount**self.steps, total))
-        return Bounded.combine(parts)
+        return Interval.combine(parts)
 
-    def _chance(self, event: Event, precision: float) -> Bounded:
+    def _chance(self, event: Event, precision: float) -> Interval:
         endless = self.recurrent.any()
         if len(self.stranded) or (endless and not event.watch.monitors[event.which].judges_endless_runs):
             return UNKNOWN
@@ -114,7 +114,7 @@ class Run:
         late = final[self.reached & chain.terminal]
         verdicts = np.concatenate([late, *(happened[stopped > 0] for stopped, happened in early)])
         if verdicts.all() or not verdicts.any():
-            return Bounded.exactly(float(verdicts[0]))
+            return Interval.exactly(float(verdicts[0]))
         parts = [expectation(stopped, happened, happened, happened, self._error) for stopped, happened in early]
         if late.all() or not late.any() or not chain.choice_count:
             decided = np.where(chain.terminal, final, late.any()).astype(float)
@@ -123,8 +123,8 @@ class Run:
             chain = replace(chain, rewards=np.zeros(chain.choice_count), discount=1.0)
             rest = evaluate(chain, precision / 2, final=(final & self.reached).astype(float), absolute=True)
             parts.append(expectation(self.mass, rest.values, rest.lower, rest.upper, self._error))
-        total = Bounded.combine((1.0, part) for part in parts)
-        return Bounded(min(max(total.estimate, 0.0), 1.0), max(total.lower, 0.0), min(total.upper, 1.0))
+        total = Interval.combine((1.0, part) for part in parts)
+        return Interval(min(max(total.estimate, 0.0), 1.0), max(total.lower, 0.0), min(total.upper, 1.0))
 
     def _choices(self, mdp: Mdp, step: int) -> Indices:
         return mdp.find_choices(np.arange(mdp.state_count, dtype=np.int32), self.plan.at(step)[: mdp.state_count])

@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mdplang.answer import Figure, Score
 from mdplang.language import ir
 from mdplang.logic import Product
 from mdplang.mdp import Bools, Mdp
-from mdplang.planning.answer import Figure, Score
-from mdplang.planning.plan import Plan
-from mdplang.planning.problem import Problem, Question, is_certain, kind_of
-from mdplang.planning.score.figures import Bounded
+from mdplang.planning.score.figures import Interval
 from mdplang.planning.score.gains import THRESHOLD_SLACK, VALUE, Gain, as_asked, least_gain, watching
 from mdplang.planning.score.run import Run
+from mdplang.policy.plan import Plan
+from mdplang.problem.definition import Problem, Question, is_certain, kind_of
 
 _FINEST = 1e-12
 
@@ -37,12 +37,12 @@ class Strategy:
     def product(self) -> Product:
         return self.parts[0][1].product
 
-    def gain(self, gain: Gain, precision: float) -> Bounded:
-        figure = Bounded.mix([(weight, gain.of(run, precision)) for weight, run in self.parts])
+    def gain(self, gain: Gain, precision: float) -> Interval:
+        figure = Interval.mix([(weight, gain.of(run, precision)) for weight, run in self.parts])
         if len(self.parts) > 1 and math.isfinite(figure.width) and not figure.within(2 * precision):
             # Plans of large, opposite worth: each must be known more closely than the whole.
             finer = precision * precision * max(1, abs(figure.estimate)) / figure.width
-            return Bounded.mix([(weight, gain.of(run, finer)) for weight, run in self.parts])
+            return Interval.mix([(weight, gain.of(run, finer)) for weight, run in self.parts])
         return figure
 
     def watching(self, problem: Problem, question: Question) -> tuple[Strategy, Gain]:
@@ -67,7 +67,7 @@ def score(
     strategy: Strategy,
     tolerance: float,
     gains: Mapping[str, Gain] | None = None,
-    value: Bounded | None = None,
+    value: Interval | None = None,
 ) -> Score:
     """`gains` are those that the strategy's product already follows; `value` is given if it is already proven."""
 
@@ -108,7 +108,7 @@ def _figure(
     return replace(blank_figure(question), estimate=asked.estimate, bounds=asked.bounds, met=met)
 
 
-def _meets(requirement: ir.Requirement, gain: Bounded) -> bool | None:
+def _meets(requirement: ir.Requirement, gain: Interval) -> bool | None:
     """None if the bounds do not tell. Only the graph gives a probability with no width."""
     if is_certain(requirement):
         return None if math.isnan(gain.estimate) else gain.lower == 0
@@ -120,4 +120,4 @@ def _meets(requirement: ir.Requirement, gain: Bounded) -> bool | None:
 def _is_proven(figure: Figure, tolerance: float) -> bool:
     if figure.estimate is None or figure.bounds is None:
         return False
-    return Bounded(figure.estimate, *figure.bounds).within(tolerance)
+    return Interval(figure.estimate, *figure.bounds).within(tolerance)

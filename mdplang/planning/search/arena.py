@@ -14,10 +14,10 @@ import numpy as np
 from mdplang.logic import Product, Stage
 from mdplang.mdp import Bools, Floats
 from mdplang.mdp.graph import steps_to
-from mdplang.planning.plan import NO_ACTION, Plan
 from mdplang.planning.score.figures import Event, Objective, expectation
 from mdplang.planning.score.run import Run
 from mdplang.planning.search.tails import Ending, EndingTail, Loop, tail_of
+from mdplang.policy.plan import NO_ACTION, Plan
 from mdplang.solve.induction import Induction, live_counts
 from mdplang.solve.threads import together
 

@@ -8,14 +8,14 @@ from fractions import Fraction
 
 from mdplang.language import ir
 from mdplang.logic import Product
-from mdplang.planning.problem import Problem, Question, is_certain
-from mdplang.planning.score.figures import Bounded, Event
+from mdplang.planning.score.figures import Event, Interval
 from mdplang.planning.score.gains import THRESHOLD_SLACK, VALUE, Gain, least_gain, watching
 from mdplang.planning.score.strategy import Strategy
 from mdplang.planning.search.arena import Arena
 from mdplang.planning.search.ascent import maximise
 from mdplang.planning.search.extreme import attain
 from mdplang.planning.search.pool import Found, Goal, Infeasible, Outcome, Pool, Row, Unbounded
+from mdplang.problem.definition import Problem, Question, is_certain
 
 _EXTREME_SHARPNESS = 1e-3  # of the tolerance: an extreme is known so closely that little slack is left to spend
 _EXTREME_URGENCY = 1e4
@@ -34,7 +34,7 @@ class Decision:
 class Best:
     """The most of one gain that any policy gets."""
 
-    gain: Bounded
+    gain: Interval
     strategy: Strategy | None
 
 
@@ -93,7 +93,7 @@ class Contest:
     def best(self, name: str, tolerance: float) -> Best:
         gain = self.gains[name]
         if isinstance(gain.quantity, Event) and self.pool([name]).arena.playable:
-            return Best(Bounded.exactly(0.0), None)
+            return Best(Interval.exactly(0.0), None)
         return best_of(self.pool(), gain, tolerance)
 
     def _split(self, requirements: Sequence[ir.Requirement]) -> tuple[list[str], dict[str, Row]]:
@@ -106,7 +106,7 @@ def best_of(pool: Pool, gain: Gain, tolerance: float) -> Best:
     found = maximise(pool, Goal(gain, tolerance))
     if not isinstance(found, Found):
         least = float("inf") if isinstance(found, Unbounded) else -float("inf")
-        return Best(Bounded(least if least > 0 else float("nan"), least, float("inf")), None)
+        return Best(Interval(least if least > 0 else float("nan"), least, float("inf")), None)
     reached = found.strategy.gain(gain, tolerance / 16)
     upper = max(found.upper, reached.upper)
     return Best(replace(reached, upper=min(upper, 0.0) if gain.sign < 0 else upper), found.strategy)

@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from mdplang.planning.score.figures import Bounded
+from mdplang.planning.score.figures import Interval
 from mdplang.planning.score.gains import VALUE, Gain
 from mdplang.planning.score.strategy import Strategy
 from mdplang.planning.search.pool import Found, Pool, Row, less_thresholds, priced
@@ -31,10 +31,10 @@ def attain(pool: Pool, gain: Gain, urgency: float, tolerance: float) -> tuple[Fo
     pool.runs.append(response.run)
     response.run.prepare([(gain.quantity, pool.precision), (VALUE.quantity, tolerance / 16)])
     reached, value = gain.of(response.run, pool.precision), VALUE.of(response.run, tolerance / 16)
-    if not Bounded(reached.estimate, reached.lower, ceiling).within(tolerance / 2):
+    if not Interval(reached.estimate, reached.lower, ceiling).within(tolerance / 2):
         return None
     row = Row(gain, Fraction(reached.lower), 0.0, urgency)
     upper = less_thresholds(response.upper, [row], prices)
-    if not Bounded(value.estimate, value.lower, upper).within(0.9 * tolerance):
+    if not Interval(value.estimate, value.lower, upper).within(0.9 * tolerance):
         return None
     return Found(Strategy(((1.0, response.run),)), upper, (None,)), row, ceiling

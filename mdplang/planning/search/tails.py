@@ -14,10 +14,10 @@ import numpy as np
 from mdplang.logic import Product
 from mdplang.mdp import Bools, Floats, Indices, Mdp
 from mdplang.mdp.digraph import Digraph
-from mdplang.mdp.graph import end_components, steps_to, surely_reach
+from mdplang.mdp.graph import almost_surely_reach, end_components, steps_to
 from mdplang.mdp.layout import offsets
-from mdplang.planning.plan import NO_ACTION, actions_of
 from mdplang.planning.score.figures import SUMMING_ERROR, Earning, Event, Objective
+from mdplang.policy.plan import NO_ACTION, actions_of
 from mdplang.solve import Optimum, evaluate, optimise
 
 _ROUGH_TOLERANCE = 1e-4  # for lengths of run, which only break ties
@@ -63,7 +63,7 @@ class Tail:
         return np.logical_or.reduce([np.zeros(self.whole.state_count, np.bool_), *happened])
 
     def confine(self, targets: Bools, usable: Bools | None = None) -> None:
-        self.region, kept = surely_reach(self.whole, targets, usable)
+        self.region, kept = almost_surely_reach(self.whole, targets, usable)
         self.mdp = self.whole.restrict(kept)
         entered_anywhere = len(self.product.stages) > 1 or self.whole.discount < 1
         if entered_anywhere and self.region.any():

@@ -11,7 +11,6 @@ from markupsafe import Markup
 
 from mdplang.language import ir
 from mdplang.mdp import Floats, Indices
-from mdplang.planning.simulation import Run
 from mdplang.report import colours, numbers
 from mdplang.report.explorer.choices import choices_data, detailed_states
 from mdplang.report.explorer.packing import rounded, to_script_json
@@ -19,6 +18,7 @@ from mdplang.report.explorer.plans import policy_data
 from mdplang.report.explorer.samples import Samples
 from mdplang.report.explorer.selection import Selection, select_states
 from mdplang.report.shown import likeliest_start, place_colours
+from mdplang.simulation.runs import Run
 from mdplang.variables import Variable
 
 if TYPE_CHECKING:

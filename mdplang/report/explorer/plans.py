@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from mdplang.mdp import Indices
-from mdplang.planning.plan import Plan
-from mdplang.planning.policy import Policy
+from mdplang.policy.plan import Plan
+from mdplang.policy.table import Policy
 from mdplang.report.explorer.selection import Selection
 
 _SNAPSHOTS = (64, 16, 4, 1)
@@ -17,7 +17,7 @@ _MOST_MEMORIES = 500
 def policy_data(
     policy: Policy, selection: Selection, memory_visits: Indices, most_situations: int, most_changes: int
 ) -> dict[str, Any]:
-    states, memories = selection.position[policy.situations[0]], policy.situations[1]
+    states, memories = selection.position[policy.product_states[0]], policy.product_states[1]
     kept_memories = _busiest_memories(memories[states >= 0], memory_visits, most_situations // len(policy.plans))
     kept = np.flatnonzero((states >= 0) & np.isin(memories, kept_memories, kind="table"))
     kept = kept[np.argsort(memories[kept].astype(np.int64) * len(selection.states) + states[kept])]

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mdplang.answer import Figure
 from mdplang.mdp import Indices
-from mdplang.planning.answer import Figure
-from mdplang.planning.policy import Policy
-from mdplang.planning.simulation import Run, Simulator, Tally
+from mdplang.policy.table import Policy
+from mdplang.simulation.runs import Run, Simulator, Tally
 
 if TYPE_CHECKING:
     from mdplang.api import Solution

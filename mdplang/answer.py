@@ -1,0 +1,169 @@
+"""What planning hands back: a status, proven figures and their explanations."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal
+
+from mdplang.diagnostics import Diagnostic, Span
+from mdplang.mdp import Floats, Indices, Mdp
+from mdplang.policy.table import Policy
+
+
+class Status(StrEnum):
+    OPTIMAL = "optimal"
+    APPROXIMATE = "approximate"
+    INFEASIBLE = "infeasible"
+    UNBOUNDED = "unbounded"
+    VIOLATED = "violated"
+    UNPROVEN = "unproven"
+
+
+@dataclass(frozen=True, eq=False)
+class StateValues:
+    """The optimum in every state, requirements aside."""
+
+    first: Floats  # at step 0
+    second: Floats  # at step 1, discounted to step 0
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    threshold: float
+    value: float
+    bounds: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Moment:
+    """One position of a run. The last one has no action."""
+
+    state: int
+    text: str  # the state, in the spec's names
+    action: str | None
+
+
+@dataclass(frozen=True)
+class FailingRun:
+    moments: tuple[Moment, ...]
+    probability: float  # of this very run, under the policy that is best for the requirement
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A requirement or a measure. `figure.probability` and `figure["probability"]` are the same."""
+
+    name: str
+    text: str
+    kind: Literal["probability", "total"]
+    estimate: float | None = None  # under the returned policy, if there is one
+    bounds: tuple[float, float] | None = None
+    complement_bounds: tuple[float, float] | None = None  # on 1 - probability, which `bounds` cannot show near 1
+    span: Span | None = None
+    unconstrained: float | None = None  # under the best policy that ignores the requirements
+    # Requirements only:
+    relation: Literal[">=", "<=", "max", "min"] | None = None
+    threshold: float | None = None
+    met: bool | None = None
+    price: float | None = None  # value lost for each unit that the threshold tightens
+    best: float | None = None  # the most favourable figure, for this requirement alone
+    best_bounds: tuple[float, float] | None = None
+    best_complement_bounds: tuple[float, float] | None = None
+    curve: tuple[CurvePoint, ...] = ()  # the value at other thresholds
+    # Only when infeasible:
+    nearest: float | None = None  # with the other figures' `nearest`, thresholds that work
+    risk: float | None = None  # the least probability of failing, when it is too small to show in `best`
+    risk_proven: bool = False
+    failing_run: FailingRun | None = None
+
+    @property
+    def probability(self) -> float | None:
+        return self.estimate if self.kind == "probability" else None
+
+    @property
+    def total(self) -> float | None:
+        return self.estimate if self.kind == "total" else None
+
+    @property
+    def slack(self) -> float | None:
+        if self.estimate is None or self.threshold is None:
+            return None
+        return self.estimate - self.threshold if self.relation == ">=" else self.threshold - self.estimate
+
+    def __getitem__(self, key: str) -> Any:
+        try:
+            return getattr(self, key)
+        except AttributeError:
+            raise KeyError(key) from None
+
+
+@dataclass(frozen=True)
+class Score:
+    """What one policy earns on one model."""
+
+    value: float | None  # None if, with no discount and no horizon, the run may never end
+    bounds: tuple[float, float] | None
+    requirements: Mapping[str, Figure] = field(default_factory=dict)
+    measures: Mapping[str, Figure] = field(default_factory=dict)
+    proven: bool = True  # every figure, to the tolerance
+    seconds: float = field(default=0.0, compare=False)  # to find the policy
+
+    @property
+    def meets_requirements(self) -> bool:
+        bounded = (figure for figure in self.requirements.values() if figure.threshold is not None)
+        return self.value is not None and all(figure.met for figure in bounded)
+
+    def __float__(self) -> float:
+        return float("nan") if self.value is None else self.value
+
+
+@dataclass(frozen=True)
+class PayingLoop:
+    moments: tuple[Moment, ...]  # a likely lap, back to where it began
+    states: tuple[int, ...]  # all that the loop can visit
+    reward_per_step: float
+    paid_by: Span | None  # the reward line that pays most for it
+
+
+@dataclass(frozen=True, eq=False)
+class Abstracted:
+    method: str  # "fluid", "distance", "minimize", "minimize within", or two of them joined by " + "
+    mdp: Mdp  # the small model
+    block_of_state: Indices
+    exact: bool
+    lifted: Score | None  # the small model's policy on the full model; None if it has no policy
+    lifted_unconstrained: Score | None  # the same without the requirements; explanations only
+    loss: float | None  # the optimum less the lifted value
+    loss_bound: float | None
+
+    @property
+    def blocks(self) -> int:
+        return self.mdp.state_count
+
+    @property
+    def lifted_value(self) -> float | None:
+        return self.lifted.value if self.lifted else None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Answer:
+    status: Status
+    value: float | None = None
+    bounds: tuple[float, float] | None = None  # hold the policy's value and the best possible; may be infinite
+    policy: Policy | None = None
+    requirements: Mapping[str, Figure] = field(default_factory=dict)
+    measures: Mapping[str, Figure] = field(default_factory=dict)
+    tolerance: float = 1e-6
+    product_states: int | None = None  # states times formula progress, where there are requirements
+    gap: float | None = None  # how far a single or lifted plan may be from the optimum
+    note: str | None = None  # why the status is `unproven` or `violated`, or what leaving out endless policies changes
+    explained: bool = False  # whether the figures that only explain were worked out
+    unexplained: tuple[str, ...] = ()  # what `--explain` would add, such as "the curve of `safe`"
+    unconstrained: Score | None = None  # the best policy that ignores the requirements
+    conflict: tuple[str, ...] = ()  # a smallest set of requirements that cannot be met together
+    loop: PayingLoop | None = None  # when unbounded, or when the unconstrained policy farms a reward
+    abstraction: Abstracted | None = None
+    warnings: tuple[Diagnostic, ...] = ()
+    seconds: Mapping[str, float] = field(default_factory=dict)  # "build", "abstract", "solve", "explain"

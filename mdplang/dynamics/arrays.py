@@ -1,0 +1,138 @@
+"""From a program to its sparse arrays."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from fractions import Fraction
+from time import perf_counter
+
+import numpy as np
+
+from mdplang import progress
+from mdplang.diagnostics import Diagnostic, LimitError, SpecError
+from mdplang.dynamics.dynamics import Dynamics
+from mdplang.dynamics.explorer import OUTCOMES, Explorer
+from mdplang.dynamics.memory import ACTION, DONE, STATE
+from mdplang.dynamics.run import walk
+from mdplang.dynamics.run.machine import advance, enter
+from mdplang.language.ir import NO_ACTION, Program
+from mdplang.mdp import Bools, Mdp
+from mdplang.mdp.states import StateTable, initial_row
+
+# Paths run between two looks at the clock
+_INTERPRETED_BATCH = 2_000
+_COMPILED_BATCH = 2_000_000
+_LARGEST_INTERPRETED_STEP = 30_000
+
+_LARGEST_INTERPRETED_MAP = 10_000
+
+# By the hash of a step's source, which params do not change: the points of a sweep pay for one compilation together.
+_seconds_interpreted: defaultdict[int, float] = defaultdict(float)
+
+
+@dataclass(frozen=True, eq=False)
+class Built:
+    mdp: Mdp
+    states: StateTable
+    paid: Bools  # for each of `Program.payments`: whether it is ever other than 0
+    exact_probabilities: list[Fraction] | None = None  # these three match the arrays of `mdp`
+    exact_rewards: list[Fraction] | None = None
+    exact_start: list[Fraction] | None = None
+
+
+def build(program: Program, exact: bool = False, *, compiled: bool | None = None) -> Built:
+    """States are numbered breadth first. The step is compiled once that pays, unless `compiled` decides it."""
+    dynamics = Dynamics(program, exact=exact)
+    try:
+        if exact or compiled is False:
+            return _walk(dynamics, Explorer(dynamics.code))
+        source, began = hash(dynamics.code.source), perf_counter()
+        seconds = dynamics.code.seconds_to_compile - _seconds_interpreted[source]
+        if compiled is None and seconds > 0 and not _has_large_map(program):
+            try:
+                return _walk(dynamics, Explorer(dynamics.code), seconds)
+            except TimeoutError:
+                pass
+            finally:
+                _seconds_interpreted[source] += perf_counter() - began
+        return _walk(dynamics, Explorer(dynamics.code, native=True))
+    except MemoryError:
+        pass  # leaving the handler frees the buffers
+    hint = "narrow the ranges of its variables, or use a machine with more memory"
+    raise LimitError(Diagnostic("the model does not fit in memory", hint=hint))
+
+
+def _has_large_map(program: Program) -> bool:
+    return program.grid is not None and int(np.count_nonzero(~program.grid.walls.values)) > _LARGEST_INTERPRETED_MAP
+
+
+def _walk(dynamics: Dynamics, explorer: Explorer, seconds: float | None = None) -> Built:
+    """Raises TimeoutError once the seconds are spent."""
+    counts, began = explorer.counts, perf_counter()
+    hasty = seconds is not None and OUTCOMES.value > _LARGEST_INTERPRETED_STEP
+    if hasty:
+        counts[walk.MOST_WORK] = _LARGEST_INTERPRETED_STEP
+
+    def run(routine: int) -> bool:
+        stop = explorer.run(routine, _COMPILED_BATCH if explorer.native else _INTERPRETED_BATCH)
+        if stop == DONE:
+            return True
+        if stop == walk.TIRED:
+            if seconds is not None and perf_counter() - began > seconds:
+                raise TimeoutError
+            return False
+        if stop == walk.TOO_MUCH_WORK:
+            raise TimeoutError if hasty else explorer.too_many_outcomes()
+        raise _explain(dynamics, explorer, routine, stop)
+
+    with progress.task("Building states") as update:
+        enter(explorer.machine, initial_row(dynamics.program.variables))
+        explorer.machine.ints[ACTION] = NO_ACTION
+        run(dynamics.code.start)
+        start = list(explorer.walk.probabilities[: counts[walk.STATES]])
+        while not run(walk.EVERY_STATE):
+            update(int(counts[walk.VISITING]))
+    return _collect(explorer, start)
+
+
+def _explain(dynamics: Dynamics, explorer: Explorer, routine: int, stop: int) -> SpecError:
+    machine, code = explorer.machine, dynamics.code
+    row = [int(value) for value in machine.ints[STATE + machine.slot_count : STATE + 2 * machine.slot_count]]
+    action = int(machine.ints[ACTION])
+    if stop == walk.STUCK:
+        return dynamics.stuck(row)
+    if routine == walk.EVERY_STATE:
+        routine = code.terminal if action == NO_ACTION else code.step
+        if action != NO_ACTION and code.guards[action] >= 0:
+            enter(dynamics.machine, row)
+            dynamics.machine.ints[ACTION] = action
+            if advance(dynamics.machine, code.guards[action]) != DONE:
+                routine = code.guards[action]
+    return dynamics.explain(routine, row, action)
+
+
+def _collect(explorer: Explorer, start: list[Fraction]) -> Built:
+    code, program = explorer.code, explorer.code.program
+    states, choices = int(explorer.counts[walk.STATES]), int(explorer.counts[walk.CHOICES])
+    outcomes = int(explorer.walk.first_outcome[choices])
+    costs = explorer.take("costs", choices * len(program.accounts)).reshape(choices, len(program.accounts))
+    distribution = np.zeros(states)
+    distribution[: len(start)] = start
+    mdp = Mdp(
+        first_choice=explorer.take("first_choice", states + 1),
+        first_outcome=explorer.take("first_outcome", choices + 1),
+        successors=explorer.take("successors", outcomes),
+        probabilities=explorer.take("probabilities", outcomes),
+        rewards=explorer.take("rewards", choices),
+        actions=explorer.take("actions", choices),
+        action_names=tuple(action.name for action in program.actions),
+        start=distribution,
+        discount=float(program.discount),
+        horizon=program.horizon,
+        costs={account: np.ascontiguousarray(costs[:, number]) for number, account in enumerate(program.accounts)},
+    )
+    table = StateTable(program.variables, explorer.rows())
+    paid = np.array(explorer.machine.ints[code.ever_paid.start : code.ever_paid.stop], np.bool_)
+    if not code.exact:
+        return Built(mdp, table, paid)
+    start += [Fraction(0)] * (states - len(start))
+    return Built(mdp, table, paid, explorer.walk.probabilities, explorer.walk.rewards, start)

@@ -1,0 +1,181 @@
+"""Source for expressions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, assert_never
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdplang.dynamics.generate import draws
+from mdplang.dynamics.generate.arithmetic import binary, convert, unary, whole_number, widest
+from mdplang.dynamics.generate.flow import Branch, Node
+from mdplang.dynamics.generate.writer import Term, Writer, cell, truth
+from mdplang.dynamics.memory import ACTION, STATE
+from mdplang.language import ir
+from mdplang.variables import Variable
+
+Arm = tuple[list[Node], Term]  # what must run before a term, and the term
+
+
+def value_of(writer: Writer, expr: ir.Expr) -> Term:
+    outer, writer.span = writer.span, expr.span or writer.span
+    term = writer.short(_translate(writer, expr))
+    writer.span = outer
+    return term
+
+
+def _translate(writer: Writer, expr: ir.Expr) -> Term:
+    match expr:
+        case ir.Const():
+            if expr.type == "float":  # take the room that a widened whole number would, so 2 and 2.5 share a source
+                writer.reserve("int", [0])
+            return writer.constant(expr.type, expr.value)
+        case ir.Read():
+            offset = element(writer, expr.variable, expr.index)
+            holding = None if expr.old else writer.changed.get(expr.variable)
+            return stored(writer, expr.variable, offset, holding, expr.old)
+        case ir.Local():
+            return writer.locals[expr.number]
+        case ir.Lookup():
+            return _look_up(writer, expr)
+        case ir.Doing():
+            if len(expr.actions) == 1:
+                return truth(f"(ints[{ACTION}] == {writer.constant('int', min(expr.actions))})")
+            members = np.isin(np.arange(ir.NO_ACTION, len(writer.program.actions)), list(expr.actions))
+            return entry(writer, members, f"ints[{ACTION}] + 1")
+        case ir.Apply():
+            return _apply(writer, expr)
+        case ir.Choose():
+            condition = value_of(writer, expr.condition)
+            return _choose(writer, condition.text, _arm(writer, expr.then), _arm(writer, expr.otherwise))
+        case ir.Bind():
+            writer.locals[expr.local.number] = writer.keep(value_of(writer, expr.value))
+            return value_of(writer, expr.body)
+        case ir.Sample():
+            return draws.sample(writer, expr.distribution, [value_of(writer, each) for each in expr.parameters])
+        case ir.Draw():
+            position = draws.pick(writer, [value_of(writer, weight) if weight else None for weight in expr.weights])
+            constants = [each for each in expr.values if isinstance(each, ir.Const) and -(2**63) < each.value < 2**63]
+            if len(constants) < len(expr.values):
+                return _select(writer, position, expr.values, 0)
+            dtype = {"bool": np.bool_, "int": np.int64, "float": object}[widest(*(each.type for each in constants))]
+            return entry(writer, np.array([each.value for each in constants], dtype), position.text)
+        case _:
+            assert_never(expr)
+
+
+def element(writer: Writer, variable: Variable, index: ir.Expr | None) -> int | Term:
+    """How many slots an element lies beyond the variable's first."""
+    if index is None or variable.first_index is None:
+        return 0
+    first, last = variable.first_index, variable.first_index + len(variable.initial) - 1
+    if isinstance(index, ir.Const) and index.type == "int" and first <= index.value <= last:
+        return int(index.value) - first
+    position = _checked_index(writer, value_of(writer, index), variable.name, first, last)
+    return Term(f"({position} - {writer.constant('int', first)})", "int") if first else position
+
+
+def shifted(start: int, offset: int | Term) -> str:
+    return str(start + offset) if isinstance(offset, int) else f"{start} + {offset}"
+
+
+def stored(writer: Writer, variable: Variable, offset: int | Term, holding: Term | None, old: bool = False) -> Term:
+    """The cell of a variable, which is in range unless it is `holding` something else."""
+    holding = holding or Term("", "bool" if variable.kind == "bool" else "int", variable.low, variable.high)
+    start = writer.fractional.start if holding.type == "float" else STATE + old * writer.slot_count
+    return replace(holding, text=cell(holding.type, shifted(start + variable.slot, offset)))
+
+
+def entry(writer: Writer, values: NDArray[Any], position: str) -> Term:
+    """An entry of a table, by its position in reading order."""
+    position = f"{writer.table(values)} + {position}"
+    if values.dtype == np.bool_:
+        return truth(f"(maps[{position}] != 0)")
+    if values.dtype.kind in "iu":
+        low, high = (int(values.min()), int(values.max())) if values.size else (0, 0)
+        return Term(cell("int", position), "int", low, high)
+    return Term(cell("float", position), "float")
+
+
+def _checked_index(writer: Writer, index: Term, name: str, first: int, last: int) -> Term:
+    index = whole_number(writer, index, f"the index of `{name}`")
+    if not index.within(first, last):
+        index = writer.simple(index)
+        outside = f"({index} < {writer.constant('int', first)}) | ({index} > {writer.constant('int', last)})"
+        hint = f"its indices run from {first} to {last}"
+        writer.refuse(outside, lambda value: f"the index {value} is out of range for `{name}`", hint, index)
+    return index
+
+
+def _look_up(writer: Writer, expr: ir.Lookup) -> Term:
+    values = expr.table.values
+    position, conditions = "", []
+    for index, length in zip([value_of(writer, each) for each in expr.indices], values.shape, strict=True):
+        size = writer.constant("int", length)
+        if expr.outside is None:
+            index = _checked_index(writer, index, expr.table.name, 0, length - 1)
+        else:
+            index = whole_number(writer, index, f"the index of `{expr.table.name}`")
+            if not index.within(0, length - 1):
+                index = writer.simple(index)
+                conditions += [f"({index} >= 0)", f"({index} < {size})"]
+        position = f"({position} * {size} + {index})" if position else index.text
+    found = entry(writer, values, position)
+    if expr.outside is None or not conditions:
+        return found
+    return _choose(writer, " & ".join(conditions), ([], found), _arm(writer, expr.outside))
+
+
+def _apply(writer: Writer, expr: ir.Apply) -> Term:
+    result = value_of(writer, expr.operands[0])
+    if expr.operator in ("not", "implies"):
+        result = truth(f"(not {result})")
+    elif len(expr.operands) == 1:
+        return unary(writer, expr.operator, result)
+    for operand in expr.operands[1:]:
+        if expr.operator in ("and", "or", "implies"):
+            result = _connect(writer, expr.operator == "and", result, _arm(writer, operand))
+        else:
+            at_least = expr.type if expr.operator == "**" else "int"
+            result = binary(writer, expr.operator, result, value_of(writer, operand), at_least)
+        result = writer.short(result)
+    return result
+
+
+def _connect(writer: Writer, both: bool, left: Term, right: Arm) -> Term:
+    if not right[0]:  # evaluating it anyway is harmless, and quicker to compile than a branch
+        return truth(f"({left} {'&' if both else '|'} {right[1]})")
+    decided: Arm = [], writer.constant("bool", not both)
+    return _choose(writer, left.text, *((right, decided) if both else (decided, right)))
+
+
+def _arm(writer: Writer, expr: ir.Expr) -> Arm:
+    return _set_aside(writer, lambda: value_of(writer, expr))
+
+
+def _set_aside(writer: Writer, translate: Callable[[], Term]) -> Arm:
+    with writer.inside() as nodes:
+        term = translate()
+    return nodes, term
+
+
+def _choose(writer: Writer, condition: str, then: Arm, otherwise: Arm) -> Term:
+    type = widest(then[1].type, otherwise[1].type)
+    first, second = convert(writer, then[1], type), convert(writer, otherwise[1], type)
+    bounds = min(first.low, second.low), max(first.high, second.high)
+    if not then[0] and not otherwise[0]:
+        return Term(f"({first} if {condition} else {second})", type, *bounds)
+    name = writer.temporary(type)
+    writer.write(Branch(condition, [*then[0], f"{name} = {first}"], [*otherwise[0], f"{name} = {second}"]))
+    return Term(name, type, *bounds)
+
+
+def _select(writer: Writer, position: Term, values: Sequence[ir.Expr], first: int) -> Term:
+    """The value at a position, found by halving."""
+    if len(values) == 1:
+        return value_of(writer, values[0])
+    half = len(values) // 2
+    lower = _set_aside(writer, lambda: _select(writer, position, values[:half], first))
+    upper = _set_aside(writer, lambda: _select(writer, position, values[half:], first + half))
+    return writer.short(_choose(writer, f"{position} < {first + half}", lower, upper))

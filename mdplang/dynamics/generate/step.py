@@ -1,0 +1,184 @@
+"""The routines of a model: its start, its step, its guards, and the test for a terminal state."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdplang.diagnostics import Span
+from mdplang.dynamics.generate.expressions import entry, value_of
+from mdplang.dynamics.generate.flow import Node, lay_out
+from mdplang.dynamics.generate.statements import branch, settle, write_block
+from mdplang.dynamics.generate.writer import Fault, Site, Term, Writer, cell
+from mdplang.dynamics.memory import ACTION, ANSWER, ONE, TINY, UNIFORM
+from mdplang.language import ir
+
+ALWAYS = -1  # in place of a guard that need not be run
+
+_DEEPEST_RECURSION = 200_000
+_SECONDS_TO_IMPORT = 0.25
+_SECONDS_FOR_LINE = 0.003
+
+
+@dataclass(frozen=True)
+class Code:
+    """The source holds no name, text or number of the spec's, only positions in the memories."""
+
+    program: ir.Program
+    exact: bool
+    source: str
+    piece_of_segment: list[int]
+    start: int  # the segment at which each routine begins, which `explaining` does not change
+    step: int
+    terminal: int
+    guards: list[int]  # for each action
+    watches: list[int]  # for each watched condition
+    sites: list[Site]
+    faults: list[Fault]
+    assignments: list[Span | None]
+    ints: NDArray[np.int64]
+    reals: list[Fraction | int]
+    maps: NDArray[np.uint8]
+    ever_paid: range  # the cells for `Program.payments`
+    paid_by_line: range
+
+    @property
+    def seconds_to_compile(self) -> float:
+        """About what Numba would take."""
+        return _SECONDS_TO_IMPORT * ("numba" not in sys.modules) + _SECONDS_FOR_LINE * self.source.count("\n")
+
+    @property
+    def random_words_needed(self) -> int:
+        """Enough random numbers to sample any one routine. A uniform draw may turn some down."""
+        return len(self.sites) + 1 + 64 * any(site.kind == UNIFORM for site in self.sites)
+
+
+def generate(
+    program: ir.Program, watched: Sequence[ir.Expr] = (), *, explaining: bool = False, exact: bool = False
+) -> Code:
+    """`watched` are further conditions, each of which gets a routine."""
+    writer = Writer(program, explaining, exact)
+    writer.reals[ONE], writer.reals[TINY] = 1, 0 if exact else Fraction(1e-300)
+    registers: dict[str, int] = {}
+
+    def cell_of(temporary: str) -> str:
+        type: ir.Type = "float" if temporary.startswith("f") else "int"
+        registers[temporary] = writer.reserve(type, [0]).start
+        return cell(type, registers[temporary])
+
+    with _deep_recursion():
+        _bind_arguments(writer)
+        guarded = [number for number, rule in enumerate(program.rules) if rule.guard != ir.Const("bool", True)]
+        conditions = [program.terminal, *(program.rules[number].guard for number in guarded), *watched]
+        routines = [_step(writer), *(_test(writer, condition) for condition in conditions), _start(writer)]
+        layout = lay_out(routines, cell_of)
+
+    for number, site in enumerate(writer.sites):
+        site.resume, needed = layout.resumptions[number]
+        for temporary in needed:
+            (site.real_cells if temporary.startswith("f") else site.int_cells).append(registers[temporary])
+    step, terminal, *tests, start = range(len(routines))
+    guard_of_rule = dict(zip(guarded, tests, strict=False))
+    return Code(
+        program,
+        exact,
+        layout.source,
+        layout.piece_of_segment,
+        start,
+        step,
+        terminal,
+        [guard_of_rule.get(action.rule, ALWAYS) for action in program.actions],
+        tests[len(guarded) :],
+        writer.sites,
+        writer.faults,
+        writer.assignments,
+        *_memories(writer),
+        writer.ever_paid,
+        writer.paid_by_line,
+    )
+
+
+@contextmanager
+def _deep_recursion() -> Iterator[None]:
+    """A chain of `else if` is as deep as it is long. Calls from Python to Python take no room on the C stack."""
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(usual, _DEEPEST_RECURSION))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(usual)
+
+
+def _bind_arguments(writer: Writer) -> None:
+    """An argument is looked up by the action's number."""
+    program = writer.program
+    columns = np.zeros(
+        (max((len(rule.arguments) for rule in program.rules), default=0), len(program.actions)), np.int64
+    )
+    taken: dict[int, list[int]] = {}
+    for number, action in enumerate(program.actions):
+        for position, value in enumerate(action.arguments):
+            columns[position, number] = value
+            taken.setdefault(program.rules[action.rule].arguments[position].number, []).append(value)
+    terms = [entry(writer, column, f"ints[{ACTION}]") for column in columns]
+    for rule in program.rules:
+        for local, term in zip(rule.arguments, terms, strict=False):
+            values = taken.get(local.number, [0])
+            writer.locals[local.number] = replace(term, low=min(values), high=max(values))
+
+
+def _test(writer: Writer, condition: ir.Expr) -> list[Node]:
+    with writer.inside() as nodes:
+        writer.write(f"ints[{ANSWER}] = {value_of(writer, condition)}")
+    return nodes
+
+
+def _start(writer: Writer) -> list[Node]:
+    with writer.inside() as nodes:
+        write_block(writer, writer.program.start)
+        settle(writer)
+    return nodes
+
+
+def _step(writer: Writer) -> list[Node]:
+    program = writer.program
+    with writer.inside() as nodes:
+        if writer.explaining:
+            writer.write(*(f"reals[{position}] = 0" for position in writer.paid_by_line))
+        write_block(writer, program.before)
+        if program.rules:
+            rule = entry(writer, np.array([action.rule for action in program.actions], np.int64), f"ints[{ACTION}]")
+            _dispatch(writer, rule, range(len(program.rules)))
+        write_block(writer, program.after)
+        settle(writer)
+    return nodes
+
+
+def _dispatch(writer: Writer, rule: Term, candidates: range) -> None:
+    """Find the action's rule by halving."""
+    if len(candidates) == 1:
+        writer.span = writer.program.rules[candidates[0]].span
+        write_block(writer, writer.program.rules[candidates[0]].body)
+        return
+    lower, upper = candidates[: len(candidates) // 2], candidates[len(candidates) // 2 :]
+    condition = f"{rule} < {upper.start}"
+    branch(writer, condition, lambda: _dispatch(writer, rule, lower), lambda: _dispatch(writer, rule, upper))
+
+
+def _memories(writer: Writer) -> tuple[NDArray[np.int64], list[Fraction | int], NDArray[np.uint8]]:
+    """Tables go last, so that their sizes move nothing that the source mentions."""
+    ints = np.array(writer.ints, np.int64)
+    parts: dict[str, list[Any]] = {"i": [ints], "f": [writer.reals], "b": [np.zeros(0, np.bool_)]}
+    sizes = {kind: len(first) for kind, (first,) in parts.items()}
+    for position, values in writer.tables.values():
+        kind = {"b": "b", "i": "i", "u": "i"}.get(values.dtype.kind, "f")
+        ints[position] = sizes[kind]
+        sizes[kind] += values.size
+        parts[kind].append(values.ravel())
+    reals = [value for part in parts["f"] for value in part]
+    return np.concatenate(parts["i"], dtype=np.int64), reals, np.concatenate(parts["b"]).view(np.uint8)

@@ -1,0 +1,158 @@
+"""Collects the statements of a step, and the contents of the memories that they read."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from itertools import count
+from typing import Any
+
+from numpy.typing import NDArray
+
+from mdplang.diagnostics import Span
+from mdplang.dynamics.generate.flow import Branch, Node
+from mdplang.dynamics.memory import FAILED, LARGEST, PAID, SMALLEST, STATE
+from mdplang.language.ir import Program, Type
+from mdplang.variables import Variable
+
+_LONGEST_TEXT = 200
+
+
+@dataclass(frozen=True)
+class Term:
+    """Source for a value, which cannot fail and changes nothing. Its bounds let needless checks be left out."""
+
+    text: str
+    type: Type
+    low: Any = -math.inf
+    high: Any = math.inf
+
+    def __str__(self) -> str:
+        return self.text
+
+    def within(self, low: Any, high: Any) -> bool:
+        return low <= self.low and self.high <= high
+
+    def may_be(self, number: int) -> bool:
+        return self.low <= number <= self.high
+
+
+def truth(text: str) -> Term:
+    return Term(text, "bool", 0, 1)
+
+
+@dataclass(frozen=True)
+class Fault:
+    message: Callable[..., str]  # takes the details
+    span: Span | None
+    hint: str | None
+    details: tuple[tuple[Type, int], ...]  # the cells in which explaining code leaves them
+    blames: bool  # the last detail says which assignment was at fault
+
+
+@dataclass
+class Site:
+    """A draw, and the cells that a path must keep while it waits there."""
+
+    kind: int
+    span: Span | None
+    int_cells: list[int]
+    real_cells: list[int]
+    weights: range = range(0)  # the cells of a listed draw's probabilities
+    resume: int = 0
+
+
+@dataclass
+class Writer:
+    program: Program
+    explaining: bool  # slower code, which leaves the details of a fault and what each line paid
+    exact: bool
+    span: Span | None = None  # of what is being written
+    nodes: list[Node] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    sites: list[Site] = field(default_factory=list)
+    locals: dict[int, Term] = field(default_factory=dict)
+    changed: dict[Variable, Term] = field(default_factory=dict)  # the type and bounds of what a variable now holds
+
+    def __post_init__(self) -> None:
+        self.slot_count = sum(len(variable.initial) for variable in self.program.variables)
+        self.ints: list[int] = [0] * (STATE + 2 * self.slot_count)
+        self.reals: list[Fraction | int] = [0] * (PAID + 1 + len(self.program.accounts))
+        # A variable may hold a fraction for part of a step. It then lives among the reals.
+        self.fractional = self.reserve("float", [0] * self.slot_count)
+        self.assigned_by = self.reserve("int", [0] * self.slot_count * self.explaining)
+        self.ever_paid = self.reserve("int", [0] * len(self.program.payments))
+        self.paid_by_line = self.reserve("float", [0] * len(self.program.payments))
+        self.assignments: list[Span | None] = [None]
+        self.tables: dict[int, tuple[int, NDArray[Any]]] = {}  # by identity: the cell that says where it begins
+        self._numbers = count()
+
+    def reserve(self, type: Type, values: Sequence[Any]) -> range:
+        memory: list[Any] = self.reals if type == "float" else self.ints
+        memory += values
+        return range(len(memory) - len(values), len(memory))
+
+    def constant(self, type: Type, value: Any) -> Term:
+        if type == "bool":
+            return Term(str(bool(value)), type, int(value), int(value))
+        if type == "int" and not SMALLEST <= value <= LARGEST:
+            self.refuse("True", "a number does not fit in 64 bits", "write it with a decimal point")
+            value = 0
+        return Term(cell(type, self.reserve(type, [value]).start), type, value, value)
+
+    def table(self, values: NDArray[Any]) -> str:
+        """Source for the position at which this table begins."""
+        if id(values) not in self.tables:
+            self.tables[id(values)] = self.reserve("int", [0]).start, values
+        return cell("int", self.tables[id(values)][0])
+
+    def temporary(self, type: Type) -> str:
+        return f"{'f' if type == 'float' else 'i'}{next(self._numbers)}"
+
+    def keep(self, term: Term) -> Term:
+        """The term's value as of now."""
+        if term.text.isidentifier():
+            return term
+        name = self.temporary(term.type)
+        self.write(f"{name} = {term}")
+        return replace(term, text=name)
+
+    def simple(self, term: Term) -> Term:
+        """A term that is cheap to mention twice."""
+        return self.keep(term) if "(" in term.text or term.text.count("[") > 1 else term
+
+    def short(self, term: Term) -> Term:
+        return self.keep(term) if len(term.text) > _LONGEST_TEXT else term
+
+    def write(self, *nodes: Node) -> None:
+        self.nodes += nodes
+
+    @contextmanager
+    def inside(self, nodes: list[Node] | None = None) -> Iterator[list[Node]]:
+        """Write to another list for a while."""
+        outer, self.nodes = self.nodes, [] if nodes is None else nodes
+        yield self.nodes
+        self.nodes = outer
+
+    def failure(
+        self, message: str | Callable[..., str], hint: str | None, *details: Term, blames: bool = False
+    ) -> list[str]:
+        """The lines that stop the step with a fault."""
+        shown = details if self.explaining else ()
+        cells = tuple((detail.type, self.reserve(detail.type, [0]).start) for detail in shown)
+        wording = message if callable(message) else lambda: message
+        self.faults.append(Fault(wording, self.span, hint, cells, blames))
+        stores = [f"{cell(*place)} = {detail}" for place, detail in zip(cells, shown, strict=True)]
+        return [*stores, f"return {FAILED - (len(self.faults) - 1)}"]
+
+    def refuse(self, condition: str, message: str | Callable[..., str], hint: str | None, *details: Term) -> None:
+        self.write(Branch(condition, self.failure(message, hint, *details)))
+
+
+def cell(type: Type, position: object) -> str:
+    return f"{'reals' if type == 'float' else 'ints'}[{position}]"
+
+
+def show_number(number: Any) -> str:
+    return str(number) if isinstance(number, int) else f"{float(number):.15g}"

@@ -1,0 +1,26 @@
+"""Where a condition holds in a built model."""
+
+import numpy as np
+
+from mdplang.dynamics.arrays import Built
+from mdplang.language import ir, walk
+from mdplang.language.evaluate import evaluate
+from mdplang.mdp import Label
+
+_CHOICES_AT_ONCE = 1 << 20
+
+
+def label(expr: ir.Expr, built: Built) -> Label:
+    mdp, states = built.mdp, built.states
+    at_rest = np.asarray(evaluate(expr, states.variables, states.rows), np.bool_)
+    if not reads_action(expr):
+        return Label(at_rest)
+    in_step = np.empty(mdp.choice_count, np.bool_)
+    for first in range(0, mdp.choice_count, _CHOICES_AT_ONCE):
+        part = slice(first, first + _CHOICES_AT_ONCE)
+        in_step[part] = evaluate(expr, states.variables, states.rows[mdp.owners[part]], mdp.actions[part])
+    return Label(at_rest, in_step)
+
+
+def reads_action(expr: ir.Expr) -> bool:
+    return any(isinstance(node, ir.Doing) for node in walk(expr))

@@ -1,0 +1,110 @@
+"""Generated code, loaded together with its memories."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from fractions import Fraction
+from itertools import accumulate, chain
+from typing import Any, NamedTuple
+
+from mdplang.dynamics.generate import Code
+from mdplang.dynamics.memory import ONE, PAID, PAUSED, STATE, TURNOVER, WEIGHT
+from mdplang.dynamics.run.numbers import CALLABLE
+
+Cells = Any  # a list under CPython and an array under Numba
+
+_ROUNDING = 2.0**-48
+
+
+class Machine(NamedTuple):
+    pieces: Cells  # for each segment, the function that holds it
+    ints: Cells
+    reals: Cells
+    maps: Cells
+    guards: Cells  # for each action
+    watches: Cells  # for each watched condition
+    sites: Cells  # for each draw, where its record begins; then the records
+    slot_count: int
+    account_count: int  # the reward included
+    start: int
+    step: int
+    terminal: int
+
+
+# The record of a draw
+KIND = 0
+RESUME = 1
+FIRST_WEIGHT = 2
+WEIGHT_COUNT = 3
+INT_COUNT = 4
+REAL_COUNT = 5
+KEPT = 6  # the cells of `ints` that a waiting path keeps, then those of `reals`
+
+
+def load(code: Code) -> Machine:
+    """For CPython."""
+    names: dict[str, Any] = {**CALLABLE, "float": Fraction if code.exact else float}
+    exec(compile(code.source, "<step>", "exec"), names)
+    records = [
+        [
+            *(site.kind, site.resume, site.weights.start, len(site.weights), len(site.int_cells), len(site.real_cells)),
+            *site.int_cells,
+            *site.real_cells,
+        ]
+        for site in code.sites
+    ]
+    beginnings = accumulate(map(len, records), initial=len(records) + 1)
+    return Machine(
+        pieces=[names[f"piece_{piece}"] for piece in code.piece_of_segment],
+        ints=code.ints.tolist(),
+        reals=list(map(Fraction if code.exact else _nearest_float, code.reals)),
+        maps=code.maps.data,
+        guards=code.guards,
+        watches=code.watches,
+        sites=list(chain(beginnings, *records)),
+        slot_count=sum(len(variable.initial) for variable in code.program.variables),
+        account_count=1 + len(code.program.accounts),
+        start=code.start,
+        step=code.step,
+        terminal=code.terminal,
+    )
+
+
+def _nearest_float(number: Fraction | int) -> float:
+    try:
+        return float(number) or (math.ulp(0.0) * (number > 0))  # what is possible stays possible
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
+
+
+def enter(machine: Machine, row: Iterable[int]) -> None:
+    """Make this the state."""
+    machine.ints[STATE : STATE + 2 * machine.slot_count] = [int(value) for value in row] * 2
+
+
+def call(piece: Any, at: int, ints: Cells, reals: Cells, maps: Cells) -> int:
+    """Under Numba, `piece` is an address and this is a call through it."""
+    return piece(at, ints, reals, maps)
+
+
+def advance(machine: Machine, at: int) -> int:
+    """Run from a segment to the next draw, the end of the routine or a fault."""
+    while 0 <= at < PAUSED:
+        at = call(machine.pieces[at], at, machine.ints, machine.reals, machine.maps)
+    return at
+
+
+def begin_step(machine: Machine) -> None:
+    ints, reals = machine.ints, machine.reals
+    reals[WEIGHT] = reals[ONE]
+    for position in range(TURNOVER, PAID + machine.account_count):
+        reals[position] = 0 * reals[ONE]
+    for position in range(STATE, STATE + machine.slot_count):
+        ints[position] = ints[position + machine.slot_count]
+
+
+def drop_rounding(reals: Cells) -> None:
+    """Rewards that cancel pay nothing. Otherwise a free loop could seem to pay."""
+    if abs(reals[PAID]) < _ROUNDING * reals[TURNOVER]:
+        reals[PAID] = 0 * reals[ONE]

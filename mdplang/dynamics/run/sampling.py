@@ -1,0 +1,171 @@
+"""One outcome of a routine, picked at random, and what can be seen of a state: for one run or for many."""
+
+from math import sqrt
+
+from mdplang.dynamics.memory import (
+    ACTION,
+    ANSWER,
+    DONE,
+    DRAWN,
+    LARGEST,
+    LISTED,
+    MOST,
+    PAID,
+    PARAMETER,
+    PAUSED,
+    POISSON,
+    STATE,
+    UNIFORM,
+)
+from mdplang.dynamics.run.distributions import support, weigh
+from mdplang.dynamics.run.machine import (
+    FIRST_WEIGHT,
+    KIND,
+    RESUME,
+    WEIGHT_COUNT,
+    Cells,
+    Machine,
+    advance,
+    begin_step,
+    drop_rounding,
+)
+from mdplang.dynamics.run.walk import NEEDS_CHANCES, STUCK
+from mdplang.language.ir import NO_ACTION
+
+RESTART = -2  # in place of an action: draw a start
+NEEDS_RANDOM_WORDS = -10
+
+_UNIT = 2.0**-63
+
+
+def sample(machine: Machine, routine: int, random_words: Cells, chances: Cells) -> int:
+    """`random_words` holds random whole numbers from 0 to LARGEST, after a count of those that are left."""
+    sites, left = machine.sites, random_words[0]
+    begin_step(machine)
+    stop = advance(machine, routine)
+    while stop >= PAUSED:
+        record = sites[stop - PAUSED]
+        kind = sites[record + KIND]
+        if kind == LISTED:
+            drawn = _pick(machine.reals, sites[record + FIRST_WEIGHT], sites[record + WEIGHT_COUNT], random_words[left])
+        elif kind == UNIFORM:
+            least, most = support(machine, record)
+            count = most - least + 1
+            while random_words[left] >= LARGEST - LARGEST % count and left > 1:  # these would favour the low values
+                left -= 1
+            drawn = least + random_words[left] % count
+        else:
+            least, most = _likely(machine, record)
+            if most - least >= len(chances):
+                return NEEDS_CHANCES
+            weigh(machine, record, least, most, chances)
+            drawn = least + _pick(chances, 0, most - least + 1, random_words[left])
+        left = max(left - 1, 1)
+        machine.ints[DRAWN] = drawn
+        stop = advance(machine, sites[record + RESUME])
+    if stop == DONE:  # otherwise the same numbers lead to the same fault again
+        random_words[0] = left
+    drop_rounding(machine.reals)
+    return stop
+
+
+def survey(machine: Machine, action: int, needed: int, sight: Cells, first: int) -> int:
+    """Note whether the state is terminal, then each action that it offers, then each watched condition.
+
+    Under an action, only the conditions are noted. Those after the first `needed` are false where they have no value.
+    """
+    ints, guards, watches = machine.ints, machine.guards, machine.watches
+    ints[ACTION] = action
+    for position in range(len(watches)):
+        stop = advance(machine, watches[position])
+        if stop != DONE and position < needed:
+            return stop
+        sight[first + 1 + len(guards) + position] = stop == DONE and ints[ANSWER] != 0
+    if action != NO_ACTION:
+        return DONE
+    stop = advance(machine, machine.terminal)
+    if stop != DONE:
+        return stop
+    terminal = viable = ints[ANSWER] != 0
+    sight[first] = terminal
+    for each in range(len(guards)):
+        offered = not terminal
+        if offered and guards[each] >= 0:
+            ints[ACTION] = each
+            stop = advance(machine, guards[each])
+            if stop != DONE:
+                return stop
+            offered = ints[ANSWER] != 0
+        sight[first + 1 + each] = offered
+        viable |= offered
+    return DONE if viable else STUCK
+
+
+def sample_each(
+    machine: Machine,
+    rows: Cells,
+    actions: Cells,
+    paid: Cells,
+    cursor: Cells,
+    random_words: Cells,
+    reserve: int,
+    chances: Cells,
+) -> int:
+    """Move each run from `cursor[0]` on, in place. One with NO_ACTION stays where it is."""
+    for run in range(cursor[0], len(actions)):
+        cursor[0] = run
+        if actions[run] == NO_ACTION:
+            continue
+        if random_words[0] < reserve:
+            return NEEDS_RANDOM_WORDS
+        _enter_run(machine, rows, run)
+        machine.ints[ACTION] = max(int(actions[run]), NO_ACTION)
+        stop = sample(machine, machine.start if actions[run] == RESTART else machine.step, random_words, chances)
+        if stop != DONE:
+            return stop
+        for slot in range(machine.slot_count):
+            rows[run * machine.slot_count + slot] = machine.ints[STATE + slot]
+        for account in range(machine.account_count):
+            paid[account * len(actions) + run] = machine.reals[PAID + account]
+    return DONE
+
+
+def survey_each(machine: Machine, rows: Cells, actions: Cells, needed: int, sights: Cells) -> int:
+    """The first run that meets a fault, or DONE."""
+    width = 1 + len(machine.guards) + len(machine.watches)
+    for run in range(len(actions)):
+        _enter_run(machine, rows, run)
+        if survey(machine, int(actions[run]), needed, sights, run * width) != DONE:
+            return run
+    return DONE
+
+
+def _enter_run(machine: Machine, rows: Cells, run: int) -> None:
+    for slot in range(machine.slot_count):
+        machine.ints[STATE + slot] = machine.ints[STATE + machine.slot_count + slot] = int(
+            rows[run * machine.slot_count + slot]
+        )
+
+
+def _likely(machine: Machine, record: int) -> tuple[int, int]:
+    """Leave out tails that are rarer than any random number."""
+    least, most = support(machine, record)
+    mean = variance = machine.reals[PARAMETER]
+    if machine.sites[record + KIND] != POISSON:
+        mean = machine.ints[MOST] * mean
+        variance = mean * (1 - variance)
+    reach = 10 * sqrt(variance) + 30
+    low = min(max(least, int(mean - reach)), most)
+    return low, most if mean + reach >= most else int(mean + reach)
+
+
+def _pick(chances: Cells, first: int, count: int, random: int) -> int:
+    rest, picked = random * _UNIT, 0
+    for position in range(count):
+        chance = chances[first + position]
+        if chance > 0:
+            picked = position
+            rest -= chance
+            if rest < 0:
+                break
+    return picked

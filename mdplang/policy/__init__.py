@@ -1,0 +1,1 @@
+"""Policies that run step by step, without their spec."""

@@ -1,0 +1,159 @@
+"""A policy that runs step by step, without its spec, and can be saved and loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdplang.diagnostics import fault
+from mdplang.logic import Memory
+from mdplang.mdp import Floats, Indices
+from mdplang.mdp.layout import find_sorted
+from mdplang.mdp.states import StateTable
+from mdplang.policy.plan import NO_ACTION, Plan
+from mdplang.storage import PathLike, reading_archive, write_archive
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """One coin toss picks a plan. A plan acts on the product_state (the state and the memory) and the step count."""
+
+    states: StateTable
+    actions: tuple[str, ...]
+    horizon: int | None
+    weights: Floats  # (plans,)
+    plans: tuple[Plan, ...]  # over product_states
+    product_states: Indices  # (2, product_states) rows: state, memory
+    memory: Memory
+    progress: tuple[Mapping[str, str], ...]  # what each requirement still asks, for each memory
+    fallback: Indices  # (states,) the action in a product_state that the plan does not cover
+
+    def __repr__(self) -> str:
+        return f"Policy({len(self.fallback)} states, {len(self.plans)} plans, {len(self.memory)} memories)"
+
+    def episode(self, seed: int | np.random.Generator | None = None) -> Episode:
+        return Episode(self, int(np.random.default_rng(seed).choice(len(self.plans), p=self.weights)))
+
+    def table(self, plan: int = 0, step: int = 0, memory: int = 0) -> Indices:
+        """The action in every state, or -1 where the plan has none with this memory."""
+        states, memories = self.product_states
+        actions = np.full(len(self.fallback), NO_ACTION, np.int32)
+        actions[states[memories == memory]] = self.plans[plan].at(step)[memories == memory]
+        return actions
+
+    def opening_actions(self) -> Indices:
+        """The likeliest plan's action in each state at step 0, with the least progress possible there, or -1."""
+        planned = self.plans[int(self.weights.argmax())].at(0)
+        states, memories = self.product_states
+        order = np.argsort(-memories, kind="stable")
+        order = order[planned[order] != NO_ACTION]
+        actions = np.full(len(self.fallback), NO_ACTION, np.int32)
+        actions[states[order]] = planned[order]  # of repeated states, the last assignment stands
+        return actions
+
+    def find_product_states(self, states: Indices, memories: Indices) -> Indices:
+        if self._has_no_memory:
+            return np.where(memories == 0, states, np.int32(-1))
+        keys, order = self._sorted_product_states
+        found = find_sorted(keys, memories.astype(np.int64) * len(self.fallback) + states)
+        return np.where(found >= 0, order[found], -1).astype(np.int32)
+
+    @cached_property
+    def _has_no_memory(self) -> bool:
+        states, memories = self.product_states
+        return not memories.any() and np.array_equal(states, np.arange(len(self.fallback)))
+
+    @cached_property
+    def _sorted_product_states(self) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
+        keys = self.product_states[1].astype(np.int64) * len(self.fallback) + self.product_states[0]
+        order = np.argsort(keys, kind="stable")
+        return keys[order], order
+
+    def save(self, path: PathLike) -> None:
+        table_facts, table_arrays = self.states.to_archive()
+        facts = {
+            "states": table_facts,
+            "actions": self.actions,
+            "horizon": self.horizon,
+            "phases": self.memory.begins,
+            "progress": self.progress,
+        }
+        arrays = {
+            "weights": self.weights,
+            "situations": self.product_states,
+            "moves": self.memory.moves,
+            "letters": self.memory.letters,
+            "fallback": self.fallback,
+            **table_arrays,
+            **{f"first_{number}": plan.first for number, plan in enumerate(self.plans)},
+            **{f"changes_{number}": plan.changes for number, plan in enumerate(self.plans)},
+        }
+        write_archive(path, "policy", FORMAT_VERSION, facts, arrays)
+
+
+def load_policy(path: PathLike) -> Policy:
+    """Read a `policy.npz`."""
+    with reading_archive(path, "policy", FORMAT_VERSION) as (facts, arrays):
+        plans = (Plan(arrays[f"first_{n}"], arrays[f"changes_{n}"]) for n in range(len(arrays["weights"])))
+        return Policy(
+            states=StateTable.from_archive(facts["states"], arrays),
+            actions=tuple(facts["actions"]),
+            horizon=facts["horizon"],
+            weights=arrays["weights"],
+            plans=tuple(plans),
+            product_states=arrays["situations"],
+            memory=Memory(tuple(facts["phases"]), arrays["moves"], arrays["letters"]),
+            progress=tuple(facts["progress"]),
+            fallback=arrays["fallback"],
+        )
+
+
+class Episode:
+    """One run: the coin, the clock and the formulas' progress."""
+
+    def __init__(self, policy: Policy, plan: int) -> None:
+        self.policy = policy
+        self.plan = plan
+        self.step = 0
+        self.memory = 0
+        self.on_plan = True  # until it meets a product_state that the model says cannot arise under the requirements
+
+    @property
+    def progress(self) -> Mapping[str, str]:
+        return self.policy.progress[self.memory]
+
+    def act(self, state: Mapping[str, Any] | int) -> str:
+        """The action to take in this state, given by its variables or its index. Call it once a step."""
+        return self.policy.actions[self.choose(self._index(state))]
+
+    def choose(self, state: int) -> int:
+        """`act`, in indices."""
+        policy = self.policy
+        if policy.horizon is not None and self.step >= policy.horizon:
+            raise fault(f"the run ended at its horizon of {policy.horizon} steps", hint="begin a new `episode()`")
+        product_state = policy.find_product_states(np.array([state], np.int32), np.array([self.memory], np.int32))[0]
+        action = policy.plans[self.plan].action(product_state, self.step) if product_state >= 0 else NO_ACTION
+        if action == NO_ACTION:
+            action = int(policy.fallback[state])
+            if action == NO_ACTION:
+                message = f"the run has ended: {policy.states.show(state)} is a terminal state"
+                raise fault(message, hint="begin a new `episode()`")
+            self.on_plan = False
+        self.memory = policy.memory.after(self.memory, state, action, self.step)
+        self.step += 1
+        return action
+
+    def _index(self, state: Mapping[str, Any] | int) -> int:
+        if isinstance(state, Mapping):
+            return self.policy.states.index(state)
+        count = len(self.policy.fallback)
+        if not isinstance(state, int | np.integer) or not 0 <= state < count:
+            raise fault(f"{state!r} is not a state", hint=f"give a dict of variables, or an index below {count}")
+        return int(state)
