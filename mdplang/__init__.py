@@ -12,7 +12,8 @@ from mdplang.lazy import lazy_names
 if TYPE_CHECKING:
     from mdplang.answer import Score, Status
     from mdplang.api import Model, Solution, from_arrays, from_gymnasium, load, load_hierarchy, load_model, loads
-    from mdplang.policy.table import Policy, load_policy
+    from mdplang.policy import Policy
+    from mdplang.policy.table import TablePolicy, load_policy
 
 __version__ = "0.1.0"
 
@@ -25,6 +26,7 @@ __all__ = [
     "Solution",
     "SpecError",
     "Status",
+    "TablePolicy",
     "from_arrays",
     "from_gymnasium",
     "load",
@@ -35,7 +37,8 @@ __all__ = [
 ]
 
 _HOMES = dict.fromkeys(__all__, "api") | {
-    "Policy": "policy.table",
+    "Policy": "policy",
+    "TablePolicy": "policy.table",
     "load_policy": "policy.table",
     "Score": "answer",
     "Status": "answer",

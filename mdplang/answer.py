@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from mdplang.diagnostics import Diagnostic, Span
 from mdplang.mdp import Floats, Indices, Mdp
-from mdplang.policy.table import Policy
+from mdplang.policy.table import TablePolicy
 
 
 class Status(StrEnum):
@@ -152,7 +152,7 @@ class Answer:
     status: Status
     value: float | None = None
     bounds: tuple[float, float] | None = None  # hold the policy's value and the best possible; may be infinite
-    policy: Policy | None = None
+    policy: TablePolicy | None = None
     requirements: Mapping[str, Figure] = field(default_factory=dict)
     measures: Mapping[str, Figure] = field(default_factory=dict)
     tolerance: float = 1e-6

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
     from mdplang.abstraction import Distances, Quotient
-    from mdplang.policy.table import Policy
+    from mdplang.policy.table import TablePolicy
     from mdplang.routing import Hierarchy
     from mdplang.simulation.runs import Simulator
     from mdplang.simulation.statistics import Statistics, Trace
@@ -157,13 +157,15 @@ class Model:
         given = policy.policy if isinstance(policy, Solution) else policy
         return explicit.evaluate_policy(self._problem, given, arguments.tolerance(tolerance))
 
-    def simulate(self, policy: Policy, episodes: int = 1000, seed: int = 0, steps: int | None = None) -> Statistics:
+    def simulate(
+        self, policy: TablePolicy, episodes: int = 1000, seed: int = 0, steps: int | None = None
+    ) -> Statistics:
         """Means over seeded runs, with confidence intervals. A run is cut after `steps`."""
         from mdplang.simulation.statistics import sample_statistics
 
         return sample_statistics(self, arguments.policy(policy), arguments.count(episodes, "episodes"), seed, steps)
 
-    def trace(self, policy: Policy, seed: int = 0, steps: int | None = None) -> Trace:
+    def trace(self, policy: TablePolicy, seed: int = 0, steps: int | None = None) -> Trace:
         """One seeded run, step by step."""
         from mdplang.simulation.statistics import sample_trace
 

@@ -21,7 +21,7 @@ from mdplang.planning.score.gains import as_asked
 from mdplang.planning.score.strategy import score
 from mdplang.planning.search.contest import Contest
 from mdplang.planning.solving import Solved, as_asked_for, solve
-from mdplang.policy.table import Policy
+from mdplang.policy.table import TablePolicy
 from mdplang.problem.definition import Problem, Question
 
 LARGEST_EXPLAINED = 20_000  # states
@@ -111,7 +111,7 @@ class _Lifting:
         self._free = cache(partial(solve_free, reduction.small, self._small_tolerance))
         self.constrained = self._lift(reduction.small)
 
-    def unconstrained(self) -> tuple[Policy, Score] | None:
+    def unconstrained(self) -> tuple[TablePolicy, Score] | None:
         small = self.reduction.small
         return self._lift(replace(small, program=replace(small.program, requirements=())))
 
@@ -135,7 +135,7 @@ class _Lifting:
             loss_bound=quotient.loss_bound if as_bounded and (quotient.exact or full.mdp.horizon is None) else None,
         )
 
-    def _lift(self, small: Problem) -> tuple[Policy, Score] | None:
+    def _lift(self, small: Problem) -> tuple[TablePolicy, Score] | None:
         began, full = perf_counter(), self.reduction.full
         with suppress(LimitError):  # the small model never decides the status
             solved = solve(small, self._small_tolerance, self._free, self._deterministic)

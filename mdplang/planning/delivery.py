@@ -7,13 +7,13 @@ import numpy as np
 from mdplang.logic import Memory, ProductAutomaton
 from mdplang.planning.score.strategy import Strategy
 from mdplang.policy.plan import NO_ACTION, Plan
-from mdplang.policy.table import Policy
+from mdplang.policy.table import TablePolicy
 from mdplang.problem.definition import Problem
 
 
 def deliver(
     problem: Problem, strategy: Strategy, watch: ProductAutomaton | None, unconstrained: Callable[[], Plan]
-) -> Policy:
+) -> TablePolicy:
     """Off its plan, the policy acts as it does in the same state with another memory, or else ignores requirements."""
     mdp, product = problem.mdp, strategy.product
     plans = tuple(run.plan for run in strategy.runs)
@@ -24,7 +24,7 @@ def deliver(
     if missing.any():
         free = unconstrained().first[missing]
         fallback[missing] = np.where(free >= 0, free, mdp.actions[mdp.first_choice[:-1][missing]])
-    return Policy(
+    return TablePolicy(
         states=problem.states,
         actions=mdp.action_names,
         horizon=mdp.horizon,

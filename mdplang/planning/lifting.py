@@ -16,7 +16,7 @@ from mdplang.mdp import Indices
 from mdplang.mdp.layout import offsets
 from mdplang.mdp.states import StateTable
 from mdplang.policy.plan import Plan, actions_of
-from mdplang.policy.table import Policy
+from mdplang.policy.table import TablePolicy
 from mdplang.problem.definition import Problem, conditions_of
 
 # Averaging can trap a run inside a block, or make a loop pay, so a rough model is solved with a discount.
@@ -31,7 +31,7 @@ class Reduction:
     method: str
     warnings: tuple[Diagnostic, ...]
 
-    def lift(self, policy: Policy, watch: ProductAutomaton | None) -> Policy:
+    def lift(self, policy: TablePolicy, watch: ProductAutomaton | None) -> TablePolicy:
         """Each state acts as its block does. `watch` is the one whose memory the policy carries."""
         blocks = self.quotient.block_of_state
         members = np.argsort(blocks, kind="stable").astype(np.int32)

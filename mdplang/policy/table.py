@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Policy:
+class TablePolicy:
     """One coin toss picks a plan. A plan acts on the product_state (the state and the memory) and the step count."""
 
     states: StateTable
@@ -36,10 +36,10 @@ class Policy:
     fallback: Indices  # (states,) the action in a product_state that the plan does not cover
 
     def __repr__(self) -> str:
-        return f"Policy({len(self.fallback)} states, {len(self.plans)} plans, {len(self.memory)} memories)"
+        return f"TablePolicy({len(self.fallback)} states, {len(self.plans)} plans, {len(self.memory)} memories)"
 
-    def episode(self, seed: int | np.random.Generator | None = None) -> Episode:
-        return Episode(self, int(np.random.default_rng(seed).choice(len(self.plans), p=self.weights)))
+    def episode(self, seed: int | np.random.Generator | None = None) -> TableEpisode:
+        return TableEpisode(self, int(np.random.default_rng(seed).choice(len(self.plans), p=self.weights)))
 
     def table(self, plan: int = 0, step: int = 0, memory: int = 0) -> Indices:
         """The action in every state, or -1 where the plan has none with this memory."""
@@ -98,11 +98,11 @@ class Policy:
         write_archive(path, "policy", FORMAT_VERSION, facts, arrays)
 
 
-def load_policy(path: PathLike) -> Policy:
+def load_policy(path: PathLike) -> TablePolicy:
     """Read a `policy.npz`."""
     with reading_archive(path, "policy", FORMAT_VERSION) as (facts, arrays):
         plans = (Plan(arrays[f"first_{n}"], arrays[f"changes_{n}"]) for n in range(len(arrays["weights"])))
-        return Policy(
+        return TablePolicy(
             states=StateTable.from_archive(facts["states"], arrays),
             actions=tuple(facts["actions"]),
             horizon=facts["horizon"],
@@ -115,10 +115,10 @@ def load_policy(path: PathLike) -> Policy:
         )
 
 
-class Episode:
+class TableEpisode:
     """One run: the coin, the clock and the formulas' progress."""
 
-    def __init__(self, policy: Policy, plan: int) -> None:
+    def __init__(self, policy: TablePolicy, plan: int) -> None:
         self.policy = policy
         self.plan = plan
         self.step = 0

@@ -10,7 +10,7 @@ from mdplang.diagnostics import SpecError
 from mdplang.language import ir
 from mdplang.mdp import Floats, Indices
 from mdplang.policy.plan import NO_ACTION
-from mdplang.policy.table import Policy
+from mdplang.policy.table import TablePolicy
 from mdplang.report import colours
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def first_in_each(cells: Indices, count: int) -> Indices:
     return firsts
 
 
-def opening_actions(policy: Policy) -> Indices:
+def opening_actions(policy: TablePolicy) -> Indices:
     """With the fallback where the plan never comes."""
     planned = policy.opening_actions()
     return np.where(planned == NO_ACTION, policy.fallback, planned)

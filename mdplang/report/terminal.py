@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mdplang.policy.table import Policy
+from mdplang.policy.table import TablePolicy
 from mdplang.report.shown import cell_numbers, first_in_each, opening_actions
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def policy_arrows(solution: Solution, *, ascii_only: bool = False) -> str | None
     return "\n".join([caption + (f" ({', '.join(key)}):" if key else ":"), *rows])
 
 
-def _qualifications(policy: Policy, cells_are_shared: bool) -> Iterator[str]:
+def _qualifications(policy: TablePolicy, cells_are_shared: bool) -> Iterator[str]:
     if len(policy.plans) > 1:
         yield f"likeliest of {len(policy.plans)} plans"
     if any(plan.settles for plan in policy.plans):

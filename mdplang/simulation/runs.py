@@ -24,7 +24,7 @@ from mdplang.logic.memory import UNKNOWN
 from mdplang.mdp import Bools, Floats, Indices, Label, Mdp
 from mdplang.mdp.states import StateTable
 from mdplang.policy.plan import NO_ACTION
-from mdplang.policy.table import Policy
+from mdplang.policy.table import TablePolicy
 
 OPEN = -1  # the deciding step of a formula that was still undecided when the run was cut short
 
@@ -76,7 +76,7 @@ class Simulator:
             monitor.name: _Judge(ProductAutomaton(mdp, [monitor], labels.__getitem__)) for monitor in monitors
         }
 
-    def steps_that_matter(self, policy: Policy, weight: float) -> float:
+    def steps_that_matter(self, policy: TablePolicy, weight: float) -> float:
         """After how many steps the discount is below `weight`, every deadline has passed and every plan has settled."""
         if self.mdp.horizon is not None or self.mdp.discount == 1:
             return math.inf
@@ -84,7 +84,7 @@ class Simulator:
         settled = max([*deadlines, *(plan.settles for plan in policy.plans)])
         return settled + math.ceil(math.log(weight, self.mdp.discount))
 
-    def walk(self, policy: Policy, count: int, most_steps: int, rng: np.random.Generator) -> Iterator[Step]:
+    def walk(self, policy: TablePolicy, count: int, most_steps: int, rng: np.random.Generator) -> Iterator[Step]:
         mdp, pilot = self.mdp, _Pilot(policy, self.states, self.mdp.action_names)
         starts = np.flatnonzero(mdp.start).astype(np.int32)
         runs = np.arange(count, dtype=np.int32)
@@ -202,7 +202,7 @@ def _draw(
 class _Pilot:
     """`Episode.choose` for many runs at once. States match by value and actions by name."""
 
-    def __init__(self, policy: Policy, states: StateTable, action_names: tuple[str, ...]) -> None:
+    def __init__(self, policy: TablePolicy, states: StateTable, action_names: tuple[str, ...]) -> None:
         self._policy = policy
         self._states = states
         self._own_states = None if policy.states is states else states.match(policy.states)

@@ -16,7 +16,7 @@ from mdplang.answer import Moment
 from mdplang.language import ir
 from mdplang.limits import Limit
 from mdplang.mdp import Floats
-from mdplang.policy.table import Policy
+from mdplang.policy.table import TablePolicy
 from mdplang.simulation.runs import OPEN, Simulator
 
 if TYPE_CHECKING:
@@ -77,7 +77,9 @@ class Trace:
     verdicts: Mapping[str, tuple[bool | None, int | None]]  # whether each formula holds, and the step that decided it
 
 
-def sample_statistics(model: Model, policy: Policy, episodes: int, seed: int, most_steps: int | None) -> Statistics:
+def sample_statistics(
+    model: Model, policy: TablePolicy, episodes: int, seed: int, most_steps: int | None
+) -> Statistics:
     EPISODES.verify(episodes, "the simulation")
     simulator, random = model.simulator(), np.random.default_rng(seed)
     most_steps = most_steps or _enough_steps(simulator, policy, _NEGLIGIBLE_WEIGHT)
@@ -104,7 +106,7 @@ def sample_statistics(model: Model, policy: Policy, episodes: int, seed: int, mo
     )
 
 
-def sample_trace(model: Model, policy: Policy, seed: int, most_steps: int | None) -> Trace:
+def sample_trace(model: Model, policy: TablePolicy, seed: int, most_steps: int | None) -> Trace:
     """One run of the step function itself, so each reward is the one drawn and not its expectation."""
     simulator, random = model.simulator(), np.random.default_rng(seed)
     most_steps = most_steps or _enough_steps(simulator, policy, _SHOWN_WEIGHT)
@@ -129,7 +131,7 @@ def sample_trace(model: Model, policy: Policy, seed: int, most_steps: int | None
     return Trace(tuple(moments), tuple(rewards), value, dict(costs), run.ended, verdicts)
 
 
-def _enough_steps(simulator: Simulator, policy: Policy, weight: float) -> int:
+def _enough_steps(simulator: Simulator, policy: TablePolicy, weight: float) -> int:
     """Where runs can end, a formula may hang on an ending long after the rewards have ceased to matter."""
     mdp = simulator.mdp
     if mdp.horizon is not None:

@@ -19,7 +19,7 @@ from mdplang.diagnostics import SpecError, fault
 from mdplang.interop.columns import column_names, columns
 from mdplang.mdp import Floats, Indices
 from mdplang.policy.plan import NO_ACTION
-from mdplang.policy.table import Policy
+from mdplang.policy.table import TablePolicy
 from mdplang.storage import PathLike, replacing
 from mdplang.variables import show_value
 
@@ -70,7 +70,7 @@ def _values(solution: Solution) -> Floats:
         return np.full(solution.model.mdp.state_count, np.nan)
 
 
-def _cases(policy: Policy) -> Indices:
+def _cases(policy: TablePolicy) -> Indices:
     """Rows: state, plan, memory, first step and action. A state that no situation covers has its fallback."""
     uncovered = np.setdiff1d(np.arange(len(policy.fallback)), policy.product_states[0])
     parts = []
@@ -85,7 +85,7 @@ def _cases(policy: Policy) -> Indices:
     return cases[:, np.lexsort(cases[3::-1])]
 
 
-def _variables(policy: Policy, states: Indices) -> Iterator[NDArray[Any]]:
+def _variables(policy: TablePolicy, states: Indices) -> Iterator[NDArray[Any]]:
     for (variable, _), stored in zip(columns(policy.states.variables), policy.states.rows[states].T, strict=True):
         if variable.kind == "int":
             yield stored

@@ -14,7 +14,7 @@ from mdplang.mdp.layout import offsets
 from mdplang.planning.score.run import Run
 from mdplang.planning.score.strategy import Strategy
 from mdplang.policy.plan import NO_ACTION, Plan, actions_of
-from mdplang.policy.table import Policy
+from mdplang.policy.table import TablePolicy
 from mdplang.problem.definition import Problem
 
 _KINDS = (
@@ -23,7 +23,7 @@ _KINDS = (
 
 
 def follow(problem: Problem, policy: Any) -> Strategy:
-    if isinstance(policy, Policy):
+    if isinstance(policy, TablePolicy):
         strategy = _follow_ours(problem, policy)
     elif hasattr(policy, "chain"):
         strategy = _follow_chain(problem.mdp, *policy.chain())
@@ -39,7 +39,7 @@ def follow(problem: Problem, policy: Any) -> Strategy:
     return strategy
 
 
-def _follow_ours(problem: Problem, policy: Policy) -> Strategy:
+def _follow_ours(problem: Problem, policy: TablePolicy) -> Strategy:
     """States match by value and actions by name."""
     mdp = problem.mdp
     if policy.horizon is not None and (mdp.horizon is None or mdp.horizon > policy.horizon):

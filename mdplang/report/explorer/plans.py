@@ -7,7 +7,7 @@ import numpy as np
 
 from mdplang.mdp import Indices
 from mdplang.policy.plan import Plan
-from mdplang.policy.table import Policy
+from mdplang.policy.table import TablePolicy
 from mdplang.report.explorer.selection import Selection
 
 _SNAPSHOTS = (64, 16, 4, 1)
@@ -15,7 +15,7 @@ _MOST_MEMORIES = 500
 
 
 def policy_data(
-    policy: Policy, selection: Selection, memory_visits: Indices, most_situations: int, most_changes: int
+    policy: TablePolicy, selection: Selection, memory_visits: Indices, most_situations: int, most_changes: int
 ) -> dict[str, Any]:
     states, memories = selection.position[policy.product_states[0]], policy.product_states[1]
     kept_memories = _busiest_memories(memories[states >= 0], memory_visits, most_situations // len(policy.plans))

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdplang.answer import Figure
 from mdplang.mdp import Indices
-from mdplang.policy.table import Policy
+from mdplang.policy.table import TablePolicy
 from mdplang.simulation.runs import Run, Simulator, Tally
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def sample_runs(solution: Solution) -> Samples:
     )
 
 
-def _most_steps(simulator: Simulator, policy: Policy) -> int:
+def _most_steps(simulator: Simulator, policy: TablePolicy) -> int:
     """In proportion to the model, so that a small report stays quick even if its runs are long."""
     affordable = min(_MOST_STEPS, _FEWEST_STEPS + simulator.mdp.state_count // 4)
     if simulator.mdp.terminal.any():
