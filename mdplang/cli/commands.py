@@ -18,7 +18,7 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "compile": Command("compile", "solve specs, and write each one's policy and report"),
-    "check": Command("sources", "find faults and estimate the size, without solving"),
+    "check": Command("check", "find faults and estimate the size, without solving"),
     "test": Command("test", "solve specs and check their `expect` lines"),
     "fmt": Command("sources", "give specs the one standard layout"),
     "new": Command("sources", "start a spec from an example"),

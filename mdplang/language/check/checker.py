@@ -47,7 +47,8 @@ class Checker:
         self.names: dict[str, names.Definition] = {}
         self.adopted: dict[str, Value] = {}
         self.payments: dict[s.Node, int] = {}
-        self.accounts = list(dict.fromkeys(_accounts(tuple(self.statements))))
+        paid_into = dict.fromkeys(_accounts(tuple(self.statements)))
+        self.accounts, self.has_rewards = [name for name in paid_into if name], None in paid_into
         self._done: dict[Hashable, Any] = {}
         self._under_way: dict[Hashable, s.Name] = {}
         self._locals = count()
@@ -263,11 +264,14 @@ class Checker:
         return value
 
 
-def _accounts(block: tuple[s.Node, ...]) -> Iterator[str]:
+def _accounts(block: tuple[s.Node, ...]) -> Iterator[str | None]:
+    """What each line pays into. None is the reward."""
     for line in block:
         match line:
-            case s.Pay(s.Name(account)):
-                yield account
+            case s.Pay(account):
+                yield account.name if account else None
+            case s.Place() if line.option("reward"):
+                yield None
             case s.Action(body=body) | s.Hook(body=body) | s.Loop(body=body):
                 yield from _accounts(body)
             case s.Branch():

@@ -89,6 +89,7 @@ def check_program(checker: Checker) -> ir.Program:
         sources={name: source.text for name, source in checker.module.sources.items()},
         inputs=checker.files.seen,
         warnings=tuple(_in_reading_order(checker, list(checker.warnings))),
+        has_rewards=checker.has_rewards,
     )
 
 
