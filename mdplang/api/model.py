@@ -1,27 +1,26 @@
-"""A checked spec, and everything that can be asked of it."""
+"""A checked spec, everything that can be asked of it, and its solution."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from fractions import Fraction
 from functools import cached_property
-from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mdplang import language
-from mdplang.answer import Score
+from mdplang.answer import Answer, Score, StateValues
 from mdplang.api import arguments
-from mdplang.api.solution import Solution
 from mdplang.diagnostics import did_you_mean, fault
-from mdplang.dynamics import Built, Dynamics, build, label
+from mdplang.dynamics import Dynamics, build
 from mdplang.engines import explicit
 from mdplang.interval import Interval
-from mdplang.language import ir
 from mdplang.mdp import Bools, Floats, Label, Mdp
-from mdplang.mdp.states import StateTable
 from mdplang.problem import Problem, conditions_of
+from mdplang.results import result_json
+from mdplang.solved import BaseModel, BaseSolution
 from mdplang.storage import PathLike
 
 if TYPE_CHECKING:
@@ -30,7 +29,6 @@ if TYPE_CHECKING:
     from mdplang.abstraction import Distances, Quotient
     from mdplang.policy.table import TablePolicy
     from mdplang.routing import Hierarchy
-    from mdplang.simulation.runs import Simulator
     from mdplang.simulation.statistics import Statistics, Trace
 
 TOLERANCE = 1e-6
@@ -38,47 +36,24 @@ TOLERANCE = 1e-6
 State = Mapping[str, Any] | int | str  # its variables, its index, or "x=1,y=2"
 
 
-class Model:
+class Model(BaseModel):
     """States are enumerated when first needed, and then kept."""
-
-    def __init__(self, program: ir.Program, built: Built | None = None, spec: str | None = None) -> None:
-        self.program, self.spec = program, spec
-        self.build_seconds = 0.0
-        self._labels: dict[ir.Expr, Label] = {}
-        if built is not None:
-            self.built = built
 
     def __repr__(self) -> str:
         size = f", {self.mdp.state_count:,} states" if "built" in vars(self) else ""
         return f"Model({self.program.title!r}{size}, {len(self.actions)} actions)"
 
     def _repr_html_(self) -> str:
-        from mdplang.report import notebook_html
+        from mdplang.report.thumbnails import notebook_html
 
         return notebook_html(self)
 
     # What the model is
 
     @cached_property
-    def built(self) -> Built:
-        began = perf_counter()
-        built = build(self.program)
-        self.build_seconds = perf_counter() - began
-        return built
-
-    @cached_property
     def dynamics(self) -> Dynamics:
         """The step function, which samples and lists outcomes without enumerating states."""
         return Dynamics(self.program)
-
-    @property
-    def mdp(self) -> Mdp:
-        return self.built.mdp
-
-    @property
-    def states(self) -> StateTable:
-        """A sequence of dicts, such as `{"x": 1, "y": 0}`."""
-        return self.built.states
 
     @property
     def actions(self) -> list[str]:
@@ -120,11 +95,6 @@ class Model:
     @property
     def atom_labels(self) -> tuple[Label, ...]:
         return tuple(map(self.label, conditions_of(self.program)))
-
-    def label(self, condition: ir.Expr) -> Label:
-        if condition not in self._labels:
-            self._labels[condition] = label(condition, self.built)
-        return self._labels[condition]
 
     def index(self, /, **values: Any) -> int:
         """The state with these values. Other variables keep their initial values."""
@@ -170,12 +140,6 @@ class Model:
         from mdplang.simulation.statistics import sample_trace
 
         return sample_trace(self, arguments.policy(policy), seed, steps)
-
-    def simulator(self) -> Simulator:
-        """What `simulate`, the report and the audit sample runs with."""
-        from mdplang.simulation.runs import Simulator
-
-        return Simulator(self.program, self.mdp, self.states, self.label)
 
     def best(self, name: str, tolerance: float = TOLERANCE) -> Interval:
         """The most favourable figure that any policy gives one requirement or measure alone."""
@@ -269,7 +233,7 @@ class Model:
         return to_gymnasium(self, **options)
 
     def to_networkx(self) -> Any:
-        from mdplang.interop.graph import to_networkx
+        from mdplang.interop.export import to_networkx
 
         return to_networkx(self.mdp, self.states)
 
@@ -288,3 +252,42 @@ class Model:
         from mdplang.interop.arrays import toolbox_arrays
 
         return toolbox_arrays(self.mdp)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Solution(BaseSolution):
+    """An answer together with its model."""
+
+    model: Model
+
+    @staticmethod
+    def of(model: Model, answer: Answer, state_values: Callable[[], StateValues]) -> Solution:
+        parts = {field.name: getattr(answer, field.name) for field in fields(answer)}
+        parts["seconds"] = {"build": model.build_seconds, **answer.seconds}
+        return Solution(**parts, model=model, _state_values=state_values)
+
+    def __repr__(self) -> str:
+        return f"Solution({self.status}, value={self.value}, bounds={self.bounds})"
+
+    def _repr_html_(self) -> str:
+        from mdplang.report.thumbnails import notebook_html
+
+        return notebook_html(self)
+
+    def to_json(self) -> dict[str, Any]:
+        """What `result.json` holds."""
+        return result_json(self, self.model.spec, self.model.mdp.state_count)
+
+    def report(self, path: PathLike) -> None:
+        """Write the report, as one HTML file that opens offline."""
+        from mdplang.report.document import write_report
+
+        write_report(self, path)
+
+    def save_abstraction(self, path: PathLike) -> None:
+        """Write an `abstract.npz`: the small model, and the block of each state."""
+        from mdplang.interop.archive import save_abstraction
+
+        if self.abstraction is None:
+            raise fault("this spec has no abstraction to save", hint="add a `clusters` or `minimize` line")
+        save_abstraction(path, self.abstraction.mdp, self.abstraction.block_of_state)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from mdplang.cli import options
 from mdplang.cli.output import Exit, counted, exit_code, print_json, printable, say, styled, tell, warn, worst
-from mdplang.library.finding import find_bases, find_specs
-from mdplang.library.results import as_spec_error, failure_json, status_of
+from mdplang.results import as_spec_error, failure_json, status_of
 from mdplang.storage import RESULT_FORMAT_VERSION
+from mdplang.workspace.finding import find_bases, find_specs
 
 LARGEST_SPELT_OUT = 10**15
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from mdplang.cli import options
 from mdplang.cli.output import Exit, counted, exit_code, print_json, say, styled, tell, worst
 from mdplang.cli.verdict import details, headline, tally
+from mdplang.compiling import Compiled, Request, compile_all, has_index, write_index
 from mdplang.diagnostics import fault
-from mdplang.library.compiling import Compiled, Request, compile_all, has_index, write_index
-from mdplang.library.finding import find_bases, find_specs, output_names
-from mdplang.library.outputs import REPORT, Outputs
+from mdplang.workspace.finding import find_bases, find_specs, output_names
+from mdplang.workspace.outputs import REPORT, Outputs
 
 
 def declare_compile(parser: ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def declare_compile(parser: ArgumentParser) -> None:
     options.add_solving(parser)
     help = "work out what the requirements cost, however large the model"
     parser.add_argument("--explain", action="store_true", default=None, help=help)
-    parser.add_argument("--audit", action="store_true", help="ask other libraries for second opinions")
+    parser.add_argument("--audit", action="store_true", help="cross-check the answer with other libraries")
     parser.add_argument("--no-report", dest="report", action="store_false", help="write no report.html")
     parser.add_argument("--open", action="store_true", help="open the report in a browser")
     parser.add_argument("--force", action="store_true", help="compile even what has not changed")
@@ -54,7 +54,7 @@ def run_compile(arguments: Namespace) -> Exit:
 
 
 def _watch(request: Request, arguments: Namespace, several: bool) -> None:
-    from mdplang.library.watching import changes
+    from mdplang.workspace.watching import changes
 
     names: Mapping[Path, str] = {}
     for specs, changed in changes(arguments.paths, request.settings):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from mdplang.diagnostics import fault
 
 if TYPE_CHECKING:
     from mdplang.api import Model, Solution
-    from mdplang.library.settings import Settings
+    from mdplang.workspace.settings import Settings
 
 
 def whole_number(least: int = 1) -> Callable[[str], int]:
@@ -30,6 +31,13 @@ def positive_number(text: str) -> float:
     if not 0 < _number(text) < math.inf:
         raise ArgumentTypeError(f"`{text}` is not a number above 0")
     return float(text)
+
+
+def ratio(text: str) -> Fraction:
+    try:
+        return Fraction(text if "/" in text else repr(float(text)))
+    except (ValueError, ZeroDivisionError):
+        raise ArgumentTypeError(f"`{text}` is not a number") from None
 
 
 def _number(text: str) -> float:
@@ -94,6 +102,11 @@ def add_tolerance(parser: ArgumentParser) -> None:
     parser.add_argument("--tolerance", type=positive_number, default=1e-6, metavar="T", help=help)
 
 
+def add_discount(parser: ArgumentParser) -> None:
+    help = "of the distance, such as 0.5 or 1/3 (default: the spec's if below 1, else 0.9)"
+    parser.add_argument("--discount", type=ratio, metavar="C", help=help)
+
+
 def add_solving(parser: ArgumentParser) -> None:
     add_tolerance(parser)
     help = "deliver the policy lifted from the abstraction, as it is"
@@ -103,7 +116,7 @@ def add_solving(parser: ArgumentParser) -> None:
 
 def settings_of(arguments: Namespace) -> Settings:
     """For a command that takes `add_set`, `add_solving` and `add_max_states`."""
-    from mdplang.library.settings import Settings, moved_limits
+    from mdplang.workspace.settings import Settings, moved_limits
 
     limits = moved_limits(arguments.max_states)
     return Settings(arguments.params, arguments.tolerance, arguments.refine, arguments.deterministic, limits=limits)

@@ -10,7 +10,7 @@ from enum import IntEnum
 from typing import Any, Literal
 
 from mdplang.diagnostics import Diagnostic
-from mdplang.library.results import strict
+from mdplang.results import strict
 from mdplang.storage import RESULT_FORMAT_VERSION
 
 

@@ -14,8 +14,8 @@ from mdplang import progress
 from mdplang.cli import options
 from mdplang.cli.output import Exit, counted, print_result, safe_table, say, show_number, tell
 from mdplang.diagnostics import fault
-from mdplang.library.finding import output_names
-from mdplang.library.results import Result
+from mdplang.results import Result
+from mdplang.workspace.finding import output_names
 
 if TYPE_CHECKING:
     from mdplang.api import Model
@@ -54,7 +54,7 @@ def run_route(arguments: Namespace) -> Exit:
     trips, example = _travel(hierarchy, queries, arguments.score)
     page = arguments.output / output_names([arguments.spec])[arguments.spec] / "routes.html"
     if arguments.report:
-        from mdplang.report import write_route_report
+        from mdplang.report.routes import write_route_report
 
         write_route_report(model.program, hierarchy, prepare_seconds, trips, example, page)
     if arguments.json:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from mdplang.cli import options
 from mdplang.cli.output import Exit, counted, exit_code, print_result, safe_table, say, show_number, tell
 from mdplang.diagnostics import fault
-from mdplang.library.results import Result
+from mdplang.results import Result
 
 if TYPE_CHECKING:
     from mdplang.answer import Answer, Score
@@ -70,7 +70,7 @@ def run_simulate(arguments: Namespace) -> Exit:
 
 
 def _animate(model: Model, trace: Trace, path: Path) -> None:
-    from mdplang.interop.export.gif import write_gif
+    from mdplang.interop.picture import write_gif
 
     rows = [tuple(model.states.rows[moment.state].tolist()) for moment in trace.moments]
     ending = "the end" if trace.ended else "cut short"

@@ -6,8 +6,8 @@ from pathlib import Path
 from mdplang.cli import options
 from mdplang.cli.output import Exit, counted, exit_code, say, table, tell, worst
 from mdplang.diagnostics import fault
-from mdplang.library.finding import find_specs
-from mdplang.library.results import as_spec_error, status_of
+from mdplang.results import as_spec_error, status_of
+from mdplang.workspace.finding import find_specs
 
 
 def declare_fmt(parser: ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def declare_fmt(parser: ArgumentParser) -> None:
 
 
 def run_fmt(arguments: Namespace) -> Exit:
-    from mdplang.library.formatting import reformat
+    from mdplang.workspace.sources import reformat
 
     dry = arguments.check or arguments.diff
     specs, changed, codes = find_specs(arguments.paths), 0, []
@@ -51,7 +51,7 @@ def declare_new(parser: ArgumentParser) -> None:
 
 
 def run_new(arguments: Namespace) -> Exit:
-    from mdplang.library.examples import catalogue, start_from
+    from mdplang.workspace.sources import catalogue, start_from
 
     if arguments.list:
         say(table(list(catalogue().items()), indent=0))

@@ -8,13 +8,10 @@ from mdplang.cli import options
 from mdplang.cli.output import Exit, counted, exit_code, print_json, printable, say, show_number, table, tell, worst
 from mdplang.cli.verdict import tally
 from mdplang.diagnostics import fault
-from mdplang.library.finding import output_names
-from mdplang.library.outputs import Outputs
-from mdplang.library.results import Result
-from mdplang.library.sweep.journal import Journal
-from mdplang.library.sweep.points import all_points, read_values
-from mdplang.library.sweep.running import sweep
-from mdplang.library.sweep.table import flatten, write_csv
+from mdplang.results import Result
+from mdplang.sweep import Journal, all_points, flatten, read_values, sweep, write_csv
+from mdplang.workspace.finding import output_names
+from mdplang.workspace.outputs import Outputs
 
 MOST_ROWS_SHOWN = 30
 _ONLY_IN_THE_FILE = ("lower", "upper", "price(", "best(")
@@ -45,7 +42,7 @@ def run_sweep(arguments: Namespace) -> Exit:
         write_csv(rows, sheet)
         page.unlink(missing_ok=True)
         if arguments.report:
-            from mdplang.report import write_sweep_report
+            from mdplang.report.sweep import write_sweep_report
 
             write_sweep_report(rows, list(values), title, page)
     if resumed:

@@ -9,11 +9,10 @@ from time import perf_counter
 from mdplang.cli import options
 from mdplang.cli.output import Exit, Style, print_json, printable, say, styled, warn, worst
 from mdplang.diagnostics import SpecError
-from mdplang.library.expectations import Check, Outcome, Tested, check_spec, failure
-from mdplang.library.finding import find_bases, find_specs
-from mdplang.library.junit import write_junit
-from mdplang.library.workers import in_order
 from mdplang.storage import RESULT_FORMAT_VERSION
+from mdplang.testing import Check, Outcome, Tested, check_spec, failure, write_junit
+from mdplang.workers import in_order
+from mdplang.workspace.finding import find_bases, find_specs
 
 _LOOKS: dict[Outcome, tuple[str, Style, Exit]] = {
     "failed": ("F", "red", Exit.NO),

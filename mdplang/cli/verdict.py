@@ -10,12 +10,12 @@ from textwrap import indent
 from typing import TYPE_CHECKING
 
 from mdplang.cli.output import counted, printable, show_number, styled, styled_status, table
-from mdplang.library.results import Result
+from mdplang.results import Result
 
 if TYPE_CHECKING:
     from mdplang.answer import Abstracted, Figure, Moment, PayingLoop
     from mdplang.api import Solution
-    from mdplang.interop.audit import Audit
+    from mdplang.interop.cross_checks import Audit
 
 MOST_MOMENTS = 6
 LONGEST_NAME = 48
@@ -46,7 +46,7 @@ def show_bounds(bounds: Sequence[float | None], digits: int = 9) -> str:
 
 
 def details(solution: Solution, audit: Audit | None, ascii_only: bool) -> str:
-    from mdplang.report import policy_arrows
+    from mdplang.report.maps import policy_arrows
 
     rows = [_figure_row("require", figure) for figure in solution.requirements.values()]
     rows += [_figure_row("measure", figure) for figure in solution.measures.values() if figure.estimate is not None]

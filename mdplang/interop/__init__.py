@@ -1,1 +1,1 @@
-
+"""Models and policies to and from other libraries and formats."""

@@ -10,7 +10,7 @@ actions                                their names
 header                                 JSON: the format version, title, discount, horizon and variables
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,14 +18,16 @@ import numpy as np
 
 from mdplang.dynamics import Built
 from mdplang.interop.arrays import numbered_model
-from mdplang.interop.columns import column_names, state_number
 from mdplang.language import ir
 from mdplang.mdp import Bools, Indices, Mdp
 from mdplang.mdp.layout import offsets
 from mdplang.mdp.states import StateTable
 from mdplang.storage import PathLike, reading_archive, write_archive
+from mdplang.variables import Variable
 
 FORMAT_VERSION = 1
+
+_BASE = 32  # of the digits in `state_number`; its tables have at most this many entries for each state
 
 
 def save_model(path: PathLike, program: ir.Program, built: Built, labels: Mapping[str, Bools]) -> None:
@@ -112,3 +114,40 @@ def _read_mdp(facts: Mapping[str, Any], arrays: Mapping[str, Any]) -> Mdp:
     if not sound:
         raise ValueError("the arrays are not a model")
     return mdp
+
+
+def columns(variables: Sequence[Variable]) -> Iterator[tuple[Variable, int | None]]:
+    """For each slot in turn, its variable and, in an array, its index."""
+    for variable in sorted(variables, key=lambda variable: variable.slot):
+        for position in range(len(variable.initial)):
+            yield variable, None if variable.first_index is None else variable.first_index + position
+
+
+def column_names(variables: Sequence[Variable]) -> list[str]:
+    return [variable.name if index is None else f"{variable.name}[{index}]" for variable, index in columns(variables)]
+
+
+def state_number(states: StateTable) -> ir.Expr:
+    """An expression over the variables that gives each state's number: a trie, with one table for each digit."""
+    node: ir.Expr = ir.Const("int", 0)
+    nodes, node_count = np.zeros(len(states), np.int64), 1
+    for digit, digits in _digits(states):
+        present = np.zeros((node_count, digits.max() + 1), np.bool_)
+        present[nodes, digits] = True
+        if present.sum() > node_count:
+            children = (present.cumsum(dtype=np.int32) - 1).reshape(present.shape)
+            node = ir.Lookup("int", ir.Table("states", children), (node, digit))
+            nodes, node_count = children[nodes, digits], int(present.sum())
+    return ir.Lookup("int", ir.Table("states", np.argsort(nodes)), (node,))
+
+
+def _digits(states: StateTable) -> Iterator[tuple[ir.Expr, np.ndarray]]:
+    for (variable, index), stored in zip(columns(states.variables), states.rows.T, strict=True):
+        element = None if index is None else ir.Const("int", index)
+        rest: ir.Expr = ir.Read("bool" if variable.kind == "bool" else "int", variable, element)
+        base = ir.Const("int", _BASE)
+        values, spread = stored.astype(np.int64), int(stored.max()) - int(stored.min())
+        while spread:  # values that are this close differ in one of these digits
+            values, digits = np.divmod(values, _BASE)
+            yield ir.Apply("int", "%", (rest, base)), digits
+            rest, spread = ir.Apply("int", "//", (rest, base)), spread // _BASE

@@ -1,14 +1,16 @@
-"""A state as text or as pixels: the map around the agent if there is a grid, and else the variables."""
+"""A state as text or as pixels, and a run as an animated GIF."""
 
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image, ImageDraw
 
 from mdplang.dynamics import Dynamics, Row
 from mdplang.language import ir
+from mdplang.storage import PathLike, replacing
 from mdplang.variables import Value, show_state
 
 Renderer = Callable[[dict[str, Value]], Any]
@@ -23,6 +25,12 @@ _FLOOR, _WALL, _LINE, _AGENT = (246, 245, 240), (58, 62, 70), (222, 221, 215), (
 _COLOURS = {"start": (214, 228, 245), "goal": (0, 158, 115), "door": (150, 110, 70)}
 _PLACE_COLOURS = ((230, 159, 0), (213, 94, 0), (86, 180, 233), (204, 121, 167), (240, 228, 66), (0, 114, 178))
 _SIGNS = {"start": "S", "goal": "G", "door": "+"}
+
+MOST_FRAMES = 300  # a longer run skips steps evenly
+_CAPTION_HEIGHT = 26
+_NARROWEST = 260
+_FRAME_MILLISECONDS, _SHORTEST_FRAME, _LAST_FRAME = 400, 50, 1500
+_WHOLE_MILLISECONDS = 15_000
 
 
 class Picture:
@@ -43,8 +51,6 @@ class Picture:
         return "\n".join([*map("".join, cells), caption, ""])
 
     def pixels(self, row: Row) -> NDArray[np.uint8]:
-        from PIL import Image, ImageDraw
-
         if self._grid is None:
             image = Image.new("RGB", _PANEL, _FLOOR)
             lines = textwrap.fill(show_state(self._program.variables, row), 56)
@@ -81,3 +87,21 @@ class Picture:
             if place.shut is None or next(shut):
                 layers[cells[window]] = number
         return layers, (y - top, x - left)
+
+
+def write_gif(path: PathLike, program: ir.Program, rows: Sequence[Row], captions: Sequence[str]) -> None:
+    picture, last = Picture(program), len(rows) - 1
+    count = min(len(rows), MOST_FRAMES)
+    steps = [round(last * frame / max(count - 1, 1)) for frame in range(count)]
+    first, *others = (_captioned(Image.fromarray(picture.pixels(rows[step])), captions[step]) for step in steps)
+    pace = max(_SHORTEST_FRAME, min(_FRAME_MILLISECONDS, _WHOLE_MILLISECONDS // count))
+    durations = [pace] * len(others) + [_LAST_FRAME]
+    with replacing(path) as file:
+        first.save(file, "GIF", save_all=True, append_images=others, duration=durations, loop=0)
+
+
+def _captioned(image: Image.Image, caption: str) -> Image.Image:
+    frame = Image.new("RGB", (max(image.width, _NARROWEST), image.height + _CAPTION_HEIGHT), "white")
+    frame.paste(image, ((frame.width - image.width) // 2, 0))
+    ImageDraw.Draw(frame).text((8, image.height + 5), caption, "black", font_size=14)
+    return frame

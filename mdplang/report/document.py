@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import PurePath
-from typing import TYPE_CHECKING
 
-from mdplang import __version__
+from markupsafe import Markup
+
+from mdplang.diagnostics import Span
 from mdplang.report import verdict
-from mdplang.report.diagrams import influence_diagram, model_diagrams
-from mdplang.report.explorer import make_payload, sample_runs
-from mdplang.report.listing import Listing
+from mdplang.report.diagrams import model_diagrams
+from mdplang.report.influence import influence_diagram
+from mdplang.report.maps import values_of
 from mdplang.report.page import render
-from mdplang.report.shown import values_of
+from mdplang.report.payload import make_payload
+from mdplang.report.samples import sample_runs
+from mdplang.solved import BaseSolution
 from mdplang.storage import PathLike, write_text
-
-if TYPE_CHECKING:
-    from mdplang.api import Solution
+from mdplang.version import __version__
 
 _SCRIPTS = ("dom", "data", "view", "layers", "controls", "places", "paint", "board", "lines")
 _SCRIPTS_OF_DETAILS = ("inspector", "neighbourhood", "table", "timeline", "player", "start")
 
+_MOST_CHARACTERS = 60_000  # over all the files, since a drawn map can be as large as the rest of the page
 
-def write_report(solution: Solution, path: PathLike) -> None:
+
+def write_report(solution: BaseSolution, path: PathLike) -> None:
     """One HTML file that opens offline, whatever the solution's status."""
     model, program = solution.model, solution.model.program
     values, samples = values_of(solution), sample_runs(solution)
@@ -44,3 +49,40 @@ def write_report(solution: Solution, path: PathLike) -> None:
         listing=Listing(program.sources),
     )
     write_text(path, page)
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    name: str
+    prefix: str  # of its lines' anchors
+    lines: list[Markup]
+    lines_left_out: int
+
+
+class Listing:
+    def __init__(self, sources: Mapping[str, str]) -> None:
+        self._files = {
+            path: _highlighted(path, f"F{number}L" if number else "L", text, _MOST_CHARACTERS // len(sources))
+            for number, (path, text) in enumerate(sources.items())
+        }
+
+    @property
+    def files(self) -> list[SourceFile]:
+        return list(self._files.values())
+
+    def anchor(self, span: Span | None) -> str | None:
+        if span is None or span.file not in self._files or span.line > len(self._files[span.file].lines):
+            return None
+        return f"{self._files[span.file].prefix}{span.line}"
+
+
+def _highlighted(path: str, prefix: str, text: str, most_characters: int) -> SourceFile:
+    from pygments import highlight
+    from pygments.formatters.html import HtmlFormatter
+
+    from mdplang.language.highlight import MdpLexer
+
+    text = text.rstrip() + "\n"
+    shown = text[: text.rfind("\n", 0, most_characters) + 1]
+    lines = highlight(shown, MdpLexer(stripnl=False), HtmlFormatter(nowrap=True)).split("\n")[:-1]
+    return SourceFile(PurePath(path).name, prefix, list(map(Markup, lines)), text.count("\n", len(shown)))

@@ -10,7 +10,7 @@ from PIL import Image, ImageColor
 from mdplang.language import ir
 from mdplang.mdp import Floats, Indices
 from mdplang.report import colours
-from mdplang.report.shown import place_colours
+from mdplang.report.maps import place_colours
 
 _TINT = 0.55
 

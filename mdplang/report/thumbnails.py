@@ -1,21 +1,19 @@
-"""A solution as a small picture: the map with its arrows, or else the value along the widest variable."""
+"""A model or a solution in small: a thumbnail for the index, and a card for Jupyter."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mdplang.language import ir
 from mdplang.mdp import Floats, Indices
-from mdplang.report import colours
+from mdplang.report import colours, verdict
+from mdplang.report.maps import cell_numbers, first_in_each, opening_actions, place_colours, values_of
+from mdplang.report.page import fragment
 from mdplang.report.raster import data_uri, grid_image, png_uri
-from mdplang.report.shown import cell_numbers, first_in_each, opening_actions, place_colours, values_of
-
-if TYPE_CHECKING:
-    from mdplang.api import Model, Solution
+from mdplang.solved import BaseModel, BaseSolution
 
 _MOST_PIXELS = 160
 _WIDEST_WITH_ARROWS = 16
@@ -23,7 +21,18 @@ _MOST_MARKERS = 60
 _MOST_BARS = 32
 
 
-def thumbnail(solution: Solution) -> str:
+def notebook_html(subject: BaseModel | BaseSolution) -> str:
+    """Showing a model neither solves it nor enumerates its states."""
+    if isinstance(subject, BaseSolution):
+        solution, model, picture = subject, subject.model, thumbnail(subject)
+    else:
+        solution, model, picture = None, subject, map_picture(subject.program) if subject.program.grid else ""
+    states = len(model.states) if "built" in vars(model) else None
+    context = {"solution": solution, "program": model.program, "states": states, "picture": picture}
+    return str(fragment("notebook.html", verdict=verdict, **context))
+
+
+def thumbnail(solution: BaseSolution) -> str:
     """A `data:` URI for an `<img>`. It holds no text from the spec."""
     model, values = solution.model, values_of(solution)
     values = np.full(len(model.states), np.nan) if values is None else np.where(model.mdp.terminal, np.nan, values)
@@ -72,7 +81,7 @@ def _markers(grid: ir.Grid) -> Iterator[str]:
                 )
 
 
-def _bars(model: Model, values: Floats, actions: Indices) -> Iterator[str]:
+def _bars(model: BaseModel, values: Floats, actions: Indices) -> Iterator[str]:
     columns = list(model.states.rows.T) or [np.zeros(1, np.int8)]
     states = np.unique(max(columns, key=lambda column: int(column.max()) - int(column.min())), return_index=True)[1]
     states = states[:: math.ceil(len(states) / _MOST_BARS)]

@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from typing import TYPE_CHECKING
 
 from mdplang.answer import Figure, Score, Status
 from mdplang.report.numbers import MINUS, MISSING, number, probability
 from mdplang.report.plots import Band, Plot, Series, line_plot
-
-if TYPE_CHECKING:
-    from mdplang.api import Solution
+from mdplang.solved import BaseSolution
 
 _SLACK_DECIMALS = 8
 
@@ -27,7 +24,7 @@ class Approach:
     absence: str = "not worked out"  # why there is no score
 
 
-def headline(solution: Solution) -> str:
+def headline(solution: BaseSolution) -> str:
     count = len(solution.requirements)
     demands = "the requirement" if count == 1 else "both requirements" if count == 2 else f"all {count} requirements"
     match solution.status:
@@ -88,7 +85,7 @@ def nearest(figure: Figure) -> str:
     return demand(figure, float(Context(6, rounding).create_decimal(repr(float(figure.nearest)))))
 
 
-def approaches(solution: Solution) -> list[Approach]:
+def approaches(solution: BaseSolution) -> list[Approach]:
     """Plain, abstracted, constrained and both, as far as the spec has an abstraction and requirements."""
     abstraction, states, status = solution.abstraction, len(solution.model.states), solution.status
     seconds = solution.seconds.get("solve", 0.0)
@@ -119,7 +116,7 @@ def approaches(solution: Solution) -> list[Approach]:
     return rows
 
 
-def trade_offs(solution: Solution) -> Iterator[tuple[Figure, Plot]]:
+def trade_offs(solution: BaseSolution) -> Iterator[tuple[Figure, Plot]]:
     for figure in solution.requirements.values():
         points = sorted((point.threshold, point.value) for point in figure.curve)
         if len(points) > 1:

@@ -61,7 +61,7 @@ def test_a_missing_answer_is_explained(case, phrases):
 
 
 def test_an_audit_that_disagrees_exits_1(monkeypatch):
-    from mdplang.interop.audit import Audit
+    from mdplang.interop.cross_checks import Audit
 
     spec = save("hall.mdp", CORRIDOR + "discount 0.9")
     run = mdplang("compile", spec, "--audit", "--json", "--no-report")
@@ -140,7 +140,7 @@ def test_a_spec_is_skipped_until_anything_that_it_depends_on_changes(monkeypatch
         lambda: Path("build/hall/policy.npz").unlink(),
         lambda: save("build/hall/model.npz", "damaged"),
         lambda: save("build/.mdplang/hall.json", '{"cut'),
-        lambda: monkeypatch.setattr("mdplang.library.settings._release", lambda: "another"),
+        lambda: monkeypatch.setattr("mdplang.workspace.settings._release", lambda: "another"),
         lambda: monkeypatch.setenv("MDPLANG_MAX_STATES", "1000"),
     ):
         change()

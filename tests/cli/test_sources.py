@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from mdplang.cli.commands import COMMANDS
-from mdplang.library.examples import catalogue
+from mdplang.cli.main import COMMANDS
+from mdplang.workspace.sources import catalogue
 from tests.cli.running import ROOT, finish, mdplang, start
 from tests.cli.workspace import CORRIDOR, contents, save, scratch  # noqa: F401
 

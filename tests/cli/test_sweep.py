@@ -11,8 +11,7 @@ import psutil
 import pytest
 from pytest import approx
 
-from mdplang.library.sweep import running
-from mdplang.library.sweep.points import read_values
+from mdplang.sweep import read_values, running
 from tests.cli.running import finish, mdplang, start
 from tests.cli.workspace import CORRIDOR, save, scratch, wait_for  # noqa: F401
 

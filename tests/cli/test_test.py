@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from mdplang.library.expectations import decide
+from mdplang.testing import decide
 from tests.cli.running import mdplang
 from tests.cli.workspace import CORRIDOR, GAMBLE, TOO_LATE, save, scratch  # noqa: F401
 

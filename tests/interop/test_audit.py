@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import mdplang
-from mdplang.interop.audit import audit
+from mdplang.interop.cross_checks import audit
 from mdplang.logic import Monitor
 from tests.cli.running import CASES
 
@@ -15,7 +15,7 @@ AUDITED = ["basics/forest", "published/aima_4x3", "requirements/closed_intervals
 @pytest.mark.parametrize("case", AUDITED)
 def test_right_answers_are_agreed(case):
     found = audit(mdplang.load(CASES / f"{case}.mdp").solve(explain=False))
-    assert found.agrees and "agrees" in [opinion.verdict for opinion in found.opinions]
+    assert found.agrees and "agrees" in [check.verdict for check in found.checks]
 
 
 def test_a_wrong_value_is_disputed():

@@ -50,10 +50,21 @@ def test_check_env(observation, monitors):
     check_env(mdplang.loads(SHOP).to_gymnasium(observation=observation, monitors=monitors))
 
 
-@pytest.mark.parametrize("imports", ["import gymnasium, mdplang", "import mdplang, gymnasium"])
-def test_either_package_may_be_imported_first(imports):
-    script = f"{imports}; gymnasium.spec('mdplang/Spec-v0')"
-    subprocess.run([sys.executable, "-W", "error", "-c", script], check=True)
+@pytest.mark.parametrize(
+    "script",
+    [
+        "import gymnasium, mdplang; gymnasium.make('mdplang/Spec-v0', path=path)",
+        "import mdplang, gymnasium; mdplang.load; gymnasium.make('mdplang/Spec-v0', path=path)",
+        "import mdplang, gymnasium; gymnasium.make('mdplang.gym:mdplang/Spec-v0', path=path)",
+        "import gymnasium; gymnasium.make('mdplang.gym:mdplang/Spec-v0', path=path)",
+        "import mdplang.gym, gymnasium; mdplang.load; gymnasium.make_vec('mdplang/Spec-v0', path=path)",
+        "import sys; hooks = [*sys.meta_path]; import mdplang; assert sys.meta_path == hooks",
+        "import sys, mdplang; assert not {'numpy', 'gymnasium'} & sys.modules.keys()",
+    ],
+)
+def test_the_environment_is_registered_without_an_import_hook(script):
+    run = subprocess.run([sys.executable, "-W", "error", "-c", f"path = {str(ROCKS)!r}; {script}"], capture_output=True)
+    assert (run.returncode, run.stderr) == (0, b"")
 
 
 def test_params_go_through_make():

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from mdplang.language import read_program
-from mdplang.library.examples import catalogue
+from mdplang.workspace.sources import catalogue
 from tests.cli.running import ROOT, mdplang
 from tests.library import reference_models as reference
 

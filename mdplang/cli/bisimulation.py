@@ -1,0 +1,156 @@
+"""`minimize` and `distance`: which states behave alike, and how differently the others do."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mdplang.cli.options import add_discount, add_spec, load_model, positive_number, ratio
+from mdplang.cli.output import Exit, counted, print_result, safe_table, say, show_number, tell
+from mdplang.diagnostics import fault
+from mdplang.results import Result
+
+if TYPE_CHECKING:
+    from mdplang.abstraction import Quotient
+    from mdplang.abstraction.metric.trace import Coupling
+    from mdplang.api import Model
+
+MEMBERS_SHOWN = 4
+LARGEST_LISTING = 10_000  # states
+
+ROWS_SHOWN = 20
+
+
+def declare_minimize(parser: ArgumentParser) -> None:
+    add_spec(parser)
+    help = "also merge states whose rewards and probabilities differ by at most this much"
+    parser.add_argument("--within", type=ratio, default=0, metavar="E", help=help)
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write the quotient's arrays as an .npz file")
+    parser.add_argument("--all", action="store_true", help="list every class and member, however many")
+
+
+def run_minimize(arguments: Namespace) -> Exit:
+    model = load_model(arguments)
+    quotient = model.minimize(float(arguments.within))
+    states, blocks = len(model.states), quotient.mdp.state_count
+    if arguments.output:
+        from mdplang.interop.archive import save_abstraction
+
+        if arguments.output.suffix != ".npz":
+            raise fault(f"cannot write the quotient to {arguments.output}", hint="give a name that ends in .npz")
+        save_abstraction(arguments.output, quotient.mdp, quotient.block_of_state)
+    if arguments.json:
+        listed = arguments.all or states <= LARGEST_LISTING
+        classes = [[written(model, state) for state in members] for members in quotient.classes()] if listed else None
+        result = {"states": states, "blocks": blocks, "exact": quotient.exact, "classes": classes}
+        print_result(arguments, {**result, "quotient": list(_choices(quotient)) if listed else None})
+        return Exit.OK
+    say(f"{counted(states, 'state')} in {counted(blocks, 'block')}")
+    rows, members = (blocks, states) if arguments.all else (ROWS_SHOWN, MEMBERS_SHOWN)
+    say(safe_table(list(_class_rows(model, quotient, rows, members))))
+    if blocks > rows:
+        say(f"  and {counted(blocks - rows, 'more block')}; --all lists them")
+    if arguments.output:
+        say(f"wrote {arguments.output}")
+    return Exit.OK
+
+
+def _class_rows(model: Model, quotient: Quotient, blocks: int, members: int) -> Iterator[list[str]]:
+    for block, states in enumerate(quotient.classes()[:blocks]):
+        names = [written(model, state) for state in states[:members]] + ["..."] * (len(states) > members)
+        yield [str(block), counted(len(states), "state"), "  ".join(names)]
+
+
+def _choices(quotient: Quotient) -> Iterator[Result]:
+    mdp = quotient.mdp
+    for choice, block in enumerate(mdp.owners.tolist()):
+        outcomes = mdp.outcomes_of(choice)
+        yield {
+            "block": block,
+            "action": mdp.action_names[mdp.actions[choice]],
+            "reward": float(mdp.rewards[choice]),
+            "successors": mdp.successors[outcomes].tolist(),
+            "probabilities": mdp.probabilities[outcomes].tolist(),
+        }
+
+
+def declare_distance(parser: ArgumentParser) -> None:
+    add_spec(parser)
+    help = "two states, each like x=1,y=2; may be repeated (default: all pairs)"
+    parser.add_argument("--pair", nargs=2, action="append", metavar="STATE", help=help)
+    add_discount(parser)
+    parser.add_argument("--exact", action="store_true", help="give each distance as a fraction")
+    help = "the most that a distance may be off by (default: 1e-6, or 1e-10 where that is cheap)"
+    parser.add_argument("--tolerance", type=positive_number, metavar="T", help=help)
+    help = "take this distance as known, and search no further there; may be repeated"
+    parser.add_argument("--estimate", nargs=3, action="append", default=[], metavar=("STATE", "STATE", "D"), help=help)
+    parser.add_argument(
+        "--against", type=Path, metavar="SPEC", help="take the second state of each pair from this spec"
+    )
+    parser.add_argument("--trace", action="store_true", help="show each coupling as it is chosen, on standard error")
+
+
+def run_distance(arguments: Namespace) -> Exit:
+    left = right = load_model(arguments)
+    measure: Callable[..., Any] = left.distances
+    if arguments.against:
+        from mdplang.diff.comparison import distances_across
+
+        right = load_model(arguments, arguments.against)
+        measure = partial(distances_across, left, right)
+    shift = 0 if right is left else len(left.states)
+
+    def pair(first: str, second: str) -> tuple[int, int]:
+        return left.states.parse(first), shift + right.states.parse(second)
+
+    @cache
+    def name(state: int) -> str:
+        return written(left, state) if state < shift else written(right, state - shift)
+
+    sys.set_int_max_str_digits(0)  # exact distances can have thousands of digits
+    found = measure(
+        arguments.pair and [pair(*texts) for texts in arguments.pair],
+        arguments.discount,
+        exact=arguments.exact,
+        tolerance=arguments.tolerance,
+        estimates={pair(first, second): _estimate(amount) for first, second, amount in arguments.estimate},
+        trace=partial(_tell_coupling, name) if arguments.trace else None,
+    )
+    pairs = zip(found.pairs.tolist(), found.values.tolist(), strict=True)
+    entries = [{"left": name(first), "right": name(second), "distance": value} for (first, second), value in pairs]
+    for entry, exact in zip(entries, found.exact or (), strict=False):
+        entry["exact"] = f"{exact.numerator}/{exact.denominator}"
+    if arguments.json:
+        facts = {"discount": found.discount, "error": found.error, "explored": found.explored}
+        print_result(arguments, {**facts, "distances": entries})
+        return Exit.OK
+    accuracy = "exact" if arguments.exact else f"to within {found.error:.0e}"
+    say(f"{counted(len(entries), 'distance')} at discount {found.discount:.15g}, {accuracy}")
+    places = 9 if found.error < 5e-10 else 6
+    rows = [[each["left"], each["right"], f"{each['distance']:.{places}f}", each.get("exact", "")] for each in entries]
+    say(safe_table(rows))
+    return Exit.OK
+
+
+def _tell_coupling(name: Callable[[int], str], coupling: Coupling) -> None:
+    pair = f"({name(coupling.left)}) ~ ({name(coupling.right)})"
+    tell(f"round {coupling.round}: {pair}, now at {show_number(coupling.distance)}, under {coupling.action}")
+    for left, right, mass in coupling.moves:
+        tell(f"  {mass if isinstance(mass, Fraction) else show_number(mass)!s:<10} ({name(left)}) ~ ({name(right)})")
+
+
+def _estimate(text: str) -> Fraction:
+    try:
+        return ratio(text)
+    except ArgumentTypeError as error:
+        raise fault(str(error), hint="write it like `--estimate x=1 x=2 0.5`") from None
+
+
+def written(model: Model, state: int) -> str:
+    """As `--pair` takes it."""
+    return model.states.show(state).replace(" ", "")

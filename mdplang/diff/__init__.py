@@ -1,0 +1,1 @@
+"""How two specs differ in behaviour, whatever their texts look like."""

@@ -1,0 +1,180 @@
+"""The comparison of two models. Each part is worked out when first asked for, so the verdict waits for no other."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdplang.abstraction import Distances, disjoint_union, distance_discount, distances, exact_distances
+from mdplang.abstraction.equivalence import Pairing, Side
+from mdplang.abstraction.metric.query import Pair
+from mdplang.abstraction.metric.search import PAIRS
+from mdplang.abstraction.union import exact_union
+from mdplang.abstraction.witness import Difference
+from mdplang.api import Model, Solution
+from mdplang.diagnostics import LimitError, SpecError
+from mdplang.diff.questions import Match, match_by_meaning, match_by_name, requirement_changes
+from mdplang.language import ir
+from mdplang.limits import limits_moved
+from mdplang.mdp import Indices
+
+QUICK_SEARCH = {"pairs": 250_000, "transport": 20_000_000}
+
+
+class Apart(NamedTuple):
+    distance: float | None
+    error: float | None = None
+    skipped: str | None = None  # why there is no distance
+
+
+class Comparison:
+    """`thorough` looks for the distance up to the usual limits, where otherwise a long search is given up."""
+
+    def __init__(self, old: Model, new: Model, discount: Any = None, thorough: bool = False) -> None:
+        self.old, self.new = old, new
+        self.discount = distance_discount(old.mdp, discount)
+        self._limits = {} if thorough else QUICK_SEARCH
+        self.matches = match_by_name(old.program.questions, new.program.questions)
+        self.difference = self._difference()
+        if self.difference and (matches := match_by_meaning(self.matches, self._agree)):
+            self.matches = matches
+            self.difference = self._difference()
+
+    @property
+    def equivalent(self) -> bool:
+        return not (self.difference or self.changes)
+
+    @cached_property
+    def changes(self) -> list[str]:
+        """What differs besides the behaviour."""
+        old, new = self.old.program, self.new.program
+        changes = []
+        if old.discount != new.discount:
+            changes.append(f"the discount was {float(old.discount):.15g} and is {float(new.discount):.15g}")
+        if old.horizon != new.horizon:
+            before, after = ("none" if horizon is None else horizon for horizon in (old.horizon, new.horizon))
+            changes.append(f"the horizon was {before} and is {after}")
+        return [*changes, *requirement_changes(self.matches, new.requirements)]
+
+    @property
+    def atoms(self) -> list[tuple[ir.Atom, ir.Atom]]:
+        """In the order of the labels that `difference` numbers."""
+        return _atoms(self.matches)
+
+    @cached_property
+    def only_action_names_differ(self) -> bool:
+        return bool(self.difference) and not self.changes and self._pairing(self.matches).is_equivalent(by_name=False)
+
+    @cached_property
+    def apart(self) -> Apart:
+        if not self.difference:
+            return Apart(0.0, 0.0)
+        try:
+            with limits_moved(**self._limits):
+                return Apart(*self._pairing([]).distance(self.discount))
+        except LimitError as error:
+            return Apart(None, skipped=error.diagnostics[0].message)
+
+    @cached_property
+    def solutions(self) -> tuple[Solution | SpecError, Solution | SpecError]:
+        """A spec that cannot be solved can still be compared."""
+        return _solved(self.old), _solved(self.new)
+
+    @cached_property
+    def switches(self) -> Switches | None:
+        old, new = self.solutions
+        if isinstance(old, SpecError) or isinstance(new, SpecError):
+            return None
+        return switches(old, new, self.counterparts)
+
+    @cached_property
+    def counterparts(self) -> Indices:
+        return counterparts(self.old, self.new)
+
+    def _difference(self) -> Difference | None:
+        return self._pairing(self.matches).difference(lambda old, new: bool(self.counterparts[old] == new))
+
+    def _agree(self, matches: Sequence[Match]) -> bool:
+        return self._alike_without_atoms and self._pairing(matches).is_equivalent()
+
+    @cached_property
+    def _alike_without_atoms(self) -> bool:
+        return self._pairing([]).is_equivalent()
+
+    def _pairing(self, matches: Sequence[Match]) -> Pairing:
+        atoms = _atoms(matches)
+        old = Side(self.old.mdp, [self.old.label(atom.condition) for atom, _ in atoms])
+        return Pairing(old, Side(self.new.mdp, [self.new.label(atom.condition) for _, atom in atoms]))
+
+
+def _atoms(matches: Sequence[Match]) -> list[tuple[ir.Atom, ir.Atom]]:
+    return list(dict.fromkeys(pair for match in matches for pair in match.atoms))
+
+
+def _solved(model: Model) -> Solution | SpecError:
+    try:
+        return model.solve(explain=False)
+    except SpecError as error:
+        return error
+
+
+class Switches(NamedTuple):
+    compared: int  # the states in which both policies act
+    states: Indices  # in the old model, nearest the start first
+    old: Indices  # the action of each model there
+    new: Indices
+
+
+def counterparts(old: Model, new: Model) -> Indices:
+    """For each old state, the new one with the same values, or else in the same place of the same graph, or -1."""
+    matched = old.states.match(new.states)
+    arrays = ("first_choice", "first_outcome", "successors")
+    if (matched < 0).all() and all(np.array_equal(getattr(old.mdp, name), getattr(new.mdp, name)) for name in arrays):
+        return np.arange(len(matched), dtype=np.int32)
+    return matched
+
+
+def switches(old: Solution, new: Solution, counterpart: Indices) -> Switches | None:
+    """None unless both have a policy. Without requirements, an old action that is still among the best is no switch."""
+    if old.policy is None or new.policy is None:
+        return None
+    olds, news = old.policy.opening_actions(), new.policy.opening_actions()
+    news = np.where(counterpart >= 0, news[counterpart], -1)
+    states = np.flatnonzero((olds >= 0) & (news >= 0)).astype(np.int32)
+    numbers = {name: number for number, name in enumerate(new.model.actions)}
+    kept = np.array([numbers.get(name, -1) for name in old.model.actions])[olds[states]]
+    changed = kept != news[states]
+    if not new.requirements and changed.any():
+        worth, best = new.q[counterpart[states], kept], new.values[counterpart[states]]
+        changed &= (kept < 0) | (worth < best - 2 * new.tolerance * np.maximum(1, np.abs(best)))
+    return Switches(len(states), states[changed], olds[states[changed]], news[states[changed]])
+
+
+def distances_across(
+    left: Model,
+    right: Model,
+    pairs: Sequence[Pair] | None,
+    discount: Any,
+    *,
+    exact: bool,
+    tolerance: float | None,
+    estimates: Mapping[Pair, Any],
+    trace: Any,
+) -> Distances:
+    """States are numbered as in the union: those of `left`, then those of `right`. The default discount is `left`'s."""
+    lefts, rights = len(left.states), len(right.states)
+    asked: Any = pairs
+    if pairs is None:
+        subject = f"a table of the distances from {lefts:,} states to {rights:,}"
+        PAIRS.verify(lefts * rights, subject, advice="ask for the pairs that you need")
+        asked = np.indices((lefts, rights)).reshape(2, -1).T + np.array([0, lefts])
+    if not exact:
+        union = disjoint_union(left.mdp, right.mdp)
+        return distances(union, asked, discount, tolerance=tolerance, estimates=estimates, trace=trace)
+    if discount is None and left.program.discount < 1:
+        discount = left.program.discount
+    numbers = exact_union(left.exact_numbers, right.exact_numbers)
+    return exact_distances(*numbers, asked, discount, estimates=estimates, trace=trace)

@@ -1,0 +1,273 @@
+"""A model for Storm, Graphviz and networkx, and a policy as CSV."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdplang import progress
+from mdplang.answer import Status
+from mdplang.diagnostics import fault
+from mdplang.interop.archive import column_names, columns
+from mdplang.limits import Limit
+from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
+from mdplang.mdp.states import StateTable
+from mdplang.policy.plan import NO_ACTION
+from mdplang.policy.table import TablePolicy
+from mdplang.solve.ranking import ceiling_of
+from mdplang.solved import BaseSolution
+from mdplang.storage import PathLike, replacing, write_text
+from mdplang.variables import show_value
+
+if TYPE_CHECKING:
+    from networkx import MultiDiGraph
+
+Texts = NDArray[np.object_]
+
+_OUTCOMES_AT_ONCE = 1 << 19
+
+DOT_EDGES = Limit("dot_edges", 1_000_000, "transitions")
+
+GRAPH_EDGES = Limit("graph_edges", 5_000_000, "transitions")
+
+_ROWS_AT_ONCE = 1 << 16
+
+
+class Question(NamedTuple):
+    """The value without requirements is `offset` plus `sign` times Storm's answer to `property`."""
+
+    property: str
+    sign: int = 1
+    offset: float = 0.0
+
+    def __str__(self) -> str:
+        return f"{f'{self.offset!r} ' * bool(self.offset)}{'minus ' * (self.sign < 0)}Storm's {self.property}"
+
+
+def _question(mdp: Mdp) -> tuple[Question | None, dict[str, Floats]]:
+    """With any reward model that it needs. There is none where a loop of an undiscounted model may pay."""
+    if mdp.discount < 1 or mdp.horizon is not None:
+        bounds = f"<={mdp.horizon}" * (mdp.horizon is not None) + f"discount={mdp.discount}" * (mdp.discount < 1)
+        return Question(f'R{{"reward"}}max=? [C{bounds}]'), {}
+    if mdp.rewards.min(initial=0) >= 0 and not graph.end_components(mdp)[1].any():
+        return Question('R{"reward"}max=? [F "terminal"]'), {}
+    # Storm gives a policy that never ends an infinite total, so only a minimum leaves those out as we do. Its
+    # minimum can be wrong if a loss is negative, so what is paid once, as at a goal, is moved into the offset.
+    components, ceiling = graph.components(mdp), np.zeros(mdp.state_count)
+    if mdp.rewards[graph.stays_within(mdp, components)].max(initial=0) > 0:
+        return None, {}
+    if mdp.rewards.max(initial=0) > 0:
+        ceiling = np.nan_to_num(ceiling_of(mdp, components, ceiling, 0.0), neginf=0)
+    losses = np.maximum(ceiling[mdp.owners] - mdp.rewards - mdp.transitions @ ceiling, 0.0)
+    return Question('R{"loss"}min=? [F "terminal"]', -1, float(mdp.start @ ceiling)), {"loss": losses}
+
+
+def write_drn(path: PathLike, mdp: Mdp, labels: Mapping[str, Bools]) -> Question | None:
+    """Storm's explicit format.
+
+    Every state needs a choice there, so a terminal state loops for no reward and has the label `terminal`. The format
+    has no discount, horizon or start distribution: the property gives the first two, and each possible start is `init`.
+    A label or an account whose name Storm or this file already uses gains an underscore.
+    """
+    question, needed = _question(mdp)
+    accounts = dict(zip(_words(mdp.costs, ["reward", "loss"]), mdp.costs.values(), strict=True)) | needed
+    mdp = replace(mdp, costs=accounts)
+    masks = {"init": mdp.start > 0, "terminal": mdp.terminal}
+    masks.update(zip(_words(labels, [*masks, "deadlock"]), labels.values(), strict=True))
+    header = [
+        *([f"// The value is {question}"] if question else []),
+        *(f"// State {state} starts with probability {mdp.start[state]}" for state in np.flatnonzero(mdp.start)),
+        "@type: MDP",
+        "@parameters\n",
+        "@reward_models",
+        " ".join(["reward", *accounts]),
+        f"@nr_states\n{mdp.state_count}",
+        f"@nr_choices\n{mdp.choice_count + mdp.terminal.sum()}",
+        "@model\n",
+    ]
+    with replacing(path) as file, progress.task("Writing DRN", mdp.state_count) as update:
+        file.write("\n".join(header).encode())
+        for states in _batches(mdp):
+            file.write("".join(_lines(mdp, masks, states).tolist()).encode())
+            update(states.stop)
+    return question
+
+
+def _words(names: Iterable[str], taken: list[str]) -> Iterator[str]:
+    used = set(taken)
+    for name in names:
+        word = re.sub(r'[\s\[\]"]', "_", name) or "_"
+        while word in used:
+            word += "_"
+        used.add(word)
+        yield word
+
+
+def _batches(mdp: Mdp) -> Iterator[slice]:
+    before = mdp.first_outcome[mdp.first_choice[:-1]] + np.arange(mdp.state_count)
+    firsts = np.unique(before // _OUTCOMES_AT_ONCE, return_index=True)[1].tolist()
+    return map(slice, firsts, [*firsts[1:], mdp.state_count])
+
+
+def _lines(mdp: Mdp, masks: Mapping[str, Bools], states: slice) -> Texts:
+    """The pieces of text for these states, in order: one for each state and choice, and two for each outcome."""
+    first_choice = mdp.first_choice[states.start : states.stop + 1]
+    choices = slice(first_choice[0], first_choice[-1])
+    first_outcome = mdp.first_outcome[choices.start : choices.stop + 1]
+    outcomes = slice(first_outcome[0], first_outcome[-1])
+    first_choice, first_outcome = first_choice - choices.start, first_outcome - outcomes.start
+    owners = np.repeat(np.arange(len(first_choice) - 1), np.diff(first_choice))
+    choice_of = np.repeat(np.arange(len(owners)), np.diff(first_outcome))
+    # Storm fills its rows from left to right.
+    order = np.argsort(choice_of * mdp.state_count + mdp.successors[outcomes])
+
+    heads = _texts(np.arange(states.start, states.stop), "state {}")
+    for name, mask in masks.items():
+        heads[mask[states]] += f" {name}"
+    heads += "\n"
+    ends = np.flatnonzero(mdp.terminal[states])
+    nothing = ", ".join("0" * (1 + len(mdp.costs)))
+    heads[ends] += _texts(ends + states.start, f"\taction __NOLABEL__ [{nothing}]\n\t\t{{}} : 1\n")
+
+    actions = np.array([f"\taction {word} [" for word in _words(mdp.action_names, ["__NOLABEL__"])], np.object_)
+    offers = actions[mdp.actions[choices]] + _texts(mdp.rewards[choices], "{}")
+    for amounts in mdp.costs.values():
+        offers += _texts(amounts[choices], ", {}")
+
+    pieces = np.empty(len(heads) + len(offers) + 2 * len(order), np.object_)
+    pieces[np.arange(len(heads)) + first_choice[:-1] + 2 * first_outcome[first_choice[:-1]]] = heads
+    pieces[owners + 1 + np.arange(len(offers)) + 2 * first_outcome[:-1]] = offers + "]\n"
+    places = owners[choice_of] + choice_of + 2 + 2 * np.arange(len(order))
+    pieces[places] = _texts(mdp.successors[outcomes][order], "\t\t{} : ")
+    pieces[places + 1] = _texts(mdp.probabilities[outcomes][order], "{}\n")
+    return pieces
+
+
+def _texts(numbers: NDArray[Any], pattern: str) -> Texts:
+    """Each different number is formatted once."""
+    different, positions = np.unique(numbers, return_inverse=True)
+    return np.array(list(map(pattern.format, different.tolist())), np.object_)[positions]
+
+
+def write_dot(path: PathLike, mdp: Mdp, states: StateTable, labels: Mapping[str, Bools]) -> None:
+    """A start is bold and a terminal state has a double border."""
+    DOT_EDGES.verify(len(mdp.successors), "the drawing", advice="export a smaller model, or use `--to drn`")
+    lines = (line for state in range(mdp.state_count) for line in _state(mdp, states, labels, state))
+    write_text(path, "\n  ".join(["digraph mdp {", "rankdir=LR", "node [shape=box]", *lines]) + "\n}\n")
+
+
+def _state(mdp: Mdp, states: StateTable, labels: Mapping[str, Bools], state: int) -> Iterator[str]:
+    text = _quoted(states.show(state), ", ".join(name for name, mask in labels.items() if mask[state]))
+    marks = ", style=bold" * bool(mdp.start[state]) + ", peripheries=2" * bool(mdp.terminal[state])
+    yield f"s{state} [label={text}{marks}]"
+    for choice in mdp.choices_of(state):
+        accounts = [("reward", mdp.rewards), *mdp.costs.items()]
+        paid = (f"{name} {amounts[choice]:.6g}" for name, amounts in accounts if amounts[choice])
+        text, outcomes = _quoted(mdp.action_names[mdp.actions[choice]], *paid), mdp.outcomes_of(choice)
+        successors = mdp.successors[outcomes].tolist()
+        if len(successors) == 1:
+            yield f"s{state} -> s{successors[0]} [label={text}]"
+            continue
+        yield f"c{choice} [shape=point]"
+        yield f"s{state} -> c{choice} [label={text}, arrowhead=none]"
+        for successor, probability in zip(successors, mdp.probabilities[outcomes].tolist(), strict=True):
+            yield f'c{choice} -> s{successor} [label="{probability:.6g}", style=dashed]'
+
+
+def _quoted(*lines: str) -> str:
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": " "})
+    return '"' + "\\n".join(line.translate(escapes) for line in lines if line) + '"'
+
+
+def to_networkx(mdp: Mdp, states: StateTable) -> MultiDiGraph:
+    """A node for each state's number, and an edge for each outcome, keyed by its action.
+
+    Nodes hold their variables, `start_probability` and `is_terminal`. Edges hold `action`, `probability` and the
+    action's expected `reward`.
+    """
+    from networkx import MultiDiGraph
+
+    GRAPH_EDGES.verify(len(mdp.successors), "the graph", advice="work with the sparse matrices in `model.P`")
+    graph = MultiDiGraph(discount=mdp.discount)
+    graph.add_nodes_from(
+        (state, {"start_probability": start, "is_terminal": terminal, **states[state]})
+        for state, (start, terminal) in enumerate(zip(mdp.start.tolist(), mdp.terminal.tolist(), strict=True))
+    )
+    choices = np.repeat(np.arange(mdp.choice_count), np.diff(mdp.first_outcome))
+    outcomes = (mdp.owners[choices], mdp.successors, mdp.actions[choices], mdp.probabilities, mdp.rewards[choices])
+    for state, successor, action, probability, reward in zip(*(column.tolist() for column in outcomes), strict=True):
+        name = mdp.action_names[action]
+        graph.add_edge(state, successor, name, action=name, probability=probability, reward=reward)
+    return graph
+
+
+def write_csv(path: PathLike, solution: BaseSolution) -> None:
+    """A row for each state and, where they matter, each plan, memory and step.
+
+    The values are the optimal ones at step 0. Where they are not the policy's own, their column says so.
+    """
+    policy = solution.policy
+    if policy is None:
+        raise fault(f"the solution is {solution.status}, so it has no policy", hint="its report says why")
+    states, plans, memories, steps, actions = _cases(policy)
+    more: dict[str, NDArray[Any]] = {}
+    if len(policy.plans) > 1:
+        more |= {"plan": plans, "plan_probability": policy.weights[plans]}
+    if memories.any():
+        progress = ("; ".join(f"{name}: {asked}" for name, asked in each.items()) for each in policy.progress)
+        more |= {"memory": memories, "progress": _cells(list(progress))[memories]}
+    if steps.any():
+        more["from_step"] = steps
+    more["action"] = _cells([*policy.actions, ""])[actions]
+    values = solution.known_values()[states]
+    heading = "value" if solution.status == Status.OPTIMAL else "optimal_value"
+    heading = "value_without_requirements" if solution.requirements else heading
+    more[heading] = np.where((steps == 0) & ~np.isnan(values), values + 0.0, np.array(None))
+
+    names = column_names(policy.states.variables)
+    for name in more:
+        while name in names:
+            name += "_"
+        names.append(name)
+    with replacing(path) as file, io.TextIOWrapper(file, "utf-8", newline="") as text:
+        writer = csv.writer(text)
+        writer.writerow(names)
+        for first in range(0, len(states), _ROWS_AT_ONCE):
+            part = slice(first, first + _ROWS_AT_ONCE)
+            cells = [*_variables(policy, states[part]), *(column[part] for column in more.values())]
+            writer.writerows(zip(*(column.tolist() for column in cells), strict=True))
+
+
+def _cases(policy: TablePolicy) -> Indices:
+    """Rows: state, plan, memory, first step and action. A state that no situation covers has its fallback."""
+    uncovered = np.setdiff1d(np.arange(len(policy.fallback)), policy.product_states[0])
+    parts = []
+    for number, plan in enumerate(policy.plans):
+        situations, planned = plan.decisions()
+        states, memories = policy.product_states[:, situations]
+        steps = np.append(np.zeros(len(plan.first), np.int32), plan.changes[0])
+        parts.append(np.broadcast_arrays(states, number, memories, steps, planned))
+        parts.append(np.broadcast_arrays(uncovered, number, 0, 0, NO_ACTION))
+    cases = np.concatenate(parts, axis=1, dtype=np.int32)
+    cases[4] = np.where(cases[4] == NO_ACTION, policy.fallback[cases[0]], cases[4])
+    return cases[:, np.lexsort(cases[3::-1])]
+
+
+def _variables(policy: TablePolicy, states: Indices) -> Iterator[NDArray[Any]]:
+    for (variable, _), stored in zip(columns(policy.states.variables), policy.states.rows[states].T, strict=True):
+        if variable.kind == "int":
+            yield stored
+        else:
+            yield _cells([show_value(variable.decode(each)) for each in range(variable.high + 1)])[stored]
+
+
+def _cells(texts: Sequence[str]) -> NDArray[np.object_]:
+    """A spreadsheet must not take text for a formula."""
+    return np.array([f"'{text}" if text.startswith(tuple("=+-@\t\r")) else text for text in texts], np.object_)

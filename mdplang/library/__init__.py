@@ -1,1 +1,0 @@
-"""Work on folders of specs: compiled outputs, tests, sweeps and examples. Nothing here prints."""

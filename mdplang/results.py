@@ -1,0 +1,134 @@
+"""A spec's result as strict JSON, in one form whether or not the spec could be solved."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from mdplang.diagnostics import Diagnostic, LimitError, SpecError, fault
+from mdplang.storage import RESULT_FORMAT_VERSION
+
+if TYPE_CHECKING:
+    from mdplang.answer import Abstracted, Answer, Figure, PayingLoop, Score
+
+Result = dict[str, Any]  # as in result.json
+
+DEBUG_VARIABLE = "MDPLANG_DEBUG"
+
+_WHEN_KNOWN = ("best_bounds", "unconstrained", "nearest", "risk")
+
+
+def as_spec_error(exception: Exception) -> SpecError:
+    """Whatever went wrong, worded for a user, so that one spec's trouble never stops the others."""
+    match exception:
+        case SpecError():
+            return exception
+        case MemoryError():
+            return LimitError(Diagnostic("there is not enough memory", hint="make the model smaller"))
+        case OSError():
+            return fault(f"{exception.filename or 'input or output failed'}: {exception.strerror or exception}")
+    if os.environ.get(DEBUG_VARIABLE):
+        raise exception
+    hint = f"this is a fault in mdplang; please report it, with the traceback that {DEBUG_VARIABLE}=1 prints"
+    return fault(f"internal error: {type(exception).__name__}: {exception}", hint=hint)
+
+
+def status_of(error: SpecError) -> str:
+    return "limit" if isinstance(error, LimitError) else "error"
+
+
+def failure_json(spec: str | None, error: SpecError) -> Result:
+    return {
+        "format_version": RESULT_FORMAT_VERSION,
+        "spec": spec,
+        "status": status_of(error),
+        "states": None,
+        "value": None,
+        "bounds": None,
+        "requirements": {},
+        "measures": {},
+        "abstraction": None,
+        "seconds": {},
+        "warnings": [found.to_json() for found in error.diagnostics if found.severity == "warning"],
+        "errors": [found.to_json() for found in error.diagnostics if found.severity == "error"],
+    }
+
+
+def result_json(answer: Answer, spec: str | None, states: int) -> Result:
+    policy = answer.policy
+    return strict(
+        {
+            "format_version": RESULT_FORMAT_VERSION,
+            "spec": spec,
+            "status": str(answer.status),
+            "states": states,
+            **_figures(answer, priced=True),
+            "tolerance": answer.tolerance,
+            "gap": answer.gap,
+            "note": answer.note,
+            "plans": policy.weights.tolist() if policy else None,
+            "product_states": answer.product_states,
+            "explained": answer.explained,
+            "unconstrained": answer.unconstrained and _figures(answer.unconstrained),
+            "conflict": answer.conflict,
+            "loop": answer.loop and _loop(answer.loop),
+            "abstraction": answer.abstraction and _abstraction(answer.abstraction),
+            "seconds": {stage: round(seconds, 4) for stage, seconds in answer.seconds.items()},
+            "warnings": [warning.to_json() for warning in answer.warnings],
+            "errors": [],
+        }
+    )
+
+
+def _figures(card: Answer | Score, priced: bool = False) -> Result:
+    return {
+        "value": card.value,
+        "bounds": card.bounds,
+        "requirements": {name: _figure(figure, priced) for name, figure in card.requirements.items()},
+        "measures": {name: _figure(figure, False) for name, figure in card.measures.items()},
+    }
+
+
+def _figure(figure: Figure, priced: bool) -> Result:
+    entry: dict[str, Any] = {figure.kind: figure.estimate, "bounds": figure.bounds}
+    if figure.relation:
+        entry |= {"relation": figure.relation, "threshold": figure.threshold, "met": figure.met}
+    if priced:
+        entry |= {"best": figure.best, "price": figure.price, "curve": list(map(asdict, figure.curve))}
+    entry |= {key: figure[key] for key in _WHEN_KNOWN if figure[key] is not None}
+    if figure.risk is not None:
+        entry["risk_proven"] = figure.risk_proven
+    if figure.failing_run:
+        entry["failing_run"] = asdict(figure.failing_run)
+    return entry
+
+
+def _loop(loop: PayingLoop) -> Result:
+    paid_by = loop.paid_by and {"file": loop.paid_by.file, "line": loop.paid_by.line, "text": loop.paid_by.line_text}
+    return {"moments": list(map(asdict, loop.moments)), "reward_per_step": loop.reward_per_step, "paid_by": paid_by}
+
+
+def _abstraction(abstraction: Abstracted) -> Result:
+    return {
+        "method": abstraction.method,
+        "blocks": abstraction.blocks,
+        "exact": abstraction.exact,
+        "lifted_value": abstraction.lifted_value,
+        "lifted": abstraction.lifted and _figures(abstraction.lifted),
+        "loss": abstraction.loss,
+        "loss_bound": abstraction.loss_bound,
+    }
+
+
+def strict(value: Any) -> Any:
+    """A copy in which a number that is not finite is null, since JSON has no such numbers."""
+    if isinstance(value, Mapping):
+        return {key: strict(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(strict, value))
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value

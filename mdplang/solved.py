@@ -1,0 +1,86 @@
+"""A model and its solution as reports and exports read them. `api` adds the methods that call on those."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mdplang.answer import Answer, StateValues
+from mdplang.diagnostics import SpecError
+from mdplang.dynamics import Built, build, label
+from mdplang.language import ir
+from mdplang.mdp import Floats, Label, Mdp
+from mdplang.mdp.states import StateTable
+
+if TYPE_CHECKING:
+    from mdplang.simulation.runs import Simulator
+
+
+class BaseModel:
+    """States are enumerated when first needed, and then kept."""
+
+    def __init__(self, program: ir.Program, built: Built | None = None, spec: str | None = None) -> None:
+        self.program, self.spec = program, spec
+        self.build_seconds = 0.0
+        self._labels: dict[ir.Expr, Label] = {}
+        if built is not None:
+            self.built = built
+
+    @cached_property
+    def built(self) -> Built:
+        began = perf_counter()
+        built = build(self.program)
+        self.build_seconds = perf_counter() - began
+        return built
+
+    @property
+    def mdp(self) -> Mdp:
+        return self.built.mdp
+
+    @property
+    def states(self) -> StateTable:
+        """A sequence of dicts, such as `{"x": 1, "y": 0}`."""
+        return self.built.states
+
+    def label(self, condition: ir.Expr) -> Label:
+        if condition not in self._labels:
+            self._labels[condition] = label(condition, self.built)
+        return self._labels[condition]
+
+    def simulator(self) -> Simulator:
+        """What `simulate`, the report and the audit sample runs with."""
+        from mdplang.simulation.runs import Simulator
+
+        return Simulator(self.program, self.mdp, self.states, self.label)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class BaseSolution(Answer):
+    model: BaseModel
+    _state_values: Callable[[], StateValues]
+
+    @cached_property
+    def values(self) -> Floats:
+        """(S,) the optimum at step 0, requirements aside. It is -inf where no run is sure to end, inf if unbounded."""
+        return self._state_values().first
+
+    @cached_property
+    def q(self) -> Floats:
+        """(S, A) the same after a first action. It is -inf for an unavailable action, and 0 in a terminal state."""
+        mdp = self.model.mdp
+        q = np.zeros((mdp.state_count, len(mdp.action_names)))
+        q[~mdp.terminal] = -np.inf
+        q[mdp.owners, mdp.actions] = np.fmax(mdp.rewards + mdp.transitions @ self._state_values().second, -np.inf)
+        return q
+
+    def known_values(self) -> Floats:
+        """`values`, or NaN where the model cannot be solved without its requirements."""
+        try:
+            return self.values
+        except SpecError:
+            return np.full(self.model.mdp.state_count, np.nan)

@@ -1,0 +1,190 @@
+"""Decides a spec's `expect` lines on proven bounds, and writes the outcomes as JUnit XML."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from math import isfinite
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING, Literal
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from mdplang.diagnostics import Diagnostic, LimitError, SpecError
+from mdplang.results import as_spec_error
+from mdplang.storage import write_text
+from mdplang.workspace.settings import Settings, model_of
+
+if TYPE_CHECKING:
+    from mdplang.api import Model, Solution
+    from mdplang.language.ir import Expectation
+
+Outcome = Literal["passed", "failed", "undecided", "error", "skipped"]
+Bounds = tuple[float, float]
+
+ROUNDING = Fraction(1, 10**9)  # figures this close are equal to an inequality, as they are to a requirement
+FINEST_TOLERANCE = 1e-10
+TIGHTENING = 100
+_OPPOSITE = {"!=": "==", "<": ">=", ">": "<="}
+
+_TAGS = {"failed": "failure", "undecided": "failure", "error": "error", "skipped": "skipped"}
+_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str  # the `expect` line
+    outcome: Outcome
+    diagnostics: tuple[Diagnostic, ...] = ()  # why it did not pass
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Tested:
+    spec: Path
+    checks: tuple[Check, ...]
+    warnings: tuple[Diagnostic, ...] = ()
+
+
+def check_spec(spec: Path, settings: Settings) -> Tested:
+    """Lines with the same params share one solve. A spec that expects nothing must at least have an answer."""
+    program = settings.read(spec)
+    trials: dict[str, _Trial] = {}
+    checks = []
+    for expectation in program.expectations or (None,):
+        name = f"expect {expectation.text.removeprefix('expect ')}" if expectation else "has an answer"
+        params = dict(expectation.params) if expectation else {}
+        began = perf_counter()
+        try:
+            if (key := repr(sorted(params.items()))) not in trials:
+                varied = settings.with_params(params)
+                trials[key] = _Trial(model_of(varied.read(spec) if params else program, spec), varied)
+            outcome, reason = trials[key].judge(expectation)
+            reasons = (Diagnostic(reason, expectation.span if expectation else None),) if reason else ()
+            check = Check(name, outcome, reasons)
+        except Exception as exception:
+            check = failure(name, as_spec_error(exception))
+        checks.append(replace(check, seconds=perf_counter() - began))
+    return Tested(spec, tuple(checks), program.warnings)
+
+
+def failure(name: str, error: SpecError) -> Check:
+    return Check(name, "undecided" if isinstance(error, LimitError) else "error", error.diagnostics)
+
+
+def decide(bounds: Bounds, relation: str, number: Fraction, slack: Fraction) -> bool | None:
+    """Whether every figure within the bounds passes the comparison, or none does. None if some do and some don't."""
+    if relation in _OPPOSITE:
+        opposite = decide(bounds, _OPPOSITE[relation], number, slack)
+        return None if opposite is None else not opposite
+    low, high = bounds
+    least = float("-inf") if relation == "<=" else number - slack
+    most = float("inf") if relation == ">=" else number + slack
+    if least <= low and high <= most:
+        return True
+    return False if high < least or most < low else None
+
+
+class _Trial:
+    """One model, solved no more often and no more finely than its `expect` lines need."""
+
+    def __init__(self, model: Model, settings: Settings) -> None:
+        self._model = model
+        self._settings = settings
+        self._solutions: dict[float, Solution] = {}
+
+    def judge(self, expectation: Expectation | None) -> tuple[Outcome, str | None]:
+        if expectation and expectation.figure not in ("infeasible", "unbounded"):
+            return self._compare(expectation)
+        status = self._solution(self._settings.tolerance).status
+        if status in ((expectation.figure,) if expectation else ("optimal", "approximate")):
+            return "passed", None
+        return "undecided" if status == "unproven" else "failed", f"the status is {status}"
+
+    def _compare(self, expectation: Expectation) -> tuple[Outcome, str | None]:
+        assert expectation.relation is not None and expectation.number is not None
+        subject = f"{expectation.figure}({expectation.name})" if expectation.name else expectation.figure
+        tolerance = self._settings.tolerance
+        bounds = self._bounds(expectation, tolerance)
+        if bounds is None:
+            status = self._solution(tolerance).status
+            return "undecided" if status == "unproven" else "failed", f"there is no {subject}: the status is {status}"
+        if self._is_required(expectation):
+            return "passed", None
+        slack = self._slack(expectation)
+        while (holds := decide(bounds, expectation.relation, expectation.number, slack)) is None:
+            tolerance /= TIGHTENING
+            finer = self._bounds(expectation, tolerance) if tolerance > FINEST_TOLERANCE / 2 else None
+            if finer is None or not finer[1] - finer[0] <= bounds[1] - bounds[0]:
+                break
+            bounds = finer
+        if holds is None:
+            return "undecided", f"{subject} is between {bounds[0]!r} and {bounds[1]!r}, too wide to tell; add `within`"
+        return ("passed", None) if holds else ("failed", f"{subject} is {_middle(bounds)}")
+
+    def _slack(self, expectation: Expectation) -> Fraction:
+        if expectation.within is not None:
+            return expectation.within
+        if expectation.figure == "states":
+            return Fraction(0)
+        share = Fraction(self._settings.tolerance) if expectation.relation in ("==", "!=") else ROUNDING
+        return share * max(Fraction(1), abs(expectation.number or Fraction(0)))
+
+    def _is_required(self, expectation: Expectation) -> bool:
+        """Whether the line asks no more than a requirement that was proven to be met."""
+        if expectation.figure not in ("probability", "total") or expectation.number is None:
+            return False
+        figure = self._solution(self._settings.tolerance).requirements.get(expectation.name or "")
+        if not (figure and figure.met and figure.threshold is not None and figure.relation == expectation.relation):
+            return False
+        asked = float(expectation.number)
+        return asked <= figure.threshold if figure.relation == ">=" else asked >= figure.threshold
+
+    def _bounds(self, expectation: Expectation, tolerance: float) -> Bounds | None:
+        name = expectation.name or ""
+        if expectation.figure == "states":
+            return self._model.mdp.state_count, self._model.mdp.state_count
+        if expectation.figure == "best":
+            best = self._model.best(name, tolerance)
+            return float(best.lower), float(best.upper)
+        solution = self._solution(tolerance)
+        if solution.value is None:
+            return None
+        bounds = {**solution.measures, **solution.requirements}[name].bounds if name else solution.bounds
+        return bounds and (float(bounds[0]), float(bounds[1]))
+
+    def _solution(self, tolerance: float) -> Solution:
+        if tolerance not in self._solutions:
+            self._solutions[tolerance] = replace(self._settings, tolerance=tolerance).solve(self._model)
+        return self._solutions[tolerance]
+
+
+def _middle(bounds: Bounds) -> str:
+    low, high = bounds
+    return f"{(low + high) / 2:.10g}" if isfinite(high - low) else f"between {low:.10g} and {high:.10g}"
+
+
+def write_junit(results: Sequence[Tested], path: Path) -> None:
+    cases = [(tested.spec.as_posix(), check) for tested in results for check in tested.checks]
+    tags = Counter(_TAGS.get(check.outcome) for _, check in cases)
+    totals = {
+        "name": "mdplang",
+        "tests": str(len(cases)),
+        "failures": str(tags["failure"]),
+        "errors": str(tags["error"]),
+        "skipped": str(tags["skipped"]),
+        "time": f"{sum(check.seconds for _, check in cases):.3f}",
+    }
+    root = Element("testsuites", totals)
+    suite = SubElement(root, "testsuite", totals)
+    for spec, check in cases:
+        case = SubElement(suite, "testcase", classname=spec, name=check.name, file=spec, time=f"{check.seconds:.3f}")
+        if check.outcome in _TAGS:
+            message = check.diagnostics[0].message if check.diagnostics else check.name
+            SubElement(case, _TAGS[check.outcome], message=message).text = "\n\n".join(map(str, check.diagnostics))
+    indent(root)
+    text = _NOT_XML.sub("?", tostring(root, encoding="unicode"))
+    write_text(path, f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n')

@@ -1,0 +1,95 @@
+"""Writes the text of specs: a new one from an example, and an existing one in the standard layout."""
+
+import difflib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from mdplang.diagnostics import did_you_mean, fault
+from mdplang.language import format_source
+from mdplang.language.files import Files
+from mdplang.storage import write_text
+from mdplang.workspace.finding import SUFFIX, find_specs
+
+_IMPORT = re.compile(r'^import "([^"]+)"', re.MULTILINE)  # the examples are formatted, so this finds them all
+_TITLE = re.compile(r'^title "([^"]+)"', re.MULTILINE)
+
+
+def examples_folder() -> Path:
+    package = Path(__file__).parents[1]
+    return package / "specs" if (package / "specs").is_dir() else package.parent / "specs"  # a wheel, or a checkout
+
+
+def catalogue() -> dict[str, str]:
+    """The title of each example, by its name."""
+    titles = {name: _TITLE.search(path.read_text("utf-8")) for name, path in _examples().items()}
+    return {name: title[1] for name, title in titles.items() if title}
+
+
+def start_from(example: str, name: Path) -> list[Path]:
+    """Copy an example, with the files that it imports beside it. Returns what was written, the new spec first."""
+    spec = name if name.suffix.lower() == SUFFIX else name.with_name(name.name + SUFFIX)
+    if spec.exists() or spec.is_symlink():
+        raise fault(f"{spec} already exists", hint="choose another name")
+    texts: dict[Path, str] = {}
+    _copy(_find(example), spec, texts)
+    for path, text in texts.items():
+        write_text(path, text)
+    return list(texts)
+
+
+def _examples() -> dict[str, Path]:
+    folder = examples_folder()
+    return {path.relative_to(folder).with_suffix("").as_posix(): path for path in find_specs([folder])}
+
+
+def _find(example: str) -> Path:
+    examples = _examples()
+    known = {path.stem: path for path in examples.values()} | examples
+    wanted = Path(example).as_posix().removeprefix("specs/").removesuffix(SUFFIX)
+    if wanted not in known:
+        hint = did_you_mean(wanted, known) or "`mdplang new --list` shows them all"
+        raise fault(f"there is no example `{example}`", hint=hint)
+    return known[wanted]
+
+
+def _copy(source: Path, target: Path, texts: dict[Path, str]) -> None:
+    """Each base is named after the new spec, so that no file of the user's is replaced or imported by accident."""
+
+    def copy_base(line: re.Match[str]) -> str:
+        base = target.with_stem(f"{target.stem}_base")
+        while base.exists() or base in texts:
+            base = base.with_stem(f"{base.stem}_")
+        _copy(source.parent / line[1], base, texts)
+        return f"import {json.dumps(base.name, ensure_ascii=False)}"
+
+    texts[target] = ""
+    texts[target] = _IMPORT.sub(copy_base, source.read_text("utf-8"))
+
+
+@dataclass(frozen=True)
+class Change:
+    spec: Path
+    before: str
+    after: str
+
+    def save(self) -> None:
+        target = self.spec.resolve()  # a link stays a link
+        mode = target.stat().st_mode
+        write_text(target, self.after)
+        target.chmod(mode)
+
+    def diff(self) -> str:
+        name = str(self.spec)
+        return "\n".join(difflib.unified_diff(self.before.split("\n"), self.after.split("\n"), name, name, lineterm=""))
+
+
+def reformat(spec: Path) -> Change | None:
+    """A file keeps Windows line ends if it has them throughout, since git may well have put them there."""
+    files = Files()
+    after = format_source(files.text(spec), str(spec))
+    before = files.read(spec).decode("utf-8")
+    if 0 < before.count("\n") == before.count("\r\n"):
+        after = after.replace("\n", "\r\n")
+    return None if after == before else Change(spec, before, after)
