@@ -16,6 +16,8 @@ from mdplang.dynamics import Built, build, label
 from mdplang.language import ir
 from mdplang.mdp import Floats, Label, Mdp
 from mdplang.mdp.states import StateTable
+from mdplang.policy import Policy
+from mdplang.policy.table import TablePolicy
 
 if TYPE_CHECKING:
     from mdplang.simulation.runs import Simulator
@@ -52,11 +54,13 @@ class BaseModel:
             self._labels[condition] = label(condition, self.built)
         return self._labels[condition]
 
-    def simulator(self) -> Simulator:
-        """What `simulate`, the report and the audit sample runs with."""
+    def simulator(self, policy: Policy | None = None, *, drawn: bool = False) -> Simulator:
+        """For a table, or no policy, it runs on the arrays. Other policies need no state to be enumerated."""
         from mdplang.simulation.runs import Simulator
 
-        return Simulator(self.program, self.mdp, self.states, self.label)
+        if policy is None or isinstance(policy, TablePolicy) or not self.program.rules:
+            return Simulator.of_arrays(self.program, self.built, self.label, drawn)
+        return Simulator.of_step_function(self.program)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

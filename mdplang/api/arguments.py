@@ -9,7 +9,7 @@ from typing import Any, Literal
 from mdplang.diagnostics import fault
 from mdplang.language import ir
 from mdplang.mdp.states import StateTable
-from mdplang.policy.table import TablePolicy
+from mdplang.policy import Policy
 
 
 def tolerance(given: Any) -> float:
@@ -24,9 +24,9 @@ def count(given: Any, name: str) -> int:
     return int(given)
 
 
-def policy(given: Any) -> TablePolicy:
-    if not isinstance(given, TablePolicy):
-        raise fault(f"{given!r} is not a policy", hint="give `solution.policy`, or what `load_policy` returns")
+def policy(given: Any) -> Policy:
+    if not isinstance(given, Policy):
+        raise fault(f"{given!r} is not a policy", hint="give `solution.policy`, or any object with an `episode` method")
     return given
 
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
     from mdplang.abstraction import Distances, Quotient
-    from mdplang.policy.table import TablePolicy
+    from mdplang.policy import Policy
     from mdplang.routing import Hierarchy
     from mdplang.simulation.statistics import Statistics, Trace
 
@@ -127,19 +127,18 @@ class Model(BaseModel):
         given = policy.policy if isinstance(policy, Solution) else policy
         return explicit.evaluate_policy(self._problem, given, arguments.tolerance(tolerance))
 
-    def simulate(
-        self, policy: TablePolicy, episodes: int = 1000, seed: int = 0, steps: int | None = None
-    ) -> Statistics:
+    def simulate(self, policy: Policy, episodes: int = 1000, seed: int = 0, steps: int | None = None) -> Statistics:
         """Means over seeded runs, with confidence intervals. A run is cut after `steps`."""
         from mdplang.simulation.statistics import sample_statistics
 
-        return sample_statistics(self, arguments.policy(policy), arguments.count(episodes, "episodes"), seed, steps)
+        simulator = self.simulator(arguments.policy(policy))
+        return sample_statistics(simulator, policy, arguments.count(episodes, "episodes"), seed, steps)
 
-    def trace(self, policy: TablePolicy, seed: int = 0, steps: int | None = None) -> Trace:
+    def trace(self, policy: Policy, seed: int = 0, steps: int | None = None) -> Trace:
         """One seeded run, step by step."""
         from mdplang.simulation.statistics import sample_trace
 
-        return sample_trace(self, arguments.policy(policy), seed, steps)
+        return sample_trace(self.simulator(arguments.policy(policy), drawn=True), policy, seed, steps)
 
     def best(self, name: str, tolerance: float = TOLERANCE) -> Interval:
         """The most favourable figure that any policy gives one requirement or measure alone."""

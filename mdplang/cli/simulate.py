@@ -25,7 +25,7 @@ def declare_simulate(parser: ArgumentParser) -> None:
     help = "how many runs; one is shown step by step, and more as statistics (default: 1)"
     parser.add_argument("--episodes", type=options.whole_number(), default=1, metavar="N", help=help)
     parser.add_argument("--seed", type=options.whole_number(0), default=0, metavar="N", help="(default: 0)")
-    help = "cut each run after this many steps (default: once the discount leaves nothing to add, or 100,000)"
+    help = "cut each run after this many steps (default: once more steps seem to add nothing, or 100,000)"
     parser.add_argument("--steps", type=options.whole_number(), metavar="N", help=help)
     parser.add_argument("--gif", type=Path, metavar="FILE", help="animate one run")
     options.add_solving(parser)
@@ -58,7 +58,7 @@ def run_simulate(arguments: Namespace) -> Exit:
         _animate(model, trace, arguments.gif)
     result: Result = {"status": status, "episodes": arguments.episodes, "seed": arguments.seed}
     if trace and not several:
-        result["run"], lines = _trace_json(model, trace), _trace_lines(trace, exact)
+        result["run"], lines = _trace_json(trace), _trace_lines(trace, exact)
     else:
         statistics = model.simulate(policy, arguments.episodes, arguments.seed, arguments.steps)
         result, lines = result | _statistics_json(statistics, exact), _statistics_lines(statistics, exact)
@@ -72,16 +72,16 @@ def run_simulate(arguments: Namespace) -> Exit:
 def _animate(model: Model, trace: Trace, path: Path) -> None:
     from mdplang.interop.picture import write_gif
 
-    rows = [tuple(model.states.rows[moment.state].tolist()) for moment in trace.moments]
+    rows = [tuple(row) for row in trace.states.rows.tolist()]
     ending = "the end" if trace.ended else "cut short"
-    captions = [f"step {step}: {moment.action or ending}" for step, moment in enumerate(trace.moments)]
+    captions = [f"step {step}: {action}" for step, action in enumerate((*trace.actions, ending))]
     write_gif(path, model.program, rows, captions)
 
 
-def _trace_json(model: Model, trace: Trace) -> Result:
+def _trace_json(trace: Trace) -> Result:
     steps = [
-        {"state": model.states[moment.state], "action": moment.action, "reward": reward}
-        for moment, reward in zip(trace.moments, (*trace.rewards, None), strict=True)
+        {"state": state, "action": action, "reward": reward}
+        for state, action, reward in zip(trace.states, (*trace.actions, None), (*trace.rewards, None), strict=True)
     ]
     formulas = {name: {"holds": holds, "decided_at": step} for name, (holds, step) in trace.verdicts.items()}
     return {"steps": steps, "value": trace.value, "costs": trace.costs, "ended": trace.ended, "formulas": formulas}
@@ -89,12 +89,12 @@ def _trace_json(model: Model, trace: Trace) -> Result:
 
 def _trace_lines(trace: Trace, exact: Answer | Score) -> Iterator[str]:
     rows = [["step", "state", "action", "reward", ""]]
-    for step, moment in enumerate(trace.moments):
+    for step, action in enumerate((*trace.actions, "")):
         decided = [
             f"{name} {'holds' if holds else 'fails'}" for name, (holds, at) in trace.verdicts.items() if at == step
         ]
-        reward = show_number(trace.rewards[step]) if moment.action else ""
-        rows.append([str(step), moment.text, moment.action or "", reward, ", ".join(decided)])
+        reward = show_number(trace.rewards[step]) if action else ""
+        rows.append([str(step), trace.states.show(step), action, reward, ", ".join(decided)])
     yield safe_table(rows)
     facts = [f"value {show_number(trace.value)} (expected: {show_number(exact.value)})"]
     facts += [f"{account} {show_number(total)}" for account, total in trace.costs.items()]

@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any
 
 from mdplang.diagnostics import SpecError, fault
-from mdplang.dynamics.explorer import OUTCOMES, Explorer
+from mdplang.dynamics.explorer import Explorer
 from mdplang.dynamics.generate import Code, generate
-from mdplang.dynamics.memory import ACTION, ANSWER, DONE, FAILED, PAID, STATE
+from mdplang.dynamics.memory import ACTION, ANSWER, DONE, FAILED, STATE
 from mdplang.dynamics.run import walk
 from mdplang.dynamics.run.machine import Machine, advance, enter, load
 from mdplang.dynamics.run.sampling import sample
@@ -21,19 +18,12 @@ from mdplang.variables import show_state
 Row = tuple[int, ...]  # the slots of a state
 
 
-class Step(NamedTuple):
-    row: Row
-    reward: float
-    costs: tuple[float, ...]  # in the order of `Program.accounts`
-
-
 class Dynamics:
     """Actions go by their position in `Program.actions`. One object serves one thread."""
 
     def __init__(self, program: Program, watched: Sequence[Expr] = (), *, exact: bool = False) -> None:
         """`watched` are conditions for `watch` to test."""
         self.program, self._watched, self._exact = program, tuple(watched), exact
-        self._chances = [0.0] * 256
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dynamics, (self.program, self._watched)
@@ -78,34 +68,18 @@ class Dynamics:
         self._expand(Explorer(code, machine=machine), code.step, row, action)
         return {line: machine.reals[cell] for line, cell in enumerate(code.paid_by_line) if machine.reals[cell]}
 
-    def sample_start(self, rng: np.random.Generator) -> Row:
-        return self.follow(self.code.start, initial_row(self.program.variables), NO_ACTION, self._random_words(rng)).row
-
-    def sample(self, row: Sequence[int], action: int, rng: np.random.Generator) -> Step:
-        """One step under an available action."""
-        return self.follow(self.code.step, row, action, self._random_words(rng))
-
-    def follow(self, routine: int, row: Sequence[int], action: int, random_words: list[int]) -> Step:
-        """Sample a routine with random numbers that were drawn beforehand."""
-        machine = self.machine
-        enter(machine, row)
-        machine.ints[ACTION] = action
-        while (stop := sample(machine, routine, random_words, self._chances)) != DONE:
-            if stop != walk.NEEDS_CHANCES:
-                raise self.explain(routine, row, action, random_words)
-            self._chances = [0.0] * more_chances(self._chances)
-        reward, *costs = machine.reals[PAID : PAID + machine.account_count]
-        return Step(tuple(machine.ints[STATE : STATE + machine.slot_count]), reward, tuple(costs))
-
     def stuck(self, row: Sequence[int]) -> SpecError:
         span = next((rule.guard.span or rule.span for rule in self.program.rules), None)
         hint = "make that state terminal with `terminal when`, or give it an action"
         return fault(f"no action is available in the state {show_state(self.program.variables, row)}", span, hint)
 
     def explain(
-        self, routine: int, row: Sequence[int], action: int, random_words: list[int] | None = None
+        self, routine: int, row: Sequence[int], action: int, random_words: list[int] | None = None, widest: int = 0
     ) -> SpecError:
-        """Meet a routine's fault again, in slower code that notes the details."""
+        """Meet a routine's fault again, in slower code that notes the details.
+
+        A fault that was met while sampling needs the same random words, and room for the widest draw.
+        """
         code, machine = self._explaining
         enter(machine, row)
         machine.ints[ACTION] = action
@@ -115,7 +89,7 @@ class Dynamics:
             if stop > FAILED:
                 return explorer.too_many_outcomes()
         else:
-            stop = sample(machine, routine, random_words, self._chances)
+            stop = sample(machine, routine, random_words, [0.0] * widest)
         found = code.faults[FAILED - stop]
         details = [(machine.reals if type == "float" else machine.ints)[cell] for type, cell in found.details]
         span = (found.blames and code.assignments[details.pop()]) or found.span
@@ -129,9 +103,6 @@ class Dynamics:
     def _explaining(self) -> tuple[Code, Machine]:
         code = generate(self.program, self._watched, explaining=True, exact=self._exact)
         return code, load(code)
-
-    def _random_words(self, rng: np.random.Generator) -> list[int]:
-        return draw_random_words(rng, self.code.random_words_needed).tolist()
 
     def _test(self, routine: int, action: int) -> bool:
         ints = self.machine.ints
@@ -153,16 +124,3 @@ class Dynamics:
         explorer = Explorer(self.code, machine=self.machine)
         self._expand(explorer, routine, row, action)
         return dict(zip(map(tuple, explorer.rows().tolist()), explorer.walk.probabilities, strict=False))
-
-
-def draw_random_words(rng: np.random.Generator, count: int) -> NDArray[np.int64]:
-    """Random numbers for `sample`: how many are left, and then the numbers."""
-    random_words = rng.integers(2**63, size=count + 1)
-    random_words[0] = count
-    return random_words
-
-
-def more_chances(chances: Sequence[float]) -> int:
-    """The next size for the buffer of a sampled draw."""
-    OUTCOMES.verify(len(chances), "a draw", advice="draw from fewer values")
-    return 4 * len(chances)

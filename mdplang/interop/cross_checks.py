@@ -36,6 +36,7 @@ _HEAD_START = 10  # in tolerances
 _MTL = "py-metric-temporal-logic"
 _RUNS = 200
 _LONGEST_RUN = 10_000
+_PATIENCE = 200  # steps
 _STEPS_JUDGED = 100_000  # for each formula; fewer runs are judged if they are long
 _STEPS_PAST = 10  # that an endless run is judged for, after the step that we say decided it
 _UNLIKELY = 1e-9  # a count of runs that is rarer than this contradicts the probability
@@ -163,26 +164,21 @@ def _sample(solution: BaseSolution) -> list[Run]:
         return []
     simulator = model.simulator()
     longest = int(min(_LONGEST_RUN, simulator.steps_that_matter(policy, 1e-6)))
-    steps = list(simulator.walk(policy, _RUNS, longest, np.random.default_rng(0)))
-    tally = simulator.tally(steps, _RUNS)
-    count = max(1, int(_STEPS_JUDGED / (1 + tally.lengths.mean())))
-    return list(simulator.runs(steps, tally, range(min(count, _RUNS))))
+    runs = simulator.sample(policy, _RUNS, np.random.default_rng(0), longest, patience=_PATIENCE, record=True)
+    count = max(1, int(_STEPS_JUDGED / (1 + runs.lengths.mean())))
+    return [runs.run(number) for number in range(min(count, _RUNS))]
 
 
 def _judge(solution: BaseSolution, formula: ir.Formula, figure: Figure, runs: Sequence[Run]) -> tuple[Verdict, str]:
     """It takes a run's last state to repeat for ever, which on a run cut short is right only once that is settled."""
     atoms = [node for node in walk(formula) if isinstance(node, ir.Atom)]
-    labels = {atom: solution.model.label(atom.condition) for atom in atoms}
     settled = [run for run in runs if run.ended or run.verdicts[figure.name][1] != OPEN]
     if not settled:
         return "unchecked", f"it judges only runs that end, and all {len(runs)} went on with the formula still open"
     held = 0
     known: dict[bytes, bool] = {}  # it takes about a millisecond a step, and many runs look alike to a formula
     for run in settled:
-        signals = {atom: label.at_rest[run.states] for atom, label in labels.items()}
-        for atom, label in labels.items():
-            if label.in_step is not None:
-                signals[atom][:-1] = label.in_step[run.choices]
+        signals = {atom: run.atoms[atom] for atom in atoms}
         if not run.ended:
             signals = {atom: each[: run.verdicts[figure.name][1] + _STEPS_PAST] for atom, each in signals.items()}
         key = b"".join(each.tobytes() for each in signals.values())
@@ -191,7 +187,7 @@ def _judge(solution: BaseSolution, formula: ir.Formula, figure: Figure, runs: Se
         except RecursionError:
             return "unchecked", "the formula, or the delay before one of its intervals, is too long for it"
         if theirs != run.verdicts[figure.name][0]:
-            path = "; ".join(map(solution.model.states.show, run.states[:5])) + "; ..." * (len(run.states) > 5)
+            path = "; ".join(map(solution.model.states.show, run.numbers[:5])) + "; ..." * (len(run.states) > 5)
             return "disagrees", f"it finds the formula {str(theirs).lower()} on the run {path}"
         held += theirs
     left = len(runs) - len(settled)

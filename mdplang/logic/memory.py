@@ -1,14 +1,17 @@
-"""Several monitors run together, as one table that a policy can carry without its formulas."""
+"""Several monitors run together: on runs, on a whole model, and as a table that a policy carries."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from itertools import repeat
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mdplang.language import ir
+from mdplang.language import ir, walk
 from mdplang.limits import Limit
-from mdplang.logic.alphabet import Alphabet
+from mdplang.logic.alphabet import Alphabet, letters_of
 from mdplang.logic.monitor import Monitor
 from mdplang.mdp import Bools, Indices, Label, Mdp
 
@@ -16,6 +19,9 @@ JOINT_STATES = Limit("joint_states", 200_000, "combinations of monitor states")
 
 FORBIDDEN = -1  # the move would lose a formula that must hold for certain
 UNKNOWN = -2
+FAILED, MET, UNDECIDED = range(3)  # verdicts
+
+_MOST_CACHED = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,64 +39,72 @@ class Memory:
     def __len__(self) -> int:
         return self.moves.shape[1]
 
-    def after(self, memory: int, state: int, action: int, step: int) -> int:
-        letter = self.letters[state, action if self.letters.shape[1] > 1 else 0]
-        return self.move(bisect_right(self.begins, step) - 1, memory, letter)
+    def after(self, memory: Any, state: Any, action: Any, step: int) -> Any:
+        """For one run, or for arrays of them."""
+        return self.moves[bisect_right(self.begins, step) - 1, memory, letters_of(self.letters, state, action)]
 
     def move(self, phase: int, memory: int, letter: int) -> int:
         return int(self.moves[phase, memory, letter])
 
 
-class ProductAutomaton:
-    """Monitors on one model. Their joint moves are worked out as the product asks for them."""
+class JointMonitor:
+    """Monitors as one automaton, built as it is used. A *memory* numbers a tuple of their states; runs begin in 0.
 
-    def __init__(
-        self,
-        mdp: Mdp,
-        monitors: Sequence[Monitor],
-        label: Callable[[ir.Expr], Label],
-        certain: Collection[tuple[int, bool]] = (),
-    ) -> None:
-        """`certain` pairs a monitor with the verdict that it must reach."""
-        atoms = list(dict.fromkeys(atom for monitor in monitors for atom in monitor.atoms))
-        cuts = {cut for monitor in monitors for cut in monitor.cuts if mdp.horizon is None or cut <= mdp.horizon}
-        self.monitors, self.atoms = tuple(monitors), tuple(atoms)
-        self.alphabet = Alphabet.read(mdp, [label(atom.condition) for atom in atoms])
-        self.letters = self.alphabet.in_step
-        self.begins = (0, *sorted(cuts))
+    `truths` has a byte for each of `atoms`. Moves depend on the step only through its phase.
+    """
+
+    def __init__(self, monitors: Sequence[Monitor], horizon: int | None = None) -> None:
+        self.monitors = tuple(monitors)
+        self.atoms = tuple(dict.fromkeys(atom for monitor in monitors for atom in monitor.atoms))
+        cuts = {cut for monitor in monitors for cut in monitor.cuts if horizon is None or cut <= horizon}
+        self.begins = (0, *sorted(cuts))  # the first step of each phase
         self.progress = [(0,) * len(monitors)]  # the monitors' states, for each memory
-        self._certain = certain
+        self._positions = [list(map(self.atoms.index, monitor.atoms)) for monitor in monitors]
+        conditions = [[atom.condition for atom in monitor.atoms] for monitor in monitors]
+        self._reads_action = [any(isinstance(node, ir.Doing) for node in walk(each)) for each in conditions]
+        self.reads_actions = any(self._reads_action)
         self._memories = {self.progress[0]: 0}
-        self._moves: dict[tuple[int, int, int], int] = {}
-        self._steps: dict[tuple[int, int, tuple[bool, ...], int], int] = {}
-        self._truths = [
-            list(map(tuple, self.alphabet.truths[:, [atoms.index(atom) for atom in monitor.atoms]].tolist()))
-            for monitor in monitors
-        ]
+        self._decided = np.zeros(0, np.bool_)
+        self._cache: dict[tuple[Any, ...], Any] = {}  # keys of different lengths, for different methods
 
-    def move(self, phase: int, memory: int, letter: int) -> int:
-        time = self.begins[phase]
-        after = tuple(self._step(which, state, letter, time) for which, state in enumerate(self.progress[memory]))
-        if any(self.monitors[which].verdict(after[which]) == (not wanted) for which, wanted in self._certain):
-            return FORBIDDEN
-        if after not in self._memories:
-            names = ", ".join(f"`{monitor.name}`" for monitor in self.monitors)
-            JOINT_STATES.verify(len(self.progress) + 1, f"watching {names}", advice="shorten the nested deadlines")
-            self._memories[after] = len(self.progress)
-            self.progress.append(after)
-        self._moves[phase, memory, letter] = self._memories[after]
-        return self._memories[after]
+    def step(self, memory: int, truths: bytes, time: int) -> int:
+        """The memory after reading the state of step `time`, with the action taken in it."""
+        key = memory, truths, bisect_right(self.begins, time)
+        if (after := self._cache.get(key)) is None:
+            after = self._keep(key, self._number(self._successors(memory, truths, time)))
+        return after
 
-    def at_rest(self, which: int, memories: Indices, states: Indices, time: int) -> Bools:
-        """A monitor's verdict on runs that have ended in these states."""
-        monitor, letter_count = self.monitors[which], len(self.alphabet.truths)
-        keys = self.states_of(which, memories).astype(np.int64) * letter_count + self.alphabet.at_rest[states]
-        distinct, inverse = np.unique(keys, return_inverse=True)
-        pairs = (divmod(key, letter_count) for key in distinct.tolist())
-        verdicts = [monitor.at_rest(state, self._truths[which][letter], time) for state, letter in pairs]
-        return np.array(verdicts, np.bool_)[inverse]
+    def verdicts(self, memory: int, truths: bytes, time: int, ended: bool) -> tuple[int, ...]:
+        """On arriving in the state of step `time`. A formula that reads no action takes that state into account."""
+        key = memory, truths, bisect_right(self.begins, time), ended
+        if (found := self._cache.get(key)) is None:
+            found = []
+            for which, (monitor, state) in enumerate(zip(self.monitors, self.progress[memory], strict=True)):
+                own = self._split(truths)[which]
+                if ended:
+                    found.append(MET if monitor.at_rest(state, own, time) else FAILED)
+                else:
+                    verdict = monitor.verdict(state if self._reads_action[which] else monitor.step(state, own, time))
+                    found.append(UNDECIDED if verdict is None else MET if verdict else FAILED)
+            found = self._keep(key, tuple(found))
+        return found
+
+    def step_all(self, memories: Indices, truths: Bools, times: Indices | int) -> Indices:
+        return self._for_each(self.step, memories, truths, times)
+
+    def verdicts_all(self, memories: Indices, truths: Bools, times: Indices | int, ended: Bools | bool) -> Indices:
+        """(runs, monitors)"""
+        return self._for_each(self.verdicts, memories, truths, times, ended)
+
+    def is_decided(self, memories: Indices) -> Bools:
+        """Whether nothing that follows can matter to any of the monitors."""
+        if fresh := self.progress[len(self._decided) :]:
+            decided = [None not in map(Monitor.verdict, self.monitors, states) for states in fresh]
+            self._decided = np.append(self._decided, decided)
+        return self._decided.take(memories)
 
     def for_ever(self, which: int, memories: Indices) -> Bools:
+        """A monitor's verdict on endless runs that keep returning to these memories."""
         monitor = self.monitors[which]
         return np.array([monitor.for_ever(states[which]) for states in self.progress])[memories]
 
@@ -101,16 +115,105 @@ class ProductAutomaton:
         pairs = zip(self.monitors, self.progress[memory], strict=True)
         return {monitor.name: monitor.describe(state) for monitor, state in pairs}
 
+    def _successors(self, memory: int, truths: bytes, time: int) -> tuple[int, ...]:
+        after = []
+        for which, (state, own) in enumerate(zip(self.progress[memory], self._split(truths), strict=True)):
+            key = "one monitor", which, state, own, bisect_right(self.begins, time)
+            if (found := self._cache.get(key)) is None:
+                found = self._keep(key, self.monitors[which].step(state, own, time))
+            after.append(found)
+        return tuple(after)
+
+    def _split(self, truths: bytes) -> list[tuple[bool, ...]]:
+        """The truths of each monitor's own atoms."""
+        if (found := self._cache.get((truths,))) is None:
+            found = self._keep((truths,), [tuple(bool(truths[atom]) for atom in own) for own in self._positions])
+        return found
+
+    def _number(self, states: tuple[int, ...]) -> int:
+        if states not in self._memories:
+            self._memories[states] = len(self.progress)
+            self.progress.append(states)
+        return self._memories[states]
+
+    def _keep(self, key: tuple[Any, ...], value: Any) -> Any:
+        if len(self._cache) > _MOST_CACHED:
+            self._cache.clear()
+        self._cache[key] = value
+        return value
+
+    def _for_each(self, method: Callable[..., Any], memories: Indices, truths: Bools, times: Any, *flags: Any) -> Any:
+        """Call the method once for each group of runs that it cannot tell apart."""
+        columns = [(column, 2) for column in (*truths.T, *flags) if isinstance(column, np.ndarray)]
+        if isinstance(times, np.ndarray) and len(self.begins) > 1:
+            columns.append((np.searchsorted(self.begins[1:], times, "right"), len(self.begins)))
+        examples, groups = _group(memories, len(self.progress), columns)
+        own = [each[examples].tolist() if isinstance(each, np.ndarray) else repeat(each) for each in (times, *flags)]
+        found = map(method, memories[examples].tolist(), map(np.ndarray.tobytes, truths[examples]), *own)
+        return np.array(list(found), np.int64).take(groups, axis=0)
+
+
+class ProductAutomaton(JointMonitor):
+    """Monitors on one model, which read its letters. Their moves are worked out as the product asks for them."""
+
+    def __init__(
+        self,
+        mdp: Mdp,
+        monitors: Sequence[Monitor],
+        label: Callable[[ir.Expr], Label],
+        certain: Collection[tuple[int, bool]] = (),
+    ) -> None:
+        """`certain` pairs a monitor with the verdict that it must reach."""
+        super().__init__(monitors, mdp.horizon)
+        self.alphabet = Alphabet.read(mdp, [label(atom.condition) for atom in self.atoms])
+        self.letters = self.alphabet.in_step
+        self._certain = certain
+        self._truths = [truths.tobytes() for truths in self.alphabet.truths]
+        self._moves: dict[tuple[int, int, int], int] = {}
+
+    def move(self, phase: int, memory: int, letter: int) -> int:
+        after = self._successors(memory, self._truths[letter], self.begins[phase])
+        if any(self.monitors[which].verdict(after[which]) == (not wanted) for which, wanted in self._certain):
+            return FORBIDDEN
+        if after not in self._memories:
+            names = ", ".join(f"`{monitor.name}`" for monitor in self.monitors)
+            JOINT_STATES.verify(len(self.progress) + 1, f"watching {names}", advice="shorten the nested deadlines")
+        self._moves[phase, memory, letter] = self._number(after)
+        return self._moves[phase, memory, letter]
+
+    def at_rest(self, which: int, memories: Indices, states: Indices, time: int) -> Bools:
+        """A monitor's verdict on runs that have ended in these states."""
+        monitor, letter_count = self.monitors[which], len(self._truths)
+        keys = self.states_of(which, memories).astype(np.int64) * letter_count + self.alphabet.at_rest[states]
+        distinct, inverse = np.unique(keys, return_inverse=True)
+        pairs = (divmod(key, letter_count) for key in distinct.tolist())
+        verdicts = [monitor.at_rest(state, self._split(self._truths[letter])[which], time) for state, letter in pairs]
+        return np.array(verdicts, np.bool_)[inverse]
+
     def freeze(self) -> Memory:
         """The moves made so far. One that the model never makes leaves the memory as it is."""
-        shape = (len(self.begins), len(self.progress), len(self.alphabet.truths))
+        shape = (len(self.begins), len(self.progress), len(self._truths))
         moves = np.broadcast_to(np.arange(shape[1], dtype=np.int32)[:, None], shape).copy()
         for where, memory in self._moves.items():
             moves[where] = memory
         return Memory(self.begins, moves, self.letters)
 
-    def _step(self, which: int, state: int, letter: int, time: int) -> int:
-        key = (which, state, self._truths[which][letter], time)
-        if key not in self._steps:
-            self._steps[key] = self.monitors[which].step(*key[1:])
-        return self._steps[key]
+
+def monitors_of(program: ir.Program) -> list[Monitor]:
+    """For the requirements, then the measures, that are not about a cost."""
+    return [Monitor(line.subject, line.name) for line in program.questions if not isinstance(line.subject, ir.Total)]
+
+
+def _group(keys: Indices, size: int, columns: Sequence[tuple[NDArray[Any], int]]) -> tuple[Indices, Indices]:
+    """A member of each group of equal rows, and the group of each row. A column comes with a bound on its values."""
+    for column, bound in columns:
+        if size * bound >= 2**63:
+            keys, size = np.unique(keys, return_inverse=True)[1], len(keys)
+        keys, size = keys * np.int64(bound) + column, size * bound
+    if size > 4 * len(keys) + 4096:
+        return np.unique(keys, return_index=True, return_inverse=True)[1:]
+    table = np.full(size, -1)  # quicker than sorting
+    table[keys] = np.arange(len(keys))
+    present = (table >= 0).nonzero()[0]
+    examples, table[present] = table[present], np.arange(len(present))
+    return examples, table.take(keys)

@@ -1,11 +1,7 @@
 """What a policy is. `table.py` has the one that the explicit engine delivers."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, Protocol, runtime_checkable
-
-import numpy as np
 
 
 class Episode(Protocol):
@@ -19,5 +15,5 @@ class Episode(Protocol):
 class Policy(Protocol):
     """Anything that can begin an episode. Episodes may run side by side, so they share nothing that changes."""
 
-    def episode(self, seed: int | np.random.Generator | None = None, /) -> Episode:
+    def episode(self, seed: int | None = None) -> Episode:
         """A new run, which takes all its random numbers from the seed."""

@@ -23,17 +23,17 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TablePolicy:
-    """One coin toss picks a plan. A plan acts on the product_state (the state and the memory) and the step count."""
+    """One coin toss picks a plan. A plan acts on the product state (the state and the memory) and the step count."""
 
     states: StateTable
     actions: tuple[str, ...]
     horizon: int | None
     weights: Floats  # (plans,)
-    plans: tuple[Plan, ...]  # over product_states
-    product_states: Indices  # (2, product_states) rows: state, memory
+    plans: tuple[Plan, ...]  # over product states
+    product_states: Indices  # (2, product states) rows: state, memory
     memory: Memory
     progress: tuple[Mapping[str, str], ...]  # what each requirement still asks, for each memory
-    fallback: Indices  # (states,) the action in a product_state that the plan does not cover
+    fallback: Indices  # (states,) the action in a product state that the plan does not cover
 
     def __repr__(self) -> str:
         return f"TablePolicy({len(self.fallback)} states, {len(self.plans)} plans, {len(self.memory)} memories)"
@@ -123,7 +123,7 @@ class TableEpisode:
         self.plan = plan
         self.step = 0
         self.memory = 0
-        self.on_plan = True  # until it meets a product_state that the model says cannot arise under the requirements
+        self.on_plan = True  # until it meets a product state that the model says cannot arise under the requirements
 
     @property
     def progress(self) -> Mapping[str, str]:
@@ -136,8 +136,7 @@ class TableEpisode:
     def choose(self, state: int) -> int:
         """`act`, in indices."""
         policy = self.policy
-        if policy.horizon is not None and self.step >= policy.horizon:
-            raise fault(f"the run ended at its horizon of {policy.horizon} steps", hint="begin a new `episode()`")
+        _verify_running(policy, self.step)
         product_state = policy.find_product_states(np.array([state], np.int32), np.array([self.memory], np.int32))[0]
         action = policy.plans[self.plan].action(product_state, self.step) if product_state >= 0 else NO_ACTION
         if action == NO_ACTION:
@@ -146,7 +145,7 @@ class TableEpisode:
                 message = f"the run has ended: {policy.states.show(state)} is a terminal state"
                 raise fault(message, hint="begin a new `episode()`")
             self.on_plan = False
-        self.memory = policy.memory.after(self.memory, state, action, self.step)
+        self.memory = int(policy.memory.after(self.memory, state, action, self.step))
         self.step += 1
         return action
 
@@ -157,3 +156,37 @@ class TableEpisode:
         if not isinstance(state, int | np.integer) or not 0 <= state < count:
             raise fault(f"{state!r} is not a state", hint=f"give a dict of variables, or an index below {count}")
         return int(state)
+
+
+class TableEpisodes:
+    """`TableEpisode.choose` for many runs, which keep step with each other."""
+
+    def __init__(self, policy: TablePolicy, count: int, rng: np.random.Generator) -> None:
+        self.policy = policy
+        self.plans = rng.choice(len(policy.plans), count, p=policy.weights)
+        self.memories = np.zeros(count, np.int32)
+        # The extra column is for product state -1, which no plan covers.
+        self._actions = np.array([np.append(plan.first, np.int32(NO_ACTION)) for plan in policy.plans])
+        self._settles = max(plan.settles for plan in policy.plans)
+
+    def choose(self, step: int, runs: Indices, states: Indices) -> Indices:
+        """The action of each of these runs, or NO_ACTION in a terminal state. Steps must come in order."""
+        policy, memories = self.policy, self.memories.take(runs)
+        _verify_running(policy, step)
+        if step <= self._settles:
+            for actions, plan in zip(self._actions, policy.plans, strict=True):
+                first, end = plan.changes[0].searchsorted(np.array([step, step + 1], plan.changes.dtype))
+                actions[plan.changes[1, first:end]] = plan.changes[2, first:end]
+        product_states = policy.find_product_states(states, memories)
+        plans = self.plans.take(runs) if len(policy.plans) > 1 else 0
+        chosen = self._actions[plans, product_states]
+        if chosen.min() == NO_ACTION:
+            chosen = np.where(chosen == NO_ACTION, policy.fallback[states], chosen)
+        if len(policy.memory) > 1:
+            self.memories[runs] = policy.memory.after(memories, states, chosen, step)
+        return chosen
+
+
+def _verify_running(policy: TablePolicy, step: int) -> None:
+    if policy.horizon is not None and step >= policy.horizon:
+        raise fault(f"the run ended at its horizon of {policy.horizon} steps", hint="begin a new `episode()`")

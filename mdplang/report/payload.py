@@ -65,7 +65,7 @@ def _data(solution: BaseSolution, values: Floats | None, samples: Samples, share
     model, policy = solution.model, solution.policy
     mdp, rows, grid = model.mdp, model.states.rows, model.program.grid
     priority = samples.state_visits.copy()
-    for states in (np.array([likeliest_start(model)]), *(run.states for run in samples.shown.values())):
+    for states in (np.array([likeliest_start(model)]), *(run.numbers for run in samples.shown.values())):
         priority[states] += samples.count + 1
     most_states = min(MOST_STATES, MOST_SLOT_VALUES // max(1, rows.shape[1])) // share
     selection = select_states(model, priority > 0, most_states)
@@ -136,15 +136,16 @@ def _grid(model: BaseModel, grid: ir.Grid, selection: Selection) -> dict[str, An
 
 def _run(run: Run, solution: BaseSolution, selection: Selection) -> dict[str, Any]:
     mdp = solution.model.mdp
-    paid = mdp.rewards[run.choices] * mdp.discount ** np.arange(len(run.choices))
+    paid = run.paid[0] * mdp.discount ** np.arange(len(run.actions))
+    atoms = {atom.text: truths for atom, truths in run.atoms.items()}
     return {
         "plan": run.plan,
         "ended": run.ended,
-        "states": selection.position[run.states],
+        "states": selection.position[run.numbers],
         "memories": run.memories,
-        "actions": mdp.actions[run.choices],
+        "actions": run.actions,
         "earned": rounded(np.append(0.0, np.cumsum(paid)), 5),
-        "atoms": [{"text": text, "truths": truths} for text, truths in run.atoms.items()],
+        "atoms": [{"text": text, "truths": truths} for text, truths in atoms.items()],
         "verdicts": [{"name": name, "holds": holds, "step": step} for name, (holds, step) in run.verdicts.items()],
     }
 

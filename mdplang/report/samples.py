@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from mdplang.answer import Figure
-from mdplang.mdp import Indices
+from mdplang.answer import Figure, Moment
+from mdplang.mdp import Indices, Mdp
 from mdplang.policy.table import TablePolicy
-from mdplang.simulation.runs import Run, Simulator, Tally
+from mdplang.simulation.runs import Run, Runs, Simulator, pays_at_random
 from mdplang.solved import BaseSolution
 
 _SEED = 0
@@ -36,56 +36,61 @@ class Samples:
 
 def sample_runs(solution: BaseSolution) -> Samples:
     model, policy = solution.model, solution.policy
-    simulator = model.simulator()
+    simulator = model.simulator(drawn=pays_at_random(model.program))
     explaining = dict(_explaining_runs(solution, simulator))
     if policy is None:
         return Samples({}, explaining, 0, None, np.zeros(len(model.states), np.int32), np.ones(1, np.int32))
     count = _RUNS_OF_LARGE_MODEL if len(model.states) > _LARGE_MODEL else _RUNS_OF_SMALL_MODEL
-    most_steps = _most_steps(simulator, policy)
-    steps = list(simulator.walk(policy, count, most_steps, np.random.default_rng(_SEED)))
-    tally = simulator.tally(steps, count)
-    picks = dict(_picks(solution, tally))
-    sampled = dict(zip(picks, simulator.runs(steps, tally, picks.values()), strict=True))
+    most_steps, rng = _most_steps(simulator, policy, len(model.states)), np.random.default_rng(_SEED)
+    runs = simulator.sample(policy, count, rng, most_steps, patience=_ENDLESS_STEPS, record=True)
     return Samples(
-        sampled=sampled,
+        sampled={caption: runs.run(number) for caption, number in _picks(solution, runs)},
         explaining=explaining,
         count=count,
-        cut_after=None if tally.ended.all() else most_steps,
-        state_visits=np.bincount(np.concatenate([step.states for step in steps]), minlength=len(model.states)),
-        memory_visits=np.bincount(np.concatenate([step.memories for step in steps]), minlength=len(policy.memory)),
+        cut_after=None if runs.ended.all() else int(runs.lengths.max()),
+        state_visits=np.bincount(runs.record.states[:, 0], minlength=len(model.states)),
+        memory_visits=np.bincount(runs.record.memories, minlength=len(policy.memory)),
     )
 
 
-def _most_steps(simulator: Simulator, policy: TablePolicy) -> int:
+def _most_steps(simulator: Simulator, policy: TablePolicy, state_count: int) -> int:
     """In proportion to the model, so that a small report stays quick even if its runs are long."""
-    affordable = min(_MOST_STEPS, _FEWEST_STEPS + simulator.mdp.state_count // 4)
-    if simulator.mdp.terminal.any():
+    affordable = min(_MOST_STEPS, _FEWEST_STEPS + state_count // 4)
+    if simulator.may_end:
         return affordable
     return int(min(affordable, max(_ENDLESS_STEPS, simulator.steps_that_matter(policy, 0.05))))
 
 
 def _explaining_runs(solution: BaseSolution, simulator: Simulator) -> Iterator[tuple[str, Run]]:
     if solution.loop:
-        yield "The paying loop", simulator.replay(solution.loop.moments)
+        yield "The paying loop", _replay(simulator, solution.model.mdp, solution.loop.moments)
     for figure in solution.requirements.values():
         if figure.failing_run:
-            yield f"A run that fails {figure.name}", simulator.replay(figure.failing_run.moments)
+            yield f"A run that fails {figure.name}", _replay(simulator, solution.model.mdp, figure.failing_run.moments)
 
 
-def _picks(solution: BaseSolution, tally: Tally) -> Iterator[tuple[str, int]]:
+def _replay(simulator: Simulator, mdp: Mdp, moments: Sequence[Moment]) -> Run:
+    """Nothing was drawn, so each step pays what it is expected to."""
+    states = np.array([moment.state for moment in moments], np.int64)
+    actions = np.array([mdp.action_names.index(moment.action) for moment in moments[:-1]], np.int64)
+    choices = mdp.find_choices(states[:-1], actions)
+    return simulator.replay(states[:, None], actions, np.array([amounts[choices] for amounts in mdp.accounts.values()]))
+
+
+def _picks(solution: BaseSolution, runs: Runs) -> Iterator[tuple[str, int]]:
     """A median run among those that fare as most do, one against each requirement, and the two extremes."""
-    by_reward = np.lexsort((-tally.lengths, tally.rewards))
+    by_reward = np.lexsort((-runs.lengths, runs.rewards))
     usual = by_reward
-    for holds in tally.holds.values():
+    for holds in runs.holds.values():
         usual = usual[holds[usual] == (2 * holds[usual].sum() >= len(usual))]
     yield "A typical run", int(usual[len(usual) // 2])
     for figure in (*solution.requirements.values(), *solution.measures.values()):
-        if figure.name in tally.holds:
-            against = by_reward[tally.holds[figure.name][by_reward] != _wanted(figure)]
+        if figure.name in runs.holds:
+            against = by_reward[runs.holds[figure.name][by_reward] != _wanted(figure)]
             if len(against):
                 verb = "fails" if _wanted(figure) else "satisfies"
                 yield f"A run that {verb} {figure.name}", int(against[len(against) // 2])
-    if tally.rewards.min() < tally.rewards.max():
+    if runs.rewards.min() < runs.rewards.max():
         yield f"The worst of {len(by_reward)}", int(by_reward[0])
         yield f"The best of {len(by_reward)}", int(by_reward[-1])
 

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from mdplang.diagnostics import Diagnostic, LimitError, SpecError, fault
+from mdplang.dynamics.generative import ArrayModel
 from mdplang.mdp import Indices, Mdp, graph
 from mdplang.mdp.layout import offsets
 from mdplang.mdp.states import StateTable
@@ -92,11 +93,9 @@ class Route:
 
     def sample(self, seed: int | np.random.Generator | None = None, most_steps: int = 1_000_000) -> list[int]:
         """The states of one run, as far as the goal or that many steps."""
-        mdp, random, run = self.mdp, np.random.default_rng(seed), [self.start]
+        model, rng, run = ArrayModel(self.mdp, self.states), np.random.default_rng(seed), [self.start]
         while len(run) <= most_steps and (action := self.plan.action(run[-1])) >= 0:
-            outcomes = mdp.outcomes_of(next(each for each in mdp.choices_of(run[-1]) if mdp.actions[each] == action))
-            drawn = mdp.probabilities[outcomes].cumsum()[:-1].searchsorted(random.random())
-            run.append(int(mdp.successors[outcomes][drawn]))
+            run += model.step((run[-1],), action, rng)[0]
         return run
 
 

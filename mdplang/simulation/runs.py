@@ -1,262 +1,287 @@
-"""Seeded runs of a policy, many at a time, with the step at which each formula was decided.
-
-`walk` moves all the runs forward together, `tally` adds up what they earn and judges their formulas, and `run`
-picks out one of them. A step pays its choice's expected reward, which leaves every mean as it is.
-"""
+"""Seeded runs of any policy on a generative model, many at a time, with the step that decided each formula."""
 
 from __future__ import annotations
 
 import math
-from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from mdplang.answer import Moment
-from mdplang.diagnostics import fault
-from mdplang.kernels import kernel
-from mdplang.language import ir
-from mdplang.logic import Monitor, ProductAutomaton
-from mdplang.logic.alphabet import letters_of
-from mdplang.logic.memory import UNKNOWN
+from mdplang.diagnostics import SpecError, did_you_mean, fault
+from mdplang.dynamics import RESTART, Built, reads_action
+from mdplang.dynamics.generative import TERMINAL, Actions, ArrayModel, GenerativeModel, States, StepFunctionModel
+from mdplang.language import ir, walk
+from mdplang.logic.memory import JointMonitor, monitors_of
 from mdplang.mdp import Bools, Floats, Indices, Label, Mdp
-from mdplang.mdp.states import StateTable
-from mdplang.policy.plan import NO_ACTION
-from mdplang.policy.table import TablePolicy
+from mdplang.policy import Policy
+from mdplang.policy.table import TableEpisodes, TablePolicy
 
 OPEN = -1  # the deciding step of a formula that was still undecided when the run was cut short
 
-
-@dataclass(frozen=True, eq=False)
-class Step:
-    """Some runs at one time: all of them act, or all of them stop."""
-
-    time: int
-    runs: Indices
-    states: Indices
-    choices: Indices | None  # None if they stop
-    memories: Indices
-    plans: Indices
-
-
-@dataclass(frozen=True, eq=False)
-class Tally:
-    """One entry for each run."""
-
-    lengths: Indices
-    ended: Bools  # by a terminal state or the horizon, and not cut short
-    rewards: Floats  # discounted, like the costs
-    costs: Mapping[str, Floats]
-    holds: Mapping[str, Bools]  # where undecided, what an endless run that stayed so would give
-    decided: Mapping[str, Indices]
+_LARGEST_INTERPRETED_MODEL = 20_000  # states
+_HINT = "compile this spec to get a policy for it"
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    plan: int
-    states: Indices  # (steps + 1,)
-    memories: Indices  # (steps + 1,)
-    choices: Indices  # (steps,)
-    ended: bool
-    atoms: Mapping[str, Bools]  # (steps + 1,) for the text of each atom
+    states: States  # (steps + 1, width)
+    actions: Indices  # (steps,)
+    paid: Floats  # (1 + costs, steps) the reward and then each cost, before any discount
+    ended: bool  # by a terminal state or the horizon, and not cut short
+    atoms: Mapping[ir.Atom, Bools]  # (steps + 1,)
     verdicts: Mapping[str, tuple[bool, int]]  # whether each formula holds, and the deciding step or OPEN
+    plan: int  # this and the memories are 0 unless the policy is a table
+    memories: Indices  # (steps + 1,)
+
+    @property
+    def numbers(self) -> Indices:
+        """The states, if it ran on a model's arrays."""
+        return self.states[:, 0]
+
+
+class Frame(NamedTuple):
+    """Some runs at one step. Runs that stop there have NO_ACTION, and are paid nothing."""
+
+    runs: Indices
+    states: States
+    atoms: Bools
+    memories: Indices
+    actions: Actions
+    paid: Floats  # (runs, 1 + costs)
 
 
 class Simulator:
-    def __init__(self, program: ir.Program, mdp: Mdp, states: StateTable, label: Callable[[ir.Expr], Label]) -> None:
-        self.mdp = mdp
-        self.states = states
-        lines = program.questions
-        monitors = [Monitor(line.subject, line.name) for line in lines if not isinstance(line.subject, ir.Total)]
-        labels = {atom.condition: label(atom.condition) for monitor in monitors for atom in monitor.atoms}
-        self._atoms = {atom.text: labels[atom.condition] for monitor in monitors for atom in monitor.atoms}
-        self._judges = {
-            monitor.name: _Judge(ProductAutomaton(mdp, [monitor], labels.__getitem__)) for monitor in monitors
-        }
+    def __init__(
+        self, program: ir.Program, model_with: Callable[[Sequence[ir.Expr]], GenerativeModel], mdp: Mdp | None = None
+    ) -> None:
+        """`model_with` gives a model that observes these atoms. `mdp`, if known, helps to say when to cut runs."""
+        self.program = program
+        self.may_end = bool(mdp.terminal.any()) if mdp else program.terminal != ir.Const("bool", False)
+        self._state_count = mdp.state_count if mdp else 0
+        # One for each formula, since the combinations of their states can be far more than their sum.
+        self.monitors = {monitor.name: JointMonitor([monitor]) for monitor in monitors_of(program)}
+        self.atoms = list(dict.fromkeys(atom for monitor in self.monitors.values() for atom in monitor.atoms))
+        self.model = model_with([atom.condition for atom in self.atoms])
 
-    def steps_that_matter(self, policy: TablePolicy, weight: float) -> float:
+    @staticmethod
+    def of_step_function(program: ir.Program) -> Simulator:
+        return Simulator(program, lambda atoms: StepFunctionModel(program, atoms))
+
+    @staticmethod
+    def of_arrays(program: ir.Program, built: Built, label: Callable[[ir.Expr], Label], drawn: bool) -> Simulator:
+        """`drawn` asks for each payment as it was drawn. The expected ones are quicker, and give the same means."""
+        step_function = None
+        if drawn and program.rules:
+            step_function = StepFunctionModel(program, compiled=len(built.states) > _LARGEST_INTERPRETED_MODEL or None)
+        mdp, states = built.mdp, built.states
+        return Simulator(program, lambda atoms: ArrayModel(mdp, states, [*map(label, atoms)], (), step_function), mdp)
+
+    def steps_that_matter(self, policy: Policy, weight: float) -> float:
         """After how many steps the discount is below `weight`, every deadline has passed and every plan has settled."""
-        if self.mdp.horizon is not None or self.mdp.discount == 1:
+        if self.program.horizon is not None or self.program.discount == 1:
             return math.inf
-        deadlines = (judge.watch.begins[-1] for judge in self._judges.values())
-        settled = max([*deadlines, *(plan.settles for plan in policy.plans)])
-        return settled + math.ceil(math.log(weight, self.mdp.discount))
+        return self._last_change(policy) + math.ceil(math.log(weight, self.program.discount))
 
-    def walk(self, policy: TablePolicy, count: int, most_steps: int, rng: np.random.Generator) -> Iterator[Step]:
-        mdp, pilot = self.mdp, _Pilot(policy, self.states, self.mdp.action_names)
-        starts = np.flatnonzero(mdp.start).astype(np.int32)
-        runs = np.arange(count, dtype=np.int32)
-        memories: Indices = np.zeros(count, np.int32)
-        plans = rng.choice(len(policy.plans), count, p=policy.weights).astype(np.int32)
-        states = rng.choice(starts, count, p=mdp.start[starts] / mdp.start[starts].sum())
-        last = most_steps if mdp.horizon is None else min(most_steps, mdp.horizon)
-        for time in range(last):
-            stop = mdp.terminal[states]
-            if stop.any():
-                yield Step(time, runs[stop], states[stop], None, memories[stop], plans[stop])
-                runs, states, memories, plans = (array[~stop] for array in (runs, states, memories, plans))
-                if not len(runs):
-                    return
-            actions, after = pilot.act(time, states, memories, plans)
-            choices = self._find_choices(states, actions)
-            yield Step(time, runs, states, choices, memories, plans)
-            states, memories = self._draw_successors(choices, rng), after
-        yield Step(last, runs, states, None, memories, plans)
+    def sample(
+        self,
+        policy: Policy,
+        count: int,
+        rng: np.random.Generator,
+        most_steps: int,
+        *,
+        patience: float = math.inf,
+        record: bool = False,
+    ) -> Runs:
+        """`record` keeps every step.
 
-    def tally(self, steps: Iterable[Step], count: int) -> Tally:
-        mdp = self.mdp
-        tally = Tally(
-            lengths=np.zeros(count, np.int32),
-            ended=np.zeros(count, np.bool_),
-            rewards=np.zeros(count),
-            costs={account: np.zeros(count) for account in mdp.costs},
-            holds={name: np.zeros(count, np.bool_) for name in self._judges},
-            decided={name: np.full(count, OPEN, np.int32) for name in self._judges},
-        )
-        accounts = [(tally.rewards, mdp.rewards), *((tally.costs[name], mdp.costs[name]) for name in mdp.costs)]
-        progress = {name: np.zeros(count, np.int32) for name in self._judges}
-        for step in steps:
-            runs = step.runs
-            if step.choices is None:
-                tally.lengths[runs] = step.time
-                tally.ended[runs] = ended = mdp.terminal[step.states] | (step.time == mdp.horizon)
-            else:
-                for totals, amounts in accounts:
-                    totals[runs] += mdp.discount**step.time * amounts[step.choices]
-            for name, judge in self._judges.items():
-                if step.choices is None:
-                    tally.holds[name][runs], settled = judge.conclude(progress[name][runs], step, ended)
-                else:
-                    after = judge.advance(progress[name][runs], step, mdp.actions[step.choices])
-                    progress[name][runs], settled = after, judge.settled[after]
-                tally.decided[name][runs[settled & (tally.decided[name][runs] == OPEN)]] = step.time
-        return tally
+        Where the spec lets runs go on for ever at full weight, they are also cut once none has ended or decided a
+        formula for `patience` steps, for as long again as the last such event took, and for long enough to cross the
+        model.
+        """
+        program, model, horizon = self.program, self.model, self.program.horizon
+        endless = not program.has_rewards and program.discount == 1 and horizon is None
+        patience = max(patience, 2 * self._state_count) if endless else math.inf
+        episodes = _begin(self, policy, count, rng)
+        found, last_change = Runs(self, count, episodes.plans, record), self._last_change(policy)
+        reads_actions = any(monitor.reads_actions for monitor in self.monitors.values())
+        runs, states = np.arange(count), np.zeros((count, model.width), np.int64)
+        model.step_all(states, np.full(count, RESTART, np.int64), rng)
+        for time in range(most_steps + 1):
+            seen = model.observe_all(states)
+            ended = np.ones(len(runs), np.bool_) if time == horizon else seen[:, TERMINAL]
+            if ended.any():
+                stopping, going = ended.nonzero()[0], (~ended).nonzero()[0]
+                found.stop(time, runs[stopping], states[stopping], seen[stopping], episodes.memories, ended=True)
+                runs, states, seen = runs[going], states.take(going, axis=0), seen.take(going, axis=0)
+            idle_since = max(found.last_event, last_change)
+            if not len(runs) or time == most_steps or time >= idle_since + max(patience, found.last_event):
+                break
+            memories = episodes.memories[runs] if record else runs
+            actions = episodes.act(time, runs, states)
+            available = seen.take(np.arange(model.columns.available.start, seen.size, seen.shape[1]) + actions)
+            if not available.all():  # NO_ACTION reads the column before the first action, TERMINAL, which is false
+                raise self.fault_at("the policy has no available action when", states, available.argmin())
+            atoms = (model.observe_all(states, actions) if reads_actions else seen)[:, model.columns.atoms]
+            before = states.copy() if record else states
+            found.step(time, Frame(runs, before, atoms, memories, actions, model.step_all(states, actions, rng).T))
+        if len(runs):
+            found.stop(time, runs, states, seen, episodes.memories, ended=False)
+        return found
 
-    def runs(self, steps: Sequence[Step], tally: Tally, numbers: Iterable[int]) -> Iterator[Run]:
-        owners, states, memories, plans = (
-            np.concatenate([getattr(step, part) for step in steps]) for part in ("runs", "states", "memories", "plans")
-        )
-        choices = np.concatenate([step.runs if step.choices is None else step.choices for step in steps])
-        for number in numbers:
-            own = np.flatnonzero(owners == number)
-            path, made = states[own], choices[own[:-1]]
-            atoms = {text: label.at_rest[path] for text, label in self._atoms.items()}
-            for text, label in self._atoms.items():
-                if label.in_step is not None:
-                    atoms[text][:-1] = label.in_step[made]
-                    atoms[text][-1] &= tally.ended[number]
-            verdicts = {name: (bool(tally.holds[name][number]), int(at[number])) for name, at in tally.decided.items()}
-            yield Run(int(plans[own[0]]), path, memories[own], made, bool(tally.ended[number]), atoms, verdicts)
+    def replay(self, states: States, actions: Actions, paid: Floats) -> Run:
+        """A run that was worked out and not sampled, such as a failing run. `paid` is as in `Run`."""
+        model, steps, zero = self.model, len(actions), np.zeros(1, np.int32)
+        found = Runs(self, 1, zero, record=True)
+        atoms = model.observe_all(states[:-1], actions)[:, model.columns.atoms]
+        for time in range(steps):
+            now = slice(time, time + 1)
+            found.step(time, Frame(zero, states[now], atoms[now], zero, actions[now], paid.T[now]))
+        seen = model.observe_all(states[-1:])
+        found.stop(steps, zero, states[-1:], seen, zero, ended=bool(seen[0, TERMINAL]) or steps == self.program.horizon)
+        return found.run(0)
 
-    def replay(self, moments: Sequence[Moment]) -> Run:
-        """A run that was worked out and not sampled, such as a failing run or a paying loop."""
-        numbers = {name: number for number, name in enumerate(self.mdp.action_names)}
-        states = np.array([moment.state for moment in moments], np.int32)
-        actions = np.array([numbers[moment.action or ""] for moment in moments[:-1]], np.int32)
-        choices, zero = self._find_choices(states[:-1], actions), np.zeros(1, np.int32)
-        made = [*choices[:, None], None]
-        steps = [Step(time, zero, state, made[time], zero, zero) for time, state in enumerate(states[:, None])]
-        return next(self.runs(steps, self.tally(steps, 1), [0]))
+    def fault_at(self, message: str, states: States, run: int | np.integer) -> SpecError:
+        return fault(f"{message} {self.model.values(states).show(int(run))}", hint=_HINT)
 
-    def available_action(self, state: int, name: str) -> int:
-        """The model's number for an action that a policy takes in this state."""
-        names = self.mdp.action_names
-        action = names.index(name) if name in names else NO_ACTION
-        self._find_choices(np.array([state]), np.array([action]))
-        return action
+    def _last_change(self, policy: Policy) -> int:
+        """The last step at which a deadline passes, or a plan changes."""
+        plans = policy.plans if isinstance(policy, TablePolicy) else ()
+        return max([0, *(monitor.begins[-1] for monitor in self.monitors.values()), *(plan.settles for plan in plans)])
 
-    def _find_choices(self, states: Indices, actions: Indices) -> Indices:
-        choices = self._choice_table[states, actions]
-        if (choices < 0).any():
-            message = f"the policy has no available action when {self.states.show(states[choices.argmin()])}"
-            raise fault(message, hint="compile this spec to get a policy for it")
-        return choices
 
-    def _draw_successors(self, choices: Indices, rng: np.random.Generator) -> Indices:
-        mdp, drawn = self.mdp, np.empty(len(choices), np.int32)
-        _draw(mdp.first_outcome, mdp.successors, mdp.probabilities, choices, rng.random(len(choices)), drawn)
-        return drawn
+class Runs:
+    """What a batch of runs came to. Each array has an entry for each run."""
+
+    def __init__(self, simulator: Simulator, count: int, plans: Indices, record: bool) -> None:
+        program, monitors = simulator.program, simulator.monitors
+        self.lengths, self.ended = np.zeros(count, np.int32), np.zeros(count, np.bool_)
+        self._totals = np.zeros((1 + len(program.accounts), count))
+        self.rewards = self._totals[0]  # discounted, like the costs
+        self.costs = dict(zip(program.accounts, self._totals[1:], strict=True))
+        self.holds = {name: np.zeros(count, np.bool_) for name in monitors}  # if undecided, as if it stayed so for ever
+        self.decided = {name: np.full(count, OPEN, np.int32) for name in monitors}
+        self.last_event = 0  # the last step at which a run ended, or decided a formula
+        self._simulator, self._discount, self._plans = simulator, float(program.discount), plans
+        self._memories = {name: np.zeros(count, np.int64) for name in monitors}
+        self._columns = {name: list(map(simulator.atoms.index, each.atoms)) for name, each in monitors.items()}
+        self._frames: list[Frame] | None = [] if record else None
 
     @cached_property
-    def _choice_table(self) -> Indices:
-        """(states, actions + 1), so that NO_ACTION, which is -1, finds no choice either."""
-        table = np.full((self.mdp.state_count, len(self.mdp.action_names) + 1), -1, np.int32)
-        table[self.mdp.owners, self.mdp.actions] = np.arange(self.mdp.choice_count, dtype=np.int32)
-        return table
+    def record(self) -> Frame:
+        """Every step of every run, in the order of time."""
+        assert self._frames is not None
+        return Frame._make(map(np.concatenate, zip(*self._frames, strict=True)))
+
+    def run(self, number: int) -> Run:
+        own = np.flatnonzero(self.record.runs == number)
+        _, states, atoms, memories, actions, paid = Frame._make(part[own] for part in self.record)
+        ended, signals = bool(self.ended[number]), dict(zip(self._simulator.atoms, atoms.T, strict=True))
+        for atom, signal in signals.items():
+            signal[-1] &= ended or not reads_action(atom.condition)  # a run that was cut has not `ended`
+        verdicts = {name: (bool(self.holds[name][number]), int(at[number])) for name, at in self.decided.items()}
+        return Run(states, actions[:-1], paid[:-1].T, ended, signals, verdicts, int(self._plans[number]), memories)
+
+    def step(self, time: int, frame: Frame) -> None:
+        runs = frame.runs if len(frame.runs) < len(self.ended) else slice(None)
+        for totals, amounts in zip(self._totals, frame.paid.T, strict=True):
+            totals[runs] += self._discount**time * amounts
+        for name, monitor in self._simulator.monitors.items():
+            memories = self._memories[name]
+            memories[runs] = after = monitor.step_all(memories[runs], frame.atoms[:, self._columns[name]], time)
+            self._decide(name, frame.runs[monitor.is_decided(after)], time)
+        if self._frames is not None:
+            self._frames.append(frame)
+
+    def stop(self, time: int, runs: Indices, states: States, seen: Bools, memories: Indices, ended: bool) -> None:
+        """`memories` are the policy's, for all the runs."""
+        self.lengths[runs], self.ended[runs], self.last_event = time, ended, time
+        atoms = seen[:, self._simulator.model.columns.atoms]
+        for name, monitor in self._simulator.monitors.items():
+            latest: Indices = self._memories[name][runs]
+            truths = atoms[:, self._columns[name]]
+            if ended:
+                self.holds[name][runs] = monitor.verdicts_all(latest, truths, time, True)[:, 0]
+            else:
+                latest = latest if monitor.reads_actions else monitor.step_all(latest, truths, time)
+                self.holds[name][runs] = monitor.for_ever(0, latest)
+            self._decide(name, runs if ended else runs[monitor.is_decided(latest)], time)
+        if self._frames is not None:
+            actions, paid = np.full(len(runs), ir.NO_ACTION), np.zeros((len(runs), len(self._totals)))
+            self._frames.append(Frame(runs, states, atoms, memories[runs], actions, paid))
+
+    def _decide(self, name: str, runs: Indices, time: int) -> None:
+        if len(runs) and len(fresh := runs[self.decided[name][runs] == OPEN]):
+            self.decided[name][fresh], self.last_event = time, time
 
 
-@kernel
-def _draw(
-    first_outcome: Indices, successors: Indices, probabilities: Floats, choices: Indices, luck: Floats, drawn: Indices
-) -> None:
-    for run in range(len(choices)):
-        outcome, last, rest = first_outcome[choices[run]], first_outcome[choices[run] + 1] - 1, luck[run]
-        while outcome < last and rest >= probabilities[outcome]:
-            rest -= probabilities[outcome]
-            outcome += 1
-        drawn[run] = successors[outcome]
+class _Episodes:
+    """An episode for each run, asked one by one."""
+
+    def __init__(self, simulator: Simulator, policy: Policy, count: int, rng: np.random.Generator) -> None:
+        self._model = simulator.model
+        self._numbers = {action.name: number for number, action in enumerate(simulator.program.actions)}
+        self._episodes = [policy.episode(seed) for seed in rng.integers(2**63, size=count).tolist()]
+        self.plans = self.memories = np.zeros(count, np.int32)
+
+    def act(self, time: int, runs: Indices, states: States) -> Actions:
+        values = self._model.values(states)
+        names = [self._episodes[run].act(values[position]) for position, run in enumerate(runs.tolist())]
+        for position, name in enumerate(names):
+            if not isinstance(name, str) or name not in self._numbers:
+                hint = did_you_mean(str(name), self._numbers) or "`act` must give one of the names in `model.actions`"
+                raise fault(
+                    f"the policy chose {name!r}, which is not an action, when {values.show(position)}", hint=hint
+                )
+        return np.array([self._numbers[name] for name in names], np.int64)
 
 
-class _Pilot:
-    """`Episode.choose` for many runs at once. States match by value and actions by name."""
+class _TableEpisodes:
+    """The same for a table, in array operations. States match by value and actions by name."""
 
-    def __init__(self, policy: TablePolicy, states: StateTable, action_names: tuple[str, ...]) -> None:
-        self._policy = policy
-        self._states = states
-        self._own_states = None if policy.states is states else states.match(policy.states)
-        numbers = {name: number for number, name in enumerate(action_names)}
-        self._model_actions = np.array(
-            [*(numbers.get(name, NO_ACTION) for name in policy.actions), NO_ACTION], np.int32
+    def __init__(self, simulator: Simulator, policy: TablePolicy, count: int, rng: np.random.Generator) -> None:
+        self._simulator, self._table, self._episodes = simulator, policy.states, TableEpisodes(policy, count, rng)
+        numbers = {action.name: number for number, action in enumerate(simulator.program.actions)}
+        self._numbers = np.array(
+            [*(numbers.get(name, ir.NO_ACTION) for name in policy.actions), ir.NO_ACTION], np.int64
         )
-        # The extra column is for product_state -1, which no plan covers.
-        self._tables = np.array([np.append(plan.first, np.int32(NO_ACTION)) for plan in policy.plans])
-        self._settles = max(plan.settles for plan in policy.plans)
+        self.plans, self.memories = self._episodes.plans, self._episodes.memories
 
-    def act(self, time: int, states: Indices, memories: Indices, plans: Indices) -> tuple[Indices, Indices]:
-        """The model's action for each run, and its next memory. Times must come in order."""
-        policy = self._policy
-        if time <= self._settles:
-            for table, plan in zip(self._tables, policy.plans, strict=True):
-                first, end = plan.changes[0].searchsorted(np.array([time, time + 1], plan.changes.dtype))
-                table[plan.changes[1, first:end]] = plan.changes[2, first:end]
-        own = states if self._own_states is None else self._own_states[states]
-        if own.min() < 0:
-            message = f"the policy does not know the state {self._states.show(states[own.argmin()])}"
-            raise fault(message, hint="compile this spec to get a policy for it")
-        planned = self._tables[plans, policy.find_product_states(own, memories)]
-        actions = np.where(planned == NO_ACTION, policy.fallback[own], planned)
-        phase = bisect_right(policy.memory.begins, time) - 1
-        after = policy.memory.moves[phase, memories, letters_of(policy.memory.letters, own, actions)]
-        return self._model_actions[actions], after
+    def act(self, time: int, runs: Indices, states: States) -> Actions:
+        known = self._simulator.model.find(states, self._table)
+        if known.min() < 0:
+            raise self._simulator.fault_at("the policy does not know the state", states, known.argmin())
+        return self._numbers.take(self._episodes.choose(time, runs, known))
 
 
-class _Judge:
-    """One formula's monitor on many runs at once, through a table of its moves that fills as they are met."""
+def _begin(simulator: Simulator, policy: Policy, count: int, rng: np.random.Generator) -> _Episodes | _TableEpisodes:
+    if isinstance(policy, TablePolicy):
+        return _TableEpisodes(simulator, policy, count, rng)
+    return _Episodes(simulator, policy, count, rng)
 
-    def __init__(self, watch: ProductAutomaton) -> None:
-        self.watch = watch
-        self.settled = np.zeros(1, np.bool_)  # for each memory: nothing that follows can matter
-        self._moves = np.full((len(watch.begins), 1, len(watch.alphabet.truths)), UNKNOWN, np.int32)
 
-    def advance(self, memories: Indices, step: Step, actions: Indices) -> Indices:
-        watch, phase = self.watch, bisect_right(self.watch.begins, step.time) - 1
-        letters = letters_of(watch.letters, step.states, actions)
-        unknown = self._moves[phase, memories, letters] == UNKNOWN
-        if unknown.any():
-            for memory, letter in sorted(set(zip(memories[unknown].tolist(), letters[unknown].tolist(), strict=True))):
-                self._moves[phase, memory, letter] = watch.move(phase, memory, letter)
-            added = [watch.monitors[0].verdict(state) is not None for (state,) in watch.progress[len(self.settled) :]]
-            self.settled = np.append(self.settled, np.array(added, np.bool_))
-            self._moves = np.pad(self._moves, ((0, 0), (0, len(added)), (0, 0)), constant_values=UNKNOWN)
-        return self._moves[phase, memories, letters]
+def pays_at_random(program: ir.Program) -> bool:
+    """Whether a payment may depend on a draw. If none does, each equals its expectation."""
+    random: set[str | int] = set()  # the variables, and the numbers of the locals, that a draw has affected
 
-    def conclude(self, memories: Indices, step: Step, ended: Bools) -> tuple[Bools, Bools]:
-        """Whether the formula holds on runs that stop here, and whether that is final."""
-        if ended.all():
-            return self.watch.at_rest(0, memories, step.states, step.time), ended
-        reads_actions = self.watch.letters.shape[1] > 1
-        latest = memories if reads_actions else self.advance(memories, step, np.zeros_like(memories))
-        at_rest = self.watch.at_rest(0, memories, step.states, step.time)
-        return np.where(ended, at_rest, self.watch.for_ever(0, latest)), ended | self.settled[latest]
+    def is_random(parts: object) -> bool:
+        return any(
+            isinstance(node, ir.Sample | ir.Draw)
+            or (isinstance(node, ir.Read) and not node.old and node.variable.name in random)
+            or (isinstance(node, ir.Local) and node.number in random)
+            for node in walk(parts)
+        )
+
+    def payments(block: ir.Block, by_chance: bool) -> Iterator[bool]:
+        for statement in block:
+            if isinstance(statement, ir.If):
+                yield from payments(statement.then + statement.otherwise, by_chance or is_random(statement.condition))
+            elif isinstance(statement, ir.Pay):
+                yield by_chance or is_random(statement)
+            elif isinstance(statement, ir.Assign | ir.Let) and (by_chance or is_random(statement)):
+                random.add(statement.variable.name if isinstance(statement, ir.Assign) else statement.local.number)
+
+    blocks = program.before, *(rule.body for rule in program.rules), program.after
+    return any(any(payments(block, False)) for block in blocks)

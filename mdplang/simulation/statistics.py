@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mdplang import progress
-from mdplang.answer import Moment
 from mdplang.language import ir
 from mdplang.limits import Limit
 from mdplang.mdp import Floats
+from mdplang.mdp.states import StateTable
+from mdplang.policy import Policy
 from mdplang.policy.table import TablePolicy
-from mdplang.simulation.runs import OPEN, Simulator
-
-if TYPE_CHECKING:
-    from mdplang.api.model import Model
+from mdplang.simulation.runs import OPEN, Runs, Simulator
 
 EPISODES = Limit("episodes", 10_000_000, "episodes")
 CONFIDENCE = 0.95
@@ -28,6 +24,8 @@ MOST_STEPS = 100_000
 
 _Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 _RUNS_AT_ONCE = 100_000
+_EPISODES_AT_ONCE = 1_000  # of a policy that is not a table, whose episodes may be large
+_OBSERVED_AT_ONCE = 20_000_000  # truth values
 _STEPS_TO_END = 1_000
 _NEGLIGIBLE_WEIGHT = 1e-9  # of a discounted reward
 _SHOWN_WEIGHT = 1e-2
@@ -69,7 +67,8 @@ class Statistics:
 
 @dataclass(frozen=True)
 class Trace:
-    moments: tuple[Moment, ...]
+    states: StateTable  # a dict for each step, and one for where the run stopped
+    actions: tuple[str, ...]
     rewards: tuple[float, ...]  # as drawn, before any discount
     value: float
     costs: Mapping[str, float]
@@ -78,63 +77,53 @@ class Trace:
 
 
 def sample_statistics(
-    model: Model, policy: TablePolicy, episodes: int, seed: int, most_steps: int | None
+    simulator: Simulator, policy: Policy, episodes: int, seed: int, most_steps: int | None
 ) -> Statistics:
     EPISODES.verify(episodes, "the simulation")
-    simulator, random = model.simulator(), np.random.default_rng(seed)
-    most_steps = most_steps or _enough_steps(simulator, policy, _NEGLIGIBLE_WEIGHT)
-    tallies = []
+    program, rng, batches = simulator.program, np.random.default_rng(seed), []
+    size = _RUNS_AT_ONCE if isinstance(policy, TablePolicy) else _EPISODES_AT_ONCE
+    size = min(size, 1 + _OBSERVED_AT_ONCE // simulator.model.columns.labels.stop)
     with progress.task("Sampling runs", episodes) as update:
-        for done in range(0, episodes, _RUNS_AT_ONCE):
-            count = min(_RUNS_AT_ONCE, episodes - done)
-            tallies.append(simulator.tally(simulator.walk(policy, count, most_steps, random), count))
-            update(done + count)
+        for done in range(0, episodes, size):
+            batches.append(_sample(simulator, policy, min(size, episodes - done), rng, most_steps, record=False))
+            update(min(done + size, episodes))
 
     def figure(question: ir.Requirement | ir.Measure) -> Mean:
         if isinstance(question.subject, ir.Total):
-            return Mean.of(np.concatenate([tally.costs[question.subject.account] for tally in tallies]))
-        return Mean.share(sum(int(tally.holds[question.name].sum()) for tally in tallies), episodes)
+            return Mean.of(np.concatenate([runs.costs[question.subject.account] for runs in batches]))
+        return Mean.share(sum(int(runs.holds[question.name].sum()) for runs in batches), episodes)
 
     return Statistics(
         episodes=episodes,
-        value=Mean.of(np.concatenate([tally.rewards for tally in tallies])),
-        steps=Mean.of(np.concatenate([tally.lengths for tally in tallies]).astype(float)),
-        requirements={question.name: figure(question) for question in model.program.requirements},
-        measures={question.name: figure(question) for question in model.program.measures},
-        cut_short=sum(int((~tally.ended).sum()) for tally in tallies),
-        undecided={name: sum(int((each.decided[name] == OPEN).sum()) for each in tallies) for name in tallies[0].holds},
+        value=Mean.of(np.concatenate([runs.rewards for runs in batches])),
+        steps=Mean.of(np.concatenate([runs.lengths for runs in batches]).astype(float)),
+        requirements={question.name: figure(question) for question in program.requirements},
+        measures={question.name: figure(question) for question in program.measures},
+        cut_short=sum(int((~runs.ended).sum()) for runs in batches),
+        undecided={name: sum(int((each.decided[name] == OPEN).sum()) for each in batches) for name in batches[0].holds},
     )
 
 
-def sample_trace(model: Model, policy: TablePolicy, seed: int, most_steps: int | None) -> Trace:
-    """One run of the step function itself, so each reward is the one drawn and not its expectation."""
-    simulator, random = model.simulator(), np.random.default_rng(seed)
-    most_steps = most_steps or _enough_steps(simulator, policy, _SHOWN_WEIGHT)
-    dynamics, episode, states = model.dynamics, policy.episode(random), model.states
-    moments: list[Moment] = []
-    rewards: list[float] = []
-    costs: dict[str, float] = defaultdict(float)
-    row = dynamics.sample_start(random)
-    state = states.find_row(row)
-    while not model.mdp.terminal[state] and len(moments) not in (most_steps, model.horizon):
-        action = episode.act(states[state])
-        step = dynamics.sample(row, simulator.available_action(state, action), random)
-        for account, amount in zip(model.program.accounts, step.costs, strict=True):
-            costs[account] += model.discount ** len(moments) * amount
-        moments.append(Moment(state, states.show(state), action))
-        rewards.append(step.reward)
-        row, state = step.row, states.find_row(step.row)
-    moments.append(Moment(state, states.show(state), None))
-    run = simulator.replay(moments)
-    value = math.fsum(model.discount**time * reward for time, reward in enumerate(rewards))
-    verdicts = {name: (None, None) if at == OPEN else (holds, at) for name, (holds, at) in run.verdicts.items()}
-    return Trace(tuple(moments), tuple(rewards), value, dict(costs), run.ended, verdicts)
+def sample_trace(simulator: Simulator, policy: Policy, seed: int, most_steps: int | None) -> Trace:
+    runs = _sample(simulator, policy, 1, np.random.default_rng(seed), most_steps, record=True)
+    run = runs.run(0)
+    return Trace(
+        states=simulator.model.values(run.states),
+        actions=tuple(simulator.program.actions[action].name for action in run.actions),
+        rewards=tuple(run.paid[0].tolist()),
+        value=float(runs.rewards[0]),
+        costs={account: float(totals[0]) for account, totals in runs.costs.items()},
+        ended=run.ended,
+        verdicts={name: (None, None) if at == OPEN else (holds, at) for name, (holds, at) in run.verdicts.items()},
+    )
 
 
-def _enough_steps(simulator: Simulator, policy: TablePolicy, weight: float) -> int:
-    """Where runs can end, a formula may hang on an ending long after the rewards have ceased to matter."""
-    mdp = simulator.mdp
-    if mdp.horizon is not None:
-        return mdp.horizon
-    fewest = _STEPS_TO_END if mdp.terminal.any() else 1
-    return int(min(MOST_STEPS, max(fewest, simulator.steps_that_matter(policy, weight))))
+def _sample(
+    simulator: Simulator, policy: Policy, count: int, rng: np.random.Generator, most_steps: int | None, record: bool
+) -> Runs:
+    if most_steps := most_steps or simulator.program.horizon:
+        return simulator.sample(policy, count, rng, most_steps, record=record)
+    # Where runs can end, a formula may hang on an ending long after the rewards have ceased to matter.
+    fewest = _STEPS_TO_END if simulator.may_end else 1
+    enough = max(fewest, simulator.steps_that_matter(policy, _SHOWN_WEIGHT if record else _NEGLIGIBLE_WEIGHT))
+    return simulator.sample(policy, count, rng, int(min(MOST_STEPS, enough)), patience=_STEPS_TO_END, record=record)

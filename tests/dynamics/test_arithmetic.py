@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mdplang.diagnostics import SpecError
-from mdplang.dynamics import Simulator
+from mdplang.dynamics.generative import StepFunctionModel
 from mdplang.language import parse_program
 
 LARGEST = 2**63 - 1
@@ -43,7 +43,7 @@ SPEC = f"discount 0.5\nvar a: {-LARGEST} - 1..{LARGEST} = 0\nvar b: {-LARGEST} -
 
 @pytest.fixture(scope="module", params=[False, True], ids=["CPython", "Numba"])
 def simulator(request):
-    return Simulator(parse_program(SPEC), compiled=request.param)
+    return StepFunctionModel(parse_program(SPEC), compiled=request.param)
 
 
 def expected(text, a, b):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from mdplang.diagnostics import LimitError, SpecError
-from mdplang.dynamics import RESTART, Simulator, build
+from mdplang.dynamics import RESTART, build
+from mdplang.dynamics.generative import StepFunctionModel
 from mdplang.language import parse_program
 from mdplang.limits import limits_moved
 
@@ -33,10 +34,10 @@ FAULTS = [
 
 
 def wander(program):
-    simulator, rng = Simulator(program, compiled=False), np.random.default_rng(0)
+    simulator, rng = StepFunctionModel(program, compiled=False), np.random.default_rng(0)
     row, _ = simulator.step((), RESTART, rng)
     for _ in range(50):
-        simulator.look(row)
+        simulator.observe(row)
         row, _ = simulator.step(row, 0, rng)
 
 

@@ -5,7 +5,8 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from mdplang.dynamics import RESTART, Dynamics, Simulator
+from mdplang.dynamics import RESTART, Dynamics
+from mdplang.dynamics.generative import StepFunctionModel
 from mdplang.language import parse_program
 from tests.dynamics.random_specs import random_spec
 
@@ -39,7 +40,7 @@ def test_distributions(expression, chances):
     ],
 )
 def test_draws_too_wide_to_list_are_sampled(expression, law):
-    simulator, rng = Simulator(drawing(expression), compiled=False), np.random.default_rng(0)
+    simulator, rng = StepFunctionModel(drawing(expression), compiled=False), np.random.default_rng(0)
     values = [float(simulator.step((0,), 0, rng)[0][0]) for _ in range(200)]
     assert stats.kstest(values, law.cdf).pvalue > 0.001
 
@@ -47,10 +48,11 @@ def test_draws_too_wide_to_list_are_sampled(expression, law):
 @pytest.mark.parametrize("seed", range(6))
 def test_samples_follow_the_listed_outcomes(seed):
     dynamics, rng, count = Dynamics(parse_program(random_spec(seed))), np.random.default_rng(seed), 600
-    row = dynamics.sample_start(rng)
+    model = StepFunctionModel(dynamics.program, compiled=False)
+    row, _ = model.step((), RESTART, rng)
     assert row in dynamics.starts()
-    steps = [dynamics.sample(row, 0, rng) for _ in range(count)]
-    seen, outcomes = Counter(step.row for step in steps), dynamics.outcomes(row, 0)
+    steps = [model.step(row, 0, rng)[0] for _ in range(count)]
+    seen, outcomes = Counter(steps), dynamics.outcomes(row, 0)
     assert seen.keys() <= outcomes.keys()
     assert {each: seen[each] / count for each in outcomes} == approx(outcomes, abs=0.07)
 
@@ -62,11 +64,11 @@ def test_draws_in_a_row_cost_their_sum_and_not_their_product():
 
 def test_a_seed_gives_the_same_run_compiled_or_not():
     def run(compiled):
-        simulator, rng = Simulator(parse_program(random_spec(3)), compiled=compiled), np.random.default_rng(1)
+        simulator, rng = StepFunctionModel(parse_program(random_spec(3)), compiled=compiled), np.random.default_rng(1)
         row, steps = (), []
         for time in range(500):
             row, paid = simulator.step(row, 0 if time % 10 else RESTART, rng)
-            steps.append((row, paid, simulator.look(row)))
+            steps.append((row, paid, simulator.observe(row)))
         return steps
 
     assert run(True) == run(False)

@@ -47,12 +47,15 @@ def test_a_route_runs_step_by_step_and_is_scored_by_the_model(tmp_path):
     model = mdplang.loads("grid 30 x 20\nslip 0.25 in place\nstart where true\nreward -1")
     model.hierarchy().save(tmp_path / "saved.npz")
     route = load_hierarchy(tmp_path / "saved.npz").route({"x": 0, "y": 0}, "x=29,y=19")
-    episode, row, random = route.episode(), (0, 0), np.random.default_rng(0)
+    episode, env = route.episode(), model.to_gymnasium()
+    state, _ = env.reset(seed=0, options={"state": {"x": 0, "y": 0}})
     for _ in range(500):
-        if row == (29, 19):
+        if route.arrived(state):
             break
-        row = model.dynamics.sample(row, model.actions.index(episode.act({"x": row[0], "y": row[1]})), random).row
-    assert row == (29, 19)
+        state, *_ = env.step(episode.act(state))
+    assert state == {"x": 29, "y": 19}
+    steps = [len(route.sample(seed)) - 1 for seed in range(300)]
+    assert np.mean(steps) == approx(route.cost(), abs=4 * np.std(steps) / 300**0.5)
     assert model.evaluate(route).value == approx(-48 / 0.75, rel=0.05)
     with pytest.raises(mdplang.SpecError, match="another model"):
         mdplang.loads("grid 30 x 20\nstart where true\nreward -1").hierarchy(tmp_path / "saved.npz")

@@ -1,6 +1,7 @@
-"""One outcome of a routine, picked at random, and what can be seen of a state: for one run or for many."""
+"""One outcome of a routine, picked at random, and the observation of a state: for one run or for many."""
 
 from math import sqrt
+from typing import NamedTuple
 
 from mdplang.dynamics.memory import (
     ACTION,
@@ -38,6 +39,13 @@ NEEDS_RANDOM_WORDS = -10
 _UNIT = 2.0**-63
 
 
+class Batch(NamedTuple):
+    rows: Cells  # the slots of each run in turn
+    actions: Cells
+    paid: Cells  # each account in turn, with an entry for each run
+    cursor: Cells  # (1,) the next run to move
+
+
 def sample(machine: Machine, routine: int, random_words: Cells, chances: Cells) -> int:
     """`random_words` holds random whole numbers from 0 to LARGEST, after a count of those that are left."""
     sites, left = machine.sites, random_words[0]
@@ -69,8 +77,8 @@ def sample(machine: Machine, routine: int, random_words: Cells, chances: Cells) 
     return stop
 
 
-def survey(machine: Machine, action: int, needed: int, sight: Cells, first: int) -> int:
-    """Note whether the state is terminal, then each action that it offers, then each watched condition.
+def observe(machine: Machine, action: int, needed: int, observation: Cells, first: int) -> int:
+    """Note whether the state is terminal, then whether each action is available, then each watched condition.
 
     Under an action, only the conditions are noted. Those after the first `needed` are false where they have no value.
     """
@@ -80,38 +88,30 @@ def survey(machine: Machine, action: int, needed: int, sight: Cells, first: int)
         stop = advance(machine, watches[position])
         if stop != DONE and position < needed:
             return stop
-        sight[first + 1 + len(guards) + position] = stop == DONE and ints[ANSWER] != 0
+        observation[first + 1 + len(guards) + position] = stop == DONE and ints[ANSWER] != 0
     if action != NO_ACTION:
         return DONE
     stop = advance(machine, machine.terminal)
     if stop != DONE:
         return stop
     terminal = viable = ints[ANSWER] != 0
-    sight[first] = terminal
+    observation[first] = terminal
     for each in range(len(guards)):
-        offered = not terminal
-        if offered and guards[each] >= 0:
+        available = not terminal
+        if available and guards[each] >= 0:
             ints[ACTION] = each
             stop = advance(machine, guards[each])
             if stop != DONE:
                 return stop
-            offered = ints[ANSWER] != 0
-        sight[first + 1 + each] = offered
-        viable |= offered
+            available = ints[ANSWER] != 0
+        observation[first + 1 + each] = available
+        viable |= available
     return DONE if viable else STUCK
 
 
-def sample_each(
-    machine: Machine,
-    rows: Cells,
-    actions: Cells,
-    paid: Cells,
-    cursor: Cells,
-    random_words: Cells,
-    reserve: int,
-    chances: Cells,
-) -> int:
-    """Move each run from `cursor[0]` on, in place. One with NO_ACTION stays where it is."""
+def sample_each(machine: Machine, batch: Batch, random_words: Cells, reserve: int, chances: Cells) -> int:
+    """Move each run from the cursor on, in place. One with NO_ACTION stays where it is."""
+    rows, actions, paid, cursor = batch
     for run in range(cursor[0], len(actions)):
         cursor[0] = run
         if actions[run] == NO_ACTION:
@@ -130,12 +130,12 @@ def sample_each(
     return DONE
 
 
-def survey_each(machine: Machine, rows: Cells, actions: Cells, needed: int, sights: Cells) -> int:
+def observe_each(machine: Machine, rows: Cells, actions: Cells, needed: int, observations: Cells) -> int:
     """The first run that meets a fault, or DONE."""
     width = 1 + len(machine.guards) + len(machine.watches)
     for run in range(len(actions)):
         _enter_run(machine, rows, run)
-        if survey(machine, int(actions[run]), needed, sights, run * width) != DONE:
+        if observe(machine, int(actions[run]), needed, observations, run * width) != DONE:
             return run
     return DONE
 

@@ -1,20 +1,16 @@
 """A model as a Gymnasium environment, and a toy-text environment as arrays."""
 
-from __future__ import annotations
-
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mdplang.diagnostics import fault
 from mdplang.interop.gym.toy_text import arrays_from_gymnasium
-
-if TYPE_CHECKING:
-    from mdplang.api import Model
+from mdplang.solved import BaseModel
 
 __all__ = ["arrays_from_gymnasium", "to_gymnasium"]
 
 
-def to_gymnasium(model: Model, *, num_envs: int | None = None, **options: Any) -> Any:
+def to_gymnasium(model: BaseModel, *, num_envs: int | None = None, **options: Any) -> Any:
     """An environment, or with `num_envs` a vector environment. `scenario.Options` lists the options."""
     if find_spec("gymnasium") is None:
         raise fault("Gymnasium is not installed", hint='in the project\'s folder, run: pip install ".[gym]"')

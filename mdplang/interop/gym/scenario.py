@@ -1,32 +1,32 @@
 """What the single and the vector environment share: the model, the options and the spaces."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, get_args
+from itertools import product
+from typing import Any, get_args
 
 import numpy as np
 from gymnasium import spaces
 
 from mdplang.diagnostics import SpecError, did_you_mean, fault
-from mdplang.dynamics import Built, Row, Simulator, build, reads_action
-from mdplang.dynamics.tabulated import tabulate
-from mdplang.interop.gym.formulas import Formulas, complete, named_formulas
+from mdplang.dynamics import Row, reads_action
+from mdplang.dynamics.generative import ArrayModel, GenerativeModel, StepFunctionModel
 from mdplang.interop.gym.observations import Form, Observer, Part
 from mdplang.interop.picture import MODES, Picture, Renderer
 from mdplang.language import read_program
+from mdplang.limits import Limit
 from mdplang.logic import Monitor
+from mdplang.logic.memory import JointMonitor, monitors_of
 from mdplang.mdp import Bools
+from mdplang.solved import BaseModel
 from mdplang.storage import PathLike
 from mdplang.variables import Value, show_state
 
-if TYPE_CHECKING:
-    from mdplang.api import Model
-
 METADATA = {"render_modes": list(MODES), "render_fps": 4}
 CLOCK = "clock:step"
+STATUSES = ("failed", "met", "open")  # for each of a joint monitor's verdicts
+MONITOR_MOVES = Limit("monitor_moves", 200_000, "moves")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,11 @@ _OPTIONS = [field.name for field in fields(Options)]
 
 class Scenario:
     def __init__(
-        self, path: PathLike | None, model: Model | None, params: Mapping[str, Any] | None, keywords: Mapping[str, Any]
+        self,
+        path: PathLike | None,
+        model: BaseModel | None,
+        params: Mapping[str, Any] | None,
+        keywords: Mapping[str, Any],
     ) -> None:
         """A keyword that is not an option is a param of the spec."""
         self.options = options = Options(**{name: value for name, value in keywords.items() if name in _OPTIONS})
@@ -60,18 +64,17 @@ class Scenario:
             for name in params:
                 hint = did_you_mean(name, _OPTIONS) or f"the options are {', '.join(_OPTIONS)}"
                 raise fault(f"an environment has no option `{name}`", hint=hint)
-            self.program = program = model.program
         elif path is None:
             raise fault("the environment needs a spec", hint='give its file, as in path="specs/rocks.mdp"')
         else:
-            self.program = program = read_program(path, params)
+            model = BaseModel(read_program(path, params))
+        self.program = program = model.program
         self.enumerated = options.shield or options.observation == "index" or not program.rules
         if self.enumerated:
-            self.built: Built = build(program) if model is None else model.built
+            self.built = model.built
 
-        formulas = named_formulas(program)
-        self.formula_names = tuple(formulas)
-        monitors = [Monitor(formula, name) for name, formula in formulas.items()]
+        monitors = monitors_of(program)
+        self.formula_names = tuple(monitor.name for monitor in monitors)
         required = {requirement.name for requirement in program.requirements}
         observed = [monitor for monitor in monitors if options.monitors and monitor.name in required]
         self.observed_monitors = len(observed)
@@ -83,13 +86,17 @@ class Scenario:
 
             self.shield = Shield(program, self.built)
             monitors += self.shield.monitors
-        self.formulas = Formulas(monitors)
+        self.monitor = JointMonitor(monitors)
 
-        labels = {name: label for name, label in program.labels.items() if not reads_action(label)}
+        atoms = [atom.condition for atom in self.monitor.atoms]
+        labels = {name: condition for name, condition in program.labels.items() if not reads_action(condition)}
         self.label_names = tuple(labels)
-        sampled = program if program.rules else tabulate(program, self.built)
-        self.simulator = Simulator(sampled, self.formulas.atoms, tuple(labels.values()), options.compiled)
-        self.slot_count = sum(len(variable.initial) for variable in program.variables)
+        self.model: GenerativeModel
+        if program.rules:
+            self.model = StepFunctionModel(program, atoms, tuple(labels.values()), options.compiled)
+        else:
+            masks = [*map(model.label, atoms)], [*map(model.label, labels.values())]
+            self.model = ArrayModel(model.mdp, model.states, *masks)
         self.observer = Observer(options.observation, self._parts(observed))
         self.action_names = tuple(action.name for action in program.actions)
         self.action_space: spaces.Discrete = spaces.Discrete(len(self.action_names))
@@ -102,34 +109,52 @@ class Scenario:
             parts = [Part.of(variable) for variable in variables]
         else:
             raise fault("the model has no variable to observe", hint='pass observation="index"')
-        parts += [Part(f"monitor:{monitor.name}", 0, complete(monitor) - 1) for monitor in observed]
+        parts += [Part(f"monitor:{monitor.name}", 0, _count_states(monitor) - 1) for monitor in observed]
         return parts + [Part(CLOCK, 0, self.last_clock)] * bool(self.last_clock)
 
-    def values(self, row: Row) -> dict[str, Value]:
+    def slots(self, state: Row) -> Row:
+        """The variables of a state of the generative model."""
+        return state if self.program.rules else tuple(self.built.states.rows[state[0]].tolist())
+
+    def values(self, state: Row) -> dict[str, Value]:
+        row = self.slots(state)
         return {variable.name: variable.read(row) for variable in self.program.variables}
 
-    def shielded(self, offered: Bools, state: int, memory: int, time: int) -> Bools:
-        """The offered actions that lose no requirement; all of them if one is lost already."""
+    def shielded(self, available: Bools, state: int, memory: int, time: int) -> Bools:
+        """The available actions that lose no requirement; all of them if one is lost already."""
         assert self.shield is not None
-        allowed = self.shield.allowed(state, self.formulas.states[memory][len(self.formula_names) :], time)
-        return np.asarray(allowed) if np.any(allowed) else offered
+        allowed = self.shield.allowed(state, self.monitor.progress[memory][len(self.formula_names) :], time)
+        return np.asarray(allowed) if np.any(allowed) else available
 
     def unknown_action(self, action: object) -> SpecError:
         hint = did_you_mean(str(action), self.action_names) or f"give a number below {len(self.action_names)}"
         return fault(f"{action!r} is not an action", hint=hint)
 
-    def masked_action(self, row: Row, action: int) -> SpecError:
-        state = show_state(self.program.variables, row)
-        message = f"the action `{self.action_names[action]}` is masked in the state {state}"
+    def masked_action(self, state: Row, action: int) -> SpecError:
+        shown = show_state(self.program.variables, self.slots(state))
+        message = f"the action `{self.action_names[action]}` is masked in the state {shown}"
         return fault(message, hint='choose among those of info["action_mask"]')
 
-    def render(self, row: Row) -> Any:
+    def render(self, state: Row) -> Any:
         if self.options.renderer:
-            return self.options.renderer(self.values(row))
+            return self.options.renderer(self.values(state))
         if self.options.render_mode is None:
             return None
+        row = self.slots(state)
         return self._picture.text(row) if self.options.render_mode == "ansi" else self._picture.pixels(row)
 
     @cached_property
     def _picture(self) -> Picture:
         return Picture(self.program)
+
+
+def _count_states(monitor: Monitor) -> int:
+    """Find every state of a monitor, so that their numbers do not depend on the runs seen."""
+    times, state = [0, *monitor.cuts], 0
+    while state < len(monitor):
+        moves = len(monitor) * len(times) * 2 ** len(monitor.atoms)
+        MONITOR_MOVES.verify(moves, f"the monitor of `{monitor.name}`", monitor.span, "split the formula into several")
+        for time, truths in product(times, product((False, True), repeat=len(monitor.atoms))):
+            monitor.step(state, truths, time)
+        state += 1
+    return len(monitor)

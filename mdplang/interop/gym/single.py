@@ -1,10 +1,8 @@
 """One run at a time."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from operator import index
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -12,13 +10,12 @@ from numpy.typing import NDArray
 
 from mdplang.diagnostics import fault
 from mdplang.dynamics import RESTART, Row
-from mdplang.interop.gym.scenario import METADATA, Scenario
+from mdplang.dynamics.generative import TERMINAL
+from mdplang.interop.gym.scenario import METADATA, STATUSES, Scenario
 from mdplang.mdp.states import encode
+from mdplang.solved import BaseModel
 from mdplang.storage import PathLike
 from mdplang.variables import Value
-
-if TYPE_CHECKING:
-    from mdplang.api import Model
 
 _MOST_REMEMBERED = 50_000  # states
 
@@ -27,16 +24,16 @@ class View(NamedTuple):
     """All that depends on the state alone."""
 
     terminal: bool
-    offered: bytes
+    available: bytes
     mask: NDArray[np.int8]
-    letter: bytes
+    atoms: bytes
     labels: dict[str, bool]
     number: int  # in the enumerated model, if there is one
     shown: Row
 
 
 class SpecEnv(gymnasium.Env[Any, Any]):
-    """Samples a model's step function. An action is given by its number or by its name."""
+    """Samples a generative model. An action is given by its number or by its name."""
 
     metadata = METADATA
 
@@ -44,7 +41,7 @@ class SpecEnv(gymnasium.Env[Any, Any]):
         self,
         path: PathLike | None = None,
         *,
-        model: Model | None = None,
+        model: BaseModel | None = None,
         params: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> None:
@@ -54,8 +51,8 @@ class SpecEnv(gymnasium.Env[Any, Any]):
         self.render_mode = scenario.options.render_mode
         self._numbers = {key: number for number, name in enumerate(self.action_names) for key in (name, number)}
         self._views: dict[Row, View] = {}
-        self._offered = b""  # until the first reset
-        self._generator: np.random.Generator | None = None
+        self._available = b""  # until the first reset
+        self._statuses: dict[tuple[int, ...], dict[str, str]] = {}  # copying a dict is quicker than making one
 
     @property
     def state(self) -> dict[str, Value]:
@@ -67,38 +64,37 @@ class SpecEnv(gymnasium.Env[Any, Any]):
         """`options={"state": {...}}` begins in that state; variables that it leaves out keep their initial values."""
         super().reset(seed=seed)
         scenario = self._scenario
-        if self._generator is not self.np_random:
-            self._generator = self.np_random
-            scenario.simulator.forget_random_words()
         if options and "state" in options:
             row = self._chosen_row(options["state"])
         else:
-            row, _ = scenario.simulator.step((), RESTART, self._generator)
+            row, _ = scenario.model.step((), RESTART, self.np_random)
         self._time = self._memory = 0
-        return self._arrive(row, None, [0.0] * (1 + len(scenario.program.accounts)))
+        return self._arrive(row, [0.0] * (1 + len(scenario.program.accounts)))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        scenario, offered = self._scenario, self._offered
+        scenario, available = self._scenario, self._available
         try:
             number = self._numbers[action if isinstance(action, str) else index(action)]
         except (KeyError, TypeError):
             raise scenario.unknown_action(action) from None
-        if not offered:
+        if not available:
             self._verify_begun()
         if self._ended:  # the last state repeats, and pays nothing
-            paid = [0.0] * (1 + len(scenario.program.accounts))
-            observation, info = self._arrive(self._row, None, paid)
+            paid: Sequence[float] = [0.0] * (1 + len(scenario.program.accounts))
+            observation, info = self._arrive(self._row, paid)
         else:
-            if not offered[number]:
+            if not available[number]:
                 if scenario.options.strict:
                     raise scenario.masked_action(self._row, number)
-                number = offered.index(1)
-            simulator, letter = scenario.simulator, self._view.letter
-            if scenario.formulas.reads_actions:
-                letter = simulator.look(self._row, number)[simulator.atoms]
-            row, paid = simulator.step(self._row, number, self._np_random)  # type: ignore[arg-type]
+                number = available.index(1)
+            model, atoms = scenario.model, self._view.atoms
+            if scenario.monitor.reads_actions:
+                atoms = model.observe(self._row, number)[model.columns.atoms]
+            row, paid = model.step(self._row, number, self._np_random)  # type: ignore[arg-type]
+            if scenario.formula_names:
+                self._memory = scenario.monitor.step(self._memory, atoms, self._time)
             self._time += 1
-            observation, info = self._arrive(row, letter, paid)
+            observation, info = self._arrive(row, paid)
             info["action"] = number
         cut = scenario.options.max_episode_steps
         truncated = self._time == scenario.program.horizon or (cut is not None and self._time >= cut)
@@ -107,44 +103,50 @@ class SpecEnv(gymnasium.Env[Any, Any]):
     def action_masks(self) -> NDArray[np.bool_]:
         """`info["action_mask"]`, under the name that maskable learners look for."""
         self._verify_begun()
-        return np.frombuffer(self._offered, np.bool_).copy()
+        return np.frombuffer(self._available, np.bool_).copy()
 
     def render(self) -> Any:
         self._verify_begun()
         return self._scenario.render(self._row)
 
-    def _arrive(self, row: Row, letter: bytes | None, paid: list[float]) -> tuple[Any, dict[str, Any]]:
+    def _arrive(self, row: Row, paid: Sequence[float]) -> tuple[Any, dict[str, Any]]:
         scenario, time = self._scenario, self._time
-        self._row, self._view = row, (view := self._views.get(row) or self._look(row))
+        self._row, self._view = row, (view := self._views.get(row) or self._observe(row))
         self._ended = view.terminal or time == scenario.program.horizon
-        self._offered, shown = view.offered, view.shown
+        self._available, shown = view.available, view.shown
         info = {"action_mask": view.mask.copy(), "labels": view.labels.copy(), "costs": {}, "formulas": {}}
         if len(paid) > 1:
             info["costs"] = dict(zip(scenario.program.accounts, paid[1:], strict=False))
         if scenario.formula_names:
-            self._memory, statuses = scenario.formulas.arrive(self._memory, letter, view.letter, time, self._ended)
-            info["formulas"] = dict(zip(scenario.formula_names, statuses, strict=False))
+            verdicts = scenario.monitor.verdicts(self._memory, view.atoms, time, self._ended)
+            info["formulas"] = (self._statuses.get(verdicts) or self._name(verdicts)).copy()
             if scenario.observed_monitors:
-                shown += scenario.formulas.states[self._memory][: scenario.observed_monitors]
+                shown += scenario.monitor.progress[self._memory][: scenario.observed_monitors]
             if scenario.shield and not self._ended:
                 mask = scenario.shielded(view.mask != 0, view.number, self._memory, time).astype(np.int8)
-                info["action_mask"], self._offered = mask, mask.tobytes()
+                info["action_mask"], self._available = mask, mask.tobytes()
         if scenario.last_clock:
             shown += (min(time, scenario.last_clock),)
         return scenario.observer.one(shown), info
 
-    def _look(self, row: Row) -> View:
-        scenario, simulator = self._scenario, self._scenario.simulator
+    def _name(self, verdicts: tuple[int, ...]) -> dict[str, str]:
+        if len(self._statuses) > _MOST_REMEMBERED:
+            self._statuses.clear()
+        pairs = zip(self._scenario.formula_names, verdicts, strict=False)
+        return self._statuses.setdefault(verdicts, {name: STATUSES[verdict] for name, verdict in pairs})
+
+    def _observe(self, row: Row) -> View:
+        scenario, columns = self._scenario, self._scenario.model.columns
         if len(self._views) > _MOST_REMEMBERED:
             self._views.clear()
-        sight, slots = simulator.look(row), row[: scenario.slot_count]
+        seen, slots = scenario.model.observe(row), scenario.slots(row)
         number = scenario.built.states.find_row(slots) if scenario.enumerated else -1
         view = self._views[row] = View(
-            terminal=bool(sight[0]),
-            offered=sight[simulator.offers],
-            mask=np.frombuffer(sight[simulator.offers], np.int8),
-            letter=sight[simulator.atoms],
-            labels=dict(zip(scenario.label_names, map(bool, sight[simulator.labels]), strict=True)),
+            terminal=bool(seen[TERMINAL]),
+            available=seen[columns.available],
+            mask=np.frombuffer(seen[columns.available], np.int8),
+            atoms=seen[columns.atoms],
+            labels=dict(zip(scenario.label_names, map(bool, seen[columns.labels]), strict=True)),
             number=number,
             shown=(number,) if scenario.options.observation == "index" else slots,
         )
@@ -161,12 +163,12 @@ class SpecEnv(gymnasium.Env[Any, Any]):
                 raise fault(f"`{variable.name}` cannot be {variable.read(row)}", hint=hint)
         if scenario.enumerated:
             number = scenario.built.states.index(values)
-            return row if scenario.program.rules else (*row, number)
+            return row if scenario.program.rules else (number,)
         grid, cell = scenario.program.grid, scenario.values(row)
         if grid and grid.walls.values[cell["y"], cell["x"]]:  # type: ignore[index]
             raise fault(f"({cell['x']}, {cell['y']}) is inside a wall", hint="begin on an open cell")
         return row
 
     def _verify_begun(self) -> None:
-        if not self._offered:
+        if not self._available:
             raise gymnasium.error.ResetNeeded("call `reset` first")

@@ -52,7 +52,7 @@ function drawTimeline(run) {
   refill(
     byId("timeline"),
     changing.slice(0, MOST_VARIABLE_TRACKS).map((slot) => curveTrack(slot.name, along(slot), (stored) => showStored(slot, stored))),
-    curveTrack("mean reward so far", run.earned, showNumber),
+    curveTrack(run.sampled ? "reward so far" : "mean reward so far", run.earned, showNumber),
     run.atoms.map(atomTrack),
     run.verdicts.map((verdict) => verdictTrack(verdict, run.states.length)),
   );
