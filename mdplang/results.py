@@ -13,12 +13,13 @@ from mdplang.storage import RESULT_FORMAT_VERSION
 
 if TYPE_CHECKING:
     from mdplang.answer import Abstracted, Answer, Figure, PayingLoop, Score
+    from mdplang.solved import BaseSolution
 
 Result = dict[str, Any]  # as in result.json
 
 DEBUG_VARIABLE = "MDPLANG_DEBUG"
 
-_WHEN_KNOWN = ("best_bounds", "unconstrained", "nearest", "risk")
+_WHEN_KNOWN = ("best_bounds", "best_complement_bounds", "unconstrained", "nearest", "risk")
 
 
 def as_spec_error(exception: Exception) -> SpecError:
@@ -57,21 +58,23 @@ def failure_json(spec: str | None, error: SpecError) -> Result:
     }
 
 
-def result_json(answer: Answer, spec: str | None, states: int) -> Result:
+def result_json(answer: BaseSolution) -> Result:
     policy = answer.policy
     return strict(
         {
             "format_version": RESULT_FORMAT_VERSION,
-            "spec": spec,
+            "spec": answer.model.spec,
             "status": str(answer.status),
-            "states": states,
+            "states": answer.model.mdp.state_count,
             **_figures(answer, priced=True),
+            "policy_bounds": answer.policy_bounds,
             "tolerance": answer.tolerance,
             "gap": answer.gap,
             "note": answer.note,
             "plans": policy.weights.tolist() if policy else None,
             "product_states": answer.product_states,
             "explained": answer.explained,
+            "unexplained": answer.unexplained,
             "unconstrained": answer.unconstrained and _figures(answer.unconstrained),
             "conflict": answer.conflict,
             "loop": answer.loop and _loop(answer.loop),
@@ -94,6 +97,8 @@ def _figures(card: Answer | Score, priced: bool = False) -> Result:
 
 def _figure(figure: Figure, priced: bool) -> Result:
     entry: dict[str, Any] = {figure.kind: figure.estimate, "bounds": figure.bounds}
+    if figure.kind == "probability":
+        entry["complement_bounds"] = figure.complement_bounds
     if figure.relation:
         entry |= {"relation": figure.relation, "threshold": figure.threshold, "met": figure.met}
     if priced:

@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mdplang.answer import Answer, StateValues
+from mdplang.answer import Answer, StateValues, Status
 from mdplang.diagnostics import SpecError
 from mdplang.dynamics import Built, build, label
+from mdplang.engines import explicit
 from mdplang.language import ir
 from mdplang.mdp import Floats, Label, Mdp
 from mdplang.mdp.states import StateTable
 from mdplang.policy import Policy
 from mdplang.policy.table import TablePolicy
+from mdplang.problem import Problem
 
 if TYPE_CHECKING:
     from mdplang.simulation.runs import Simulator
@@ -48,6 +50,10 @@ class BaseModel:
     def states(self) -> StateTable:
         """A sequence of dicts, such as `{"x": 1, "y": 0}`."""
         return self.built.states
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(self.program, self.built, self.label)
 
     def label(self, condition: ir.Expr) -> Label:
         if condition not in self._labels:
@@ -81,6 +87,15 @@ class BaseSolution(Answer):
         q[~mdp.terminal] = -np.inf
         q[mdp.owners, mdp.actions] = np.fmax(mdp.rewards + mdp.transitions @ self._state_values().second, -np.inf)
         return q
+
+    @cached_property
+    def policy_bounds(self) -> tuple[float, float] | None:
+        """On the policy's own value. `bounds` also hold the optimum, which a lifted or single plan may be far from."""
+        if self.status not in (Status.APPROXIMATE, Status.VIOLATED) or self.value is None:
+            return self.bounds
+        if self.abstraction and self.abstraction.lifted and self.abstraction.lifted.value == self.value:
+            return self.abstraction.lifted.bounds
+        return explicit.evaluate_policy(self.model.problem, self.policy, self.tolerance).bounds
 
     def known_values(self) -> Floats:
         """`values`, or NaN where the model cannot be solved without its requirements."""

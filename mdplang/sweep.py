@@ -16,11 +16,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mdplang import progress
+from mdplang import digits, progress
 from mdplang.diagnostics import SpecError, fault
 from mdplang.language import parse_value
 from mdplang.limits import Limit
-from mdplang.results import Result, failure_json
+from mdplang.results import Result, failure_json, strict
 from mdplang.storage import RESULT_FORMAT_VERSION, write_text
 from mdplang.version import __version__
 from mdplang.workers import core_count, guarded, local_executor
@@ -176,7 +176,9 @@ def solve_point(version: str, spec: str, files: Mapping[str, bytes], settings: S
     if result["status"] == "infeasible":
         for name, figure in result["requirements"].items():
             best = model.best(name, settings.tolerance)
-            figure["best"] = best.estimate if best.within(settings.tolerance) else None
+            figure |= strict(
+                {"best": best.estimate if best.within(settings.tolerance) else None, "best_bounds": best.bounds}
+            )
     return result
 
 
@@ -223,28 +225,36 @@ def _executor(jobs: int | None, scheduler: str | None, tasks: int) -> Iterator[t
         yield client.get_executor(pure=False), max(core_count(), sum(client.nthreads().values()))
 
 
-def flatten(rows: Sequence[Result]) -> list[dict[str, Any]]:
-    """Every row gets the same columns: the params, the status and the value, each figure, and the error."""
-    figures = [_figures(row) for row in rows]
+def flatten(rows: Sequence[Result], as_text: bool = False) -> list[dict[str, Any]]:
+    """Every row gets the same columns: the params, the status and the value, each figure, and the error.
+
+    `as_text` gives the proven digits of the value and the figures, without their bounds, prices and best figures.
+    """
+    figures = list(map(_figure_texts if as_text else _figure_numbers, rows))
     names = dict.fromkeys(name for row in figures for name in row)
     return [_flat(row, names | own) for row, own in zip(rows, figures, strict=True)]
 
 
 def _flat(row: Result, figures: dict[str, Any]) -> dict[str, Any]:
-    low, high = row["bounds"] or (None, None)
     error = "; ".join(error["message"] for error in row["errors"])
-    cells = {"status": row["status"], "states": row["states"], "value": row["value"], "lower": low, "upper": high}
-    cells |= {**figures, "error": error or None}
+    cells = {"status": row["status"], "states": row["states"], **figures, "error": error or None}
     return {f"param {name}" if name in cells else name: value for name, value in row["params"].items()} | cells
 
 
-def _figures(row: Result) -> dict[str, Any]:
-    return {
-        f"{kind}({name})": figure[kind]
-        for name, figure in (*row["requirements"].items(), *row["measures"].items())
-        for kind in ("probability", "total", "price", "best")
-        if figure.get(kind) is not None
-    }
+def _figure_numbers(row: Result) -> dict[str, Any]:
+    low, high = row["bounds"] or (None, None)
+    figures = {column: entry[kind] for column, entry, kind in _entries(row, "probability", "total", "price", "best")}
+    return {"value": row["value"], "lower": low, "upper": high, **figures}
+
+
+def _figure_texts(row: Result) -> dict[str, Any]:
+    figures = {column: digits.stored_figure(entry) for column, entry, _ in _entries(row, "probability", "total")}
+    return {"value": None if row["value"] is None else digits.stored_value(row), **figures}
+
+
+def _entries(row: Result, *kinds: str) -> Iterator[tuple[str, Result, str]]:
+    for name, entry in (*row["requirements"].items(), *row["measures"].items()):
+        yield from ((f"{kind}({name})", entry, kind) for kind in kinds if entry.get(kind) is not None)
 
 
 def write_csv(rows: Sequence[Result], path: Path) -> None:

@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from math import isfinite
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from mdplang import digits
 from mdplang.diagnostics import Diagnostic, LimitError, SpecError
 from mdplang.results import as_spec_error
 from mdplang.storage import write_text
@@ -23,9 +23,9 @@ if TYPE_CHECKING:
     from mdplang.language.ir import Expectation
 
 Outcome = Literal["passed", "failed", "undecided", "error", "skipped"]
-Bounds = tuple[float, float]
+Bounds = tuple[digits.Real, digits.Real]
 
-ROUNDING = Fraction(1, 10**9)  # figures this close are equal to an inequality, as they are to a requirement
+FEASIBILITY_TOLERANCE = Fraction(1, 10**9)  # of an inequality, relative to its number, as of a requirement
 FINEST_TOLERANCE = 1e-10
 TIGHTENING = 100
 _OPPOSITE = {"!=": "==", "<": ">=", ">": "<="}
@@ -121,50 +121,67 @@ class _Trial:
             if finer is None or not finer[1] - finer[0] <= bounds[1] - bounds[0]:
                 break
             bounds = finer
+        if holds is None and expectation.number == 0 and self._may_cancel(expectation):
+            holds = decide((0, 0), expectation.relation, expectation.number, slack)
         if holds is None:
-            return "undecided", f"{subject} is between {bounds[0]!r} and {bounds[1]!r}, too wide to tell; add `within`"
-        return ("passed", None) if holds else ("failed", f"{subject} is {_middle(bounds)}")
+            return "undecided", f"{subject} is in {digits.interval(bounds, 17)}, too wide to tell; add `within`"
+        shown = digits.figure(self._kind(expectation), bounds, digits=10)
+        return ("passed", None) if holds else ("failed", f"{subject} is {shown}")
+
+    def _kind(self, expectation: Expectation) -> str:
+        from mdplang.language.ir import Total
+
+        if expectation.figure != "best":
+            return expectation.figure
+        question = next(each for each in self._model.program.questions if each.name == expectation.name)
+        return "total" if isinstance(question.subject, Total) else "probability"
 
     def _slack(self, expectation: Expectation) -> Fraction:
+        """Relative to the number, or for a probability to the smaller of the number and its complement."""
         if expectation.within is not None:
             return expectation.within
-        if expectation.figure == "states":
-            return Fraction(0)
-        share = Fraction(self._settings.tolerance) if expectation.relation in ("==", "!=") else ROUNDING
-        return share * max(Fraction(1), abs(expectation.number or Fraction(0)))
+        kind, number = self._kind(expectation), expectation.number or Fraction(0)
+        size = 0 if kind == "states" else min(abs(number), abs(1 - number)) if kind == "probability" else abs(number)
+        is_equation = expectation.relation in ("==", "!=")
+        return size * (Fraction(self._settings.tolerance) if is_equation else FEASIBILITY_TOLERANCE)
+
+    def _may_cancel(self, expectation: Expectation) -> bool:
+        """Whether bounds around 0 mean 0. Only rewards have two signs, and only `optimal` makes the bounds tight."""
+        if expectation.figure != "value" or expectation.within is not None:
+            return False
+        return self._solution(self._settings.tolerance).status == "optimal"
 
     def _is_required(self, expectation: Expectation) -> bool:
         """Whether the line asks no more than a requirement that was proven to be met."""
-        if expectation.figure not in ("probability", "total") or expectation.number is None:
+        if expectation.figure not in ("probability", "total") or (asked := expectation.number) is None:
             return False
-        figure = self._solution(self._settings.tolerance).requirements.get(expectation.name or "")
-        if not (figure and figure.met and figure.threshold is not None and figure.relation == expectation.relation):
-            return False
-        asked = float(expectation.number)
-        return asked <= figure.threshold if figure.relation == ">=" else asked >= figure.threshold
+        figures = self._solution(self._settings.tolerance).requirements
+        return any(
+            asked <= each.threshold if each.relation == ">=" else asked >= each.threshold
+            for each in self._model.program.requirements
+            if (each.name, each.relation) == (expectation.name, expectation.relation)
+            and each.threshold is not None
+            and figures[each.name].met
+        )
 
     def _bounds(self, expectation: Expectation, tolerance: float) -> Bounds | None:
         name = expectation.name or ""
         if expectation.figure == "states":
             return self._model.mdp.state_count, self._model.mdp.state_count
         if expectation.figure == "best":
-            best = self._model.best(name, tolerance)
-            return float(best.lower), float(best.upper)
+            return self._model.best(name, tolerance).bounds
         solution = self._solution(tolerance)
-        if solution.value is None:
-            return None
-        bounds = {**solution.measures, **solution.requirements}[name].bounds if name else solution.bounds
-        return bounds and (float(bounds[0]), float(bounds[1]))
+        if solution.value is None or not name:
+            return None if solution.value is None else solution.bounds
+        figure = {**solution.measures, **solution.requirements}[name]
+        if figure.bounds and figure.kind == "probability":
+            return digits.probability_bounds(figure.bounds, figure.complement_bounds)
+        return figure.bounds
 
     def _solution(self, tolerance: float) -> Solution:
         if tolerance not in self._solutions:
             self._solutions[tolerance] = replace(self._settings, tolerance=tolerance).solve(self._model)
         return self._solutions[tolerance]
-
-
-def _middle(bounds: Bounds) -> str:
-    low, high = bounds
-    return f"{(low + high) / 2:.10g}" if isfinite(high - low) else f"between {low:.10g} and {high:.10g}"
 
 
 def write_junit(results: Sequence[Tested], path: Path) -> None:

@@ -18,7 +18,7 @@ from mdplang.dynamics import Dynamics, build
 from mdplang.engines import explicit
 from mdplang.interval import Interval
 from mdplang.mdp import Bools, Floats, Label, Mdp
-from mdplang.problem import Problem, conditions_of
+from mdplang.problem import conditions_of
 from mdplang.results import result_json
 from mdplang.solved import BaseModel, BaseSolution
 from mdplang.storage import PathLike
@@ -116,16 +116,16 @@ class Model(BaseModel):
     ) -> Solution:
         """The best policy that meets the requirements, with proven figures.
 
-        `explain` works out the figures that only explain; by default, up to 20,000 states or when infeasible.
+        `explain` works out the figures that only explain; by default, as many as at most double the time.
         `refine=False` delivers the policy lifted from `clusters`. `deterministic` asks for a policy with no coin.
         """
-        solved = explicit.solve_problem(self._problem, arguments.tolerance(tolerance), explain, refine, deterministic)
+        solved = explicit.solve_problem(self.problem, arguments.tolerance(tolerance), explain, refine, deterministic)
         return Solution.of(self, *solved)
 
     def evaluate(self, policy: Any, tolerance: float = TOLERANCE) -> Score:
         """The proven figures of a `Policy`, a route, an array of actions or chances, or a function of the state."""
         given = policy.policy if isinstance(policy, Solution) else policy
-        return explicit.evaluate_policy(self._problem, given, arguments.tolerance(tolerance))
+        return explicit.evaluate_policy(self.problem, given, arguments.tolerance(tolerance))
 
     def simulate(self, policy: Policy, episodes: int = 1000, seed: int = 0, steps: int | None = None) -> Statistics:
         """Means over seeded runs, with confidence intervals. A run is cut after `steps`."""
@@ -145,7 +145,7 @@ class Model(BaseModel):
         questions = {question.name: question for question in reversed(self.program.questions)}
         if name not in questions:
             raise fault(f"there is no requirement or measure `{name}`", hint=did_you_mean(name, questions))
-        return explicit.best_figure(self._problem, questions[name], arguments.tolerance(tolerance))
+        return explicit.best_figure(self.problem, questions[name], arguments.tolerance(tolerance))
 
     def require(
         self,
@@ -242,10 +242,6 @@ class Model(BaseModel):
 
         save_model(path, self.program, self.built, self.labels)
 
-    @property
-    def _problem(self) -> Problem:
-        return Problem(self.program, self.built, self.label)
-
     @cached_property
     def _toolbox_arrays(self) -> tuple[list[csr_matrix], Floats, Bools]:
         from mdplang.interop.arrays import toolbox_arrays
@@ -275,7 +271,7 @@ class Solution(BaseSolution):
 
     def to_json(self) -> dict[str, Any]:
         """What `result.json` holds."""
-        return result_json(self, self.model.spec, self.model.mdp.state_count)
+        return result_json(self)
 
     def report(self, path: PathLike) -> None:
         """Write the report, as one HTML file that opens offline."""

@@ -10,8 +10,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mdplang import digits
 from mdplang.cli.options import add_discount, add_spec, load_model, positive_number, ratio
-from mdplang.cli.output import Exit, counted, print_result, safe_table, say, show_number, tell
+from mdplang.cli.output import Exit, counted, print_result, safe_table, say, tell
 from mdplang.diagnostics import fault
 from mdplang.results import Result
 
@@ -129,19 +130,21 @@ def run_distance(arguments: Namespace) -> Exit:
         facts = {"discount": found.discount, "error": found.error, "explored": found.explored}
         print_result(arguments, {**facts, "distances": entries})
         return Exit.OK
-    accuracy = "exact" if arguments.exact else f"to within {found.error:.0e}"
+    accuracy = "exact" if arguments.exact else f"to within {digits.at_most(found.error, 1)}"
     say(f"{counted(len(entries), 'distance')} at discount {found.discount:.15g}, {accuracy}")
-    places = 9 if found.error < 5e-10 else 6
-    rows = [[each["left"], each["right"], f"{each['distance']:.{places}f}", each.get("exact", "")] for each in entries]
+    rows = [
+        [each["left"], each["right"], digits.decimals(each["distance"], found.error), each.get("exact", "")]
+        for each in entries
+    ]
     say(safe_table(rows))
     return Exit.OK
 
 
 def _tell_coupling(name: Callable[[int], str], coupling: Coupling) -> None:
     pair = f"({name(coupling.left)}) ~ ({name(coupling.right)})"
-    tell(f"round {coupling.round}: {pair}, now at {show_number(coupling.distance)}, under {coupling.action}")
+    tell(f"round {coupling.round}: {pair}, now at {digits.number(coupling.distance)}, under {coupling.action}")
     for left, right, mass in coupling.moves:
-        tell(f"  {mass if isinstance(mass, Fraction) else show_number(mass)!s:<10} ({name(left)}) ~ ({name(right)})")
+        tell(f"  {mass if isinstance(mass, Fraction) else digits.number(mass)!s:<10} ({name(left)}) ~ ({name(right)})")
 
 
 def _estimate(text: str) -> Fraction:

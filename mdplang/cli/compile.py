@@ -22,7 +22,7 @@ def declare_compile(parser: ArgumentParser) -> None:
     options.add_set(parser)
     options.add_json(parser)
     options.add_solving(parser)
-    help = "work out what the requirements cost, however large the model"
+    help = "work out every explanation, however long that takes (default: at most double the time)"
     parser.add_argument("--explain", action="store_true", default=None, help=help)
     parser.add_argument("--audit", action="store_true", help="cross-check the answer with other libraries")
     parser.add_argument("--no-report", dest="report", action="store_false", help="write no report.html")
@@ -104,5 +104,5 @@ def _show(compiled: Compiled, arguments: Namespace, brief: bool) -> None:
 
 def _exit_code(compiled: Compiled) -> Exit:
     result = compiled.record.result
-    disputed = "audit" in result and not result["audit"]["agrees"]
+    disputed = "audit" in result and result["audit"]["agrees"] is False
     return Exit.NO if disputed else exit_code(result["status"])

@@ -9,8 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mdplang import digits
 from mdplang.cli.options import add_discount, add_json, add_max_states, add_set, load_model
-from mdplang.cli.output import Exit, counted, print_json, printable, safe_table, say, show_number, styled, warn
+from mdplang.cli.output import Exit, counted, print_json, printable, safe_table, say, styled, warn
 from mdplang.results import Result
 from mdplang.storage import RESULT_FORMAT_VERSION
 
@@ -99,16 +100,14 @@ def _distance_lines(result: Result) -> Iterator[str]:
     if result["distance"] is None:
         yield f"\ndistance skipped: {result['distance_skipped']} (see --thorough)"
     elif result["difference"]:
-        amount = f"{result['distance']:.6f} at discount {result['distance_discount']:.15g}"
-        yield f"\ndistance between the starts: {amount}"
+        amount = digits.decimals(result["distance"], result["distance_error"], 6)
+        yield f"\ndistance between the starts: {amount} at discount {result['distance_discount']:.15g}"
 
 
 def _figure_lines(result: Result) -> Iterator[str]:
     named = [("value", result["value"]), *result["requirements"].items(), *result["measures"].items()]
     rows = [["", "old", "new", "change"], ["status", result["status"]["old"], result["status"]["new"], ""]]
-    for name, figure in named:
-        change = "" if figure["change"] is None else f"{round(figure['change'], 6) + 0.0:+.7g}"
-        rows.append([name, show_number(figure["old"]), show_number(figure["new"]), change])
+    rows += [[name, *figure["shown"].values()] for name, figure in named]
     yield "\n" + safe_table(rows)
     if not (switches := result["changed_actions"]):
         return

@@ -1,7 +1,6 @@
 """Results go to standard output; progress, warnings and errors go to standard error."""
 
 import json
-import math
 import os
 import sys
 from argparse import Namespace
@@ -80,12 +79,6 @@ def styled_status(status: str) -> str:
 def printable(text: str) -> str:
     """Text from a spec must not steer the terminal."""
     return "".join(character if character.isprintable() else " " for character in text)
-
-
-def show_number(number: float | None, digits: int = 7) -> str:
-    if number is None:
-        return "-"
-    return f"{number + 0.0:.{digits}g}" if math.isfinite(number) else str(number)
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

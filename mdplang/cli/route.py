@@ -10,9 +10,9 @@ from statistics import mean, median
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from mdplang import progress
+from mdplang import digits, progress
 from mdplang.cli import options
-from mdplang.cli.output import Exit, counted, print_result, safe_table, say, show_number, tell
+from mdplang.cli.output import Exit, counted, print_result, safe_table, say, tell
 from mdplang.diagnostics import fault
 from mdplang.results import Result
 from mdplang.workspace.finding import output_names
@@ -116,7 +116,7 @@ def _trip_lines(trips: Sequence[Trip]) -> Iterator[str]:
     for trip in trips[:_ROWS_SHOWN]:
         figures = ["unreachable" if trip.obstacle else "", "", ""]
         if trip.loss is not None:
-            figures = [show_number(trip.cost, 6), show_number(trip.optimal, 6), f"{trip.loss:.1%}"]
+            figures = [digits.number(trip.cost, 6), digits.number(trip.optimal, 6), f"{trip.loss:.1%}"]
         ends = [",".join(f"{name}={value}" for name, value in end.items()) for end in trip.query]
         rows.append([*ends, f"{1000 * trip.seconds:.2f} ms", *figures])
     yield safe_table(rows + [["...", *[""] * 5]] * (len(trips) > _ROWS_SHOWN))

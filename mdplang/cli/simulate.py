@@ -8,14 +8,16 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mdplang import digits
 from mdplang.cli import options
-from mdplang.cli.output import Exit, counted, exit_code, print_result, safe_table, say, show_number, tell
+from mdplang.cli.output import Exit, counted, exit_code, print_result, safe_table, say, tell
 from mdplang.diagnostics import fault
+from mdplang.report.verdict import achieved
 from mdplang.results import Result
 
 if TYPE_CHECKING:
-    from mdplang.answer import Answer, Score
-    from mdplang.api import Model
+    from mdplang.answer import Figure, Score
+    from mdplang.api import Model, Solution
     from mdplang.simulation.statistics import Mean, Statistics, Trace
 
 
@@ -37,7 +39,7 @@ def run_simulate(arguments: Namespace) -> Exit:
     if arguments.gif and arguments.gif.suffix.lower() != ".gif":
         raise fault(f"cannot write an animation to {arguments.gif}", hint="give a name that ends in .gif")
     model = options.load_model(arguments)
-    exact: Answer | Score
+    exact: Solution | Score
     if arguments.policy:
         policy = load_policy(arguments.policy)
         exact, status = model.evaluate(policy, arguments.tolerance), None
@@ -87,44 +89,50 @@ def _trace_json(trace: Trace) -> Result:
     return {"steps": steps, "value": trace.value, "costs": trace.costs, "ended": trace.ended, "formulas": formulas}
 
 
-def _trace_lines(trace: Trace, exact: Answer | Score) -> Iterator[str]:
+def _trace_lines(trace: Trace, exact: Solution | Score) -> Iterator[str]:
     rows = [["step", "state", "action", "reward", ""]]
     for step, action in enumerate((*trace.actions, "")):
         decided = [
             f"{name} {'holds' if holds else 'fails'}" for name, (holds, at) in trace.verdicts.items() if at == step
         ]
-        reward = show_number(trace.rewards[step]) if action else ""
+        reward = digits.number(trace.rewards[step], 7) if action else ""
         rows.append([str(step), trace.states.show(step), action, reward, ", ".join(decided)])
     yield safe_table(rows)
-    facts = [f"value {show_number(trace.value)} (expected: {show_number(exact.value)})"]
-    facts += [f"{account} {show_number(total)}" for account, total in trace.costs.items()]
+    facts = [f"value {digits.number(trace.value)} (expected: {_expected(exact)})"]
+    facts += [f"{account} {digits.number(total)}" for account, total in trace.costs.items()]
     facts += [f"{name} undecided" for name, (holds, _) in trace.verdicts.items() if holds is None]
     yield f"\n{'ended' if trace.ended else 'cut short'} after {counted(len(trace.rewards), 'step')}: {', '.join(facts)}"
 
 
-def _figures(statistics: Statistics, exact: Answer | Score, group: str) -> Iterator[tuple[str, Mean, float | None]]:
+def _expected(exact: Solution | Score) -> str:
+    return digits.value(exact.value, getattr(exact, "policy_bounds", exact.bounds))
+
+
+def _figures(statistics: Statistics, exact: Solution | Score, group: str) -> Iterator[tuple[str, Mean, Figure]]:
     for name, sampled in getattr(statistics, group).items():
-        yield name, sampled, getattr(exact, group)[name].estimate
+        yield name, sampled, getattr(exact, group)[name]
 
 
-def _statistics_json(statistics: Statistics, exact: Answer | Score) -> Result:
+def _statistics_json(statistics: Statistics, exact: Solution | Score) -> Result:
     result = asdict(statistics)
     result["value"]["exact"] = exact.value
     for group in ("requirements", "measures"):
         for name, _, figure in _figures(statistics, exact, group):
-            result[group][name]["exact"] = figure
+            result[group][name]["exact"] = figure.estimate
     return result
 
 
-def _statistics_lines(statistics: Statistics, exact: Answer | Score) -> Iterator[str]:
+def _statistics_lines(statistics: Statistics, exact: Solution | Score) -> Iterator[str]:
     from mdplang.simulation.statistics import CONFIDENCE
 
-    figures = [("value", statistics.value, exact.value), *_figures(statistics, exact, "requirements")]
-    figures += [*_figures(statistics, exact, "measures"), ("steps", statistics.steps, None)]
+    figures = [("value", statistics.value, _expected(exact))]
+    for group in ("requirements", "measures"):
+        figures += [(name, sampled, achieved(figure)) for name, sampled, figure in _figures(statistics, exact, group)]
+    figures.append(("steps", statistics.steps, ""))
     rows = [["", "sampled", f"{CONFIDENCE:.0%} interval", "exact"]]
     for name, sampled, figure in figures:
-        interval = " to ".join(show_number(end, 5) for end in sampled.interval or ())
-        rows.append([name, show_number(sampled.mean, 5), interval, "" if figure is None else show_number(figure)])
+        interval = " to ".join(digits.number(end, 5) for end in sampled.interval or ())
+        rows.append([name, digits.number(sampled.mean, 5), interval, figure])
     yield counted(statistics.episodes, "run")
     yield safe_table(rows)
     if statistics.cut_short:

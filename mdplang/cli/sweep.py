@@ -4,8 +4,9 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import Any
 
+from mdplang import digits
 from mdplang.cli import options
-from mdplang.cli.output import Exit, counted, exit_code, print_json, printable, say, show_number, table, tell, worst
+from mdplang.cli.output import Exit, counted, exit_code, print_json, printable, say, table, tell, worst
 from mdplang.cli.verdict import tally
 from mdplang.diagnostics import fault
 from mdplang.results import Result
@@ -14,7 +15,6 @@ from mdplang.workspace.finding import output_names
 from mdplang.workspace.outputs import Outputs
 
 MOST_ROWS_SHOWN = 30
-_ONLY_IN_THE_FILE = ("lower", "upper", "price(", "best(")
 
 
 def declare_sweep(parser: ArgumentParser) -> None:
@@ -72,13 +72,8 @@ def _varied(arguments: Namespace) -> dict[str, list[Any]]:
 
 
 def _summary(rows: Sequence[Result]) -> str:
-    flat = flatten(rows)
-    varied = len(rows[0]["params"])
-    names = [
-        name
-        for position, name in enumerate(flat[0])
-        if position < varied or (not name.startswith(_ONLY_IN_THE_FILE) and any(row[name] is not None for row in flat))
-    ]
+    flat = flatten(rows, as_text=True)
+    names = [name for name in flat[0] if any(row[name] is not None for row in flat)]
     lines = [[_shown(row[name]) for name in names] for row in flat]
     if len(lines) > MOST_ROWS_SHOWN:
         lines[MOST_ROWS_SHOWN // 2 : -MOST_ROWS_SHOWN // 2] = [["..."] * len(names)]
@@ -87,5 +82,5 @@ def _summary(rows: Sequence[Result]) -> str:
 
 def _shown(cell: Any) -> str:
     if isinstance(cell, float):
-        return show_number(cell)
+        return digits.threshold("param", cell)
     return "" if cell is None else printable(str(cell).lower() if isinstance(cell, bool) else str(cell))

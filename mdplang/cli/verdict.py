@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from textwrap import indent
 from typing import TYPE_CHECKING
 
-from mdplang.cli.output import counted, printable, show_number, styled, styled_status, table
+from mdplang import digits
+from mdplang.cli.output import counted, printable, styled, styled_status, table
+from mdplang.report import verdict
 from mdplang.results import Result
 
 if TYPE_CHECKING:
@@ -23,10 +23,13 @@ LONGEST_NAME = 48
 
 def headline(result: Result) -> str:
     facts = [styled_status(result["status"])]
-    if result["value"] is not None:
-        facts.append(f"value {styled(show_number(result['value']), 'bold')}")
+    if result["value"] is not None and result["bounds"] is not None:
+        shown = digits.proven_digits(result["policy_bounds"], digits.VALUE_DIGITS, result["value"])
+        if shown is None and result["status"] == "optimal" and max(map(abs, result["bounds"])) < 1:
+            shown = "0"  # by cancellation
+        facts.append(f"value {styled(shown, 'bold')}" if shown else "value")
     if result["bounds"] is not None and result["status"] != "unbounded":
-        facts[-1] += f" in {show_bounds(result['bounds'])}"
+        facts[-1] += f" in {digits.interval(result['bounds'])}"
     if result["states"] is not None:
         facts.append(counted(result["states"], "state"))
     return f"{styled(printable(result['spec']), 'bold')}: {', '.join(facts)}"
@@ -36,20 +39,11 @@ def tally(statuses: Iterable[str]) -> str:
     return ", ".join(f"{count:,} {styled_status(status)}" for status, count in Counter(statuses).most_common())
 
 
-def show_bounds(bounds: Sequence[float | None], digits: int = 9) -> str:
-    """Rounded outward, so that they still hold."""
-    low, high = (
-        float(Context(digits, way).create_decimal(repr(float(missing if end is None else end))))
-        for end, missing, way in zip(bounds, (-math.inf, math.inf), (ROUND_FLOOR, ROUND_CEILING), strict=True)
-    )
-    return f"[{show_number(low, digits)}, {show_number(high, digits)}]"
-
-
 def details(solution: Solution, audit: Audit | None, ascii_only: bool) -> str:
     from mdplang.report.maps import policy_arrows
 
-    rows = [_figure_row("require", figure) for figure in solution.requirements.values()]
-    rows += [_figure_row("measure", figure) for figure in solution.measures.values() if figure.estimate is not None]
+    rows = [_figure_row("require", figure, solution) for figure in solution.requirements.values()]
+    rows += [_figure_row("measure", figure, solution) for figure in solution.measures.values() if figure.bounds]
     paragraphs = [
         table(rows, indent=0).splitlines(),
         [*_why_infeasible(solution), *_about_policy(solution)],
@@ -60,28 +54,21 @@ def details(solution: Solution, audit: Audit | None, ascii_only: bool) -> str:
     return indent("\n\n".join("\n".join(map(printable, lines)) for lines in paragraphs if lines), "  ")
 
 
-def _figure_row(word: str, figure: Figure) -> list[str]:
-    asked: str = figure.relation or ""
-    if figure.threshold is not None:
-        asked += f" {show_number(figure.threshold, 15)}"
-    remarks = ["NOT MET"] if figure.met is False and figure.estimate is not None else []
+def _figure_row(word: str, figure: Figure, solution: Solution) -> list[str]:
+    remarks = ["NOT MET"] if figure.met is False and figure.bounds else []
     if figure.price:
-        remarks.append(f"price {show_number(figure.price, 4)}")
+        remarks.append(f"price {digits.number(figure.price, 4)}")
     if figure.best is not None:
-        remarks.append(f"at best {_amount(figure, figure.best, figure.risk)}")
-    if figure.unconstrained is not None and figure.estimate is not None:
-        remarks.append(f"{_amount(figure, figure.unconstrained)} if nothing is required")
-    amount = "" if figure.estimate is None else _amount(figure, figure.estimate)
-    return [word, _short(figure.name), amount, asked, "; ".join(remarks)]
-
-
-def _amount(figure: Figure, amount: float, risk: float | None = None) -> str:
-    """A probability is never rounded up to 1: "certain" and "nearly certain" are different answers."""
-    if figure.kind == "probability" and risk and figure.relation != "<=":
-        return f"1 - {show_number(risk, 2)}"
-    text = show_number(amount, 6)
-    uncertain = figure.kind == "probability" and text == "1" and 1 - amount > 1e-12
-    return f"1 - {show_number(1 - amount, 2)}" if uncertain else text
+        remarks.append(f"at best {verdict.best(figure)}")
+    free = solution.unconstrained
+    if (
+        free
+        and figure.bounds
+        and (ignored := (free.requirements if figure.relation else free.measures).get(figure.name))
+    ):
+        remarks.append(f"{verdict.achieved(ignored)} if nothing is required")
+    amount = verdict.achieved(figure) if figure.bounds else ""
+    return [word, _short(figure.name), amount, verdict.demand(solution, figure), "; ".join(remarks)]
 
 
 def _short(name: str) -> str:
@@ -92,45 +79,36 @@ def _why_infeasible(solution: Solution) -> Iterator[str]:
     if solution.status != "infeasible":
         return
     figures = solution.requirements.values()
-    if names := [f"`{_short(name)}`" for name in solution.conflict]:
-        *others, last = names
-        yield f"No policy meets {', '.join(others)} and {last} together." if others else f"No policy meets {last}."
-    for figure in figures:
-        if figure.risk:
-            yield (
-                f"`{_short(figure.name)}` fails with probability {'' if figure.risk_proven else 'about '}"
-                f"{show_number(figure.risk, 2)} at best; `with max probability` accepts that."
-            )
+    if solution.conflict:
+        yield verdict.headline(solution)
+    yield from (verdict.risk(figure) for figure in figures if figure.risk)
     if nearest := [
-        f"{_short(figure.name)} {figure.relation} {figure.nearest!r}"  # in full, to be pasted in
+        f"{_short(figure.name)} {verdict.nearest(solution, figure)}"
         for figure in figures
         if figure.nearest is not None and figure.nearest != figure.threshold
     ]:
         yield f"The nearest thresholds that work: {', '.join(nearest)}"
     for figure in figures:
         if run := figure.failing_run:
-            yield f"A run that fails `{_short(figure.name)}`, with probability {show_number(run.probability, 2)}:"
+            yield f"A run that fails `{_short(figure.name)}`, with probability {digits.number(run.probability, 2)}:"
             yield from _moments(run.moments)
             return
 
 
 def _about_policy(solution: Solution) -> Iterator[str]:
     if solution.note:
-        yield f"{solution.note[0].upper()}{solution.note[1:].removesuffix('.')}."
-    free = solution.unconstrained
-    if solution.requirements and free and free.value is not None and solution.value is not None:
-        cost = free.value - solution.value
-        if cost <= 2 * solution.tolerance * max(1, abs(solution.value)):
-            yield "The requirements cost nothing."
-        else:
-            yield f"The requirements cost {show_number(cost, 4)}: without them the value is {show_number(free.value)}."
+        yield verdict.sentence(solution.note)
+    if cost := verdict.cost(solution):
+        yield cost
     if solution.policy and len(weights := solution.policy.weights) > 1:
-        odds = ", ".join(show_number(weight, 3) for weight in weights)
+        odds = ", ".join(digits.number(weight, 3) for weight in weights)
         yield f"One coin toss picks among {len(weights)} plans ({odds}); `--deterministic` does without it."
     if solution.gap:
-        yield f"The policy may earn up to {show_number(solution.gap, 4)} less than the best one."
+        yield f"The policy may earn up to {digits.at_most(solution.gap, 4)} less than the best one."
     if solution.abstraction:
         yield _abstraction(solution.abstraction)
+    if solution.unexplained:
+        yield verdict.unexplained(solution)
 
 
 def _abstraction(small: Abstracted) -> str:
@@ -143,14 +121,14 @@ def _abstraction(small: Abstracted) -> str:
         return f"The policy lifted from {blocks} may never end its run."
     broken = [f"`{_short(name)}`" for name, figure in small.lifted.requirements.items() if not figure.met]
     faults = f" and breaks {', '.join(broken)}" if broken else ""
-    return f"The policy lifted from {blocks} earns {show_number(small.lifted.value)}{faults}."
+    return f"The policy lifted from {blocks} earns {digits.value(small.lifted.value, small.lifted.bounds)}{faults}."
 
 
 def _loop(loop: PayingLoop, unbounded: bool) -> Iterator[str]:
     subject = (
         "This loop can go on for ever, and" if unbounded else "Left to itself, the best policy circles a loop that"
     )
-    yield f"{subject} pays {show_number(loop.reward_per_step, 4)} a step:"
+    yield f"{subject} pays {digits.number(loop.reward_per_step, 4)} a step:"
     yield from _moments(loop.moments)
     if loop.paid_by:
         yield f"It is paid by {loop.paid_by.file}:{loop.paid_by.line}: {loop.paid_by.line_text.strip()}"

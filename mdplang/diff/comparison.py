@@ -149,7 +149,9 @@ def switches(old: Solution, new: Solution, counterpart: Indices) -> Switches | N
     changed = kept != news[states]
     if not new.requirements and changed.any():
         worth, best = new.q[counterpart[states], kept], new.values[counterpart[states]]
-        changed &= (kept < 0) | (worth < best - 2 * new.tolerance * np.maximum(1, np.abs(best)))
+        # A value that is 0 by cancellation is only as accurate as the rewards that cancel.
+        size = np.maximum(np.abs(best), min(1, np.abs(new.model.mdp.rewards).max()))
+        changed &= (kept < 0) | (worth < best - 2 * new.tolerance * size)
     return Switches(len(states), states[changed], olds[states[changed]], news[states[changed]])
 
 

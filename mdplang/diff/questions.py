@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from mdplang import digits
 from mdplang.language import ir
 from mdplang.logic import atoms_of
 from mdplang.problem import Question
@@ -77,8 +78,9 @@ def _count_pairs(matches: Sequence[Match]) -> int:
 def _written(requirement: ir.Requirement) -> str:
     if requirement.threshold is None:
         return f"{requirement.text} with {requirement.relation} probability"
-    bound = f"{requirement.relation} {float(requirement.threshold):.15g}"
-    if isinstance(requirement.subject, ir.Total):
+    kind = "total" if isinstance(requirement.subject, ir.Total) else "probability"
+    bound = f"{requirement.relation} {digits.threshold(kind, requirement.threshold)}"
+    if kind == "total":
         return f"{requirement.text} {bound}"
     return requirement.text if bound == ">= 1" else f"{requirement.text} with probability {bound}"
 

@@ -1,8 +1,11 @@
 """A comparison in the specs' own names, as plain data."""
 
+import math
 from typing import assert_never
 
+from mdplang import digits
 from mdplang.abstraction.witness import Difference
+from mdplang.answer import Figure
 from mdplang.api import Solution
 from mdplang.diagnostics import SpecError
 from mdplang.diff.comparison import Comparison
@@ -48,7 +51,7 @@ def figures(comparison: Comparison) -> Result:
     old, new = comparison.solutions
     result: Result = {
         "status": {"old": _status(old), "new": _status(new)},
-        "value": _change(getattr(old, "value", None), getattr(new, "value", None)),
+        "value": _change(_value(old), _value(new)),
         "requirements": {},
         "measures": {},
         "changed_actions": _switches(comparison),
@@ -57,7 +60,7 @@ def figures(comparison: Comparison) -> Result:
         question = match.new or match.old
         assert question is not None
         group = result["requirements" if isinstance(question, ir.Requirement) else "measures"]
-        group[question.name] = _change(_estimate(old, match.old), _estimate(new, match.new))
+        group[question.name] = _change(_figure(old, match.old), _figure(new, match.new))
     return result
 
 
@@ -65,15 +68,38 @@ def _status(solution: Solution | SpecError) -> str:
     return status_of(solution) if isinstance(solution, SpecError) else str(solution.status)
 
 
-def _estimate(solution: Solution | SpecError, question: Question | None) -> float | None:
+def _value(solution: Solution | SpecError) -> Figure | None:
+    if isinstance(solution, SpecError) or solution.value is None:
+        return None
+    return Figure("value", "value", "total", solution.value, solution.bounds)
+
+
+def _figure(solution: Solution | SpecError, question: Question | None) -> Figure | None:
     if question is None or isinstance(solution, SpecError):
         return None
-    found = solution.requirements if isinstance(question, ir.Requirement) else solution.measures
-    return found[question.name].estimate if question.name in found else None
+    return (solution.requirements if isinstance(question, ir.Requirement) else solution.measures).get(question.name)
 
 
-def _change(old: float | None, new: float | None) -> Result:
-    return {"old": old, "new": new, "change": None if old is None or new is None else new - old}
+def _change(old: Figure | None, new: Figure | None) -> Result:
+    """The two estimates and their difference, and under `shown` the proven digits of all three."""
+    sides = {"old": old, "new": new}
+    entry: Result = {side: figure and figure.estimate for side, figure in sides.items()} | {"change": None}
+    shown = {side: _shown(figure) for side, figure in sides.items()} | {"change": ""}
+    if old and new and old.estimate is not None and new.estimate is not None:
+        entry["change"] = new.estimate - old.estimate
+        low, high = digits.difference(_bounds(new), _bounds(old))
+        alike = low <= 0 <= high and math.isfinite(high) and shown["old"] == shown["new"]
+        shown["change"] = "0" if alike else "+" * (low > 0) + digits.proven((low, high))
+    return entry | {"shown": shown}
+
+
+def _bounds(figure: Figure) -> digits.Bounds:
+    bounds = figure.bounds or (None, None)
+    return digits.probability_bounds(bounds, figure.complement_bounds) if figure.kind == "probability" else bounds
+
+
+def _shown(figure: Figure | None) -> str:
+    return digits.figure(figure.kind, figure.bounds, figure.complement_bounds) if figure else digits.MISSING
 
 
 def _switches(comparison: Comparison) -> Result | None:
@@ -115,5 +141,5 @@ def _sentence(comparison: Comparison, difference: Difference) -> str:
 
 def _distinct(*numbers: float) -> list[str]:
     """As few digits as tell the numbers apart."""
-    spellings = ([f"{number + 0.0:.{digits}g}" for number in numbers] for digits in range(6, 18))
+    spellings = ([digits.number(number, count) for number in numbers] for count in range(6, 18))
     return next(spelled for spelled in spellings if len(set(spelled)) > 1)

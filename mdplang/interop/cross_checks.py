@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mdplang import progress
+from mdplang import digits, progress
 from mdplang.answer import Figure, Status
 from mdplang.interop.arrays import toolbox_arrays
 from mdplang.interop.temporal import holds_on
@@ -59,13 +59,14 @@ class Audit:
     checks: tuple[CrossCheck, ...]
 
     @property
-    def agrees(self) -> bool:
-        """No check differs. What could not be checked does not count against it."""
-        return all(check.verdict != "disagrees" for check in self.checks)
+    def agrees(self) -> bool | None:
+        """None if nothing could be checked."""
+        verdicts = {check.verdict for check in self.checks} - {"unchecked"}
+        return verdicts == {"agrees"} if verdicts else None
 
     @property
     def lines(self) -> list[str]:
-        return [str(check) for check in self.checks]
+        return [*map(str, self.checks), *["nothing was checked"] * (self.agrees is None)]
 
     def to_json(self) -> dict[str, Any]:
         return {"agrees": self.agrees, "cross_checks": [asdict(check) for check in self.checks]}
@@ -96,12 +97,15 @@ def _compare_value(solution: BaseSolution) -> tuple[Verdict, str]:
     mdp, values = mdp.restrict(mdp.transitions @ ~finite == 0), np.where(finite, values, 0)
     is_optimum = solution.status == Status.OPTIMAL and not solution.requirements
     ours = solution.value if is_optimum and solution.value is not None else float(mdp.start @ values)
-    allowed = 2 * solution.tolerance * max(1, np.abs(values).max())
+    allowed = 2 * solution.tolerance * (np.abs(values).max() or np.abs(mdp.rewards).max(initial=0) or 1)
     theirs, shortfall = _solve(mdp, values, allowed)
-    figures = f"{theirs:.10g} against our {ours:.10g}"
+    figures = f"{digits.number(theirs, 10)} against our {digits.number(ours, 10)}"
     if not -allowed <= ours - theirs <= shortfall + allowed:
         return "disagrees", figures
-    return ("agrees", figures) if abs(theirs - ours) <= allowed else ("unchecked", f"it did not converge ({figures})")
+    # `allowed` is relative to the largest value, beside which the one at the start may be tiny.
+    if abs(theirs - ours) <= (2 * solution.tolerance * abs(ours) or allowed):
+        return "agrees", figures
+    return "unchecked", f"it did not converge ({figures})"
 
 
 def _obstacle(mdp: Mdp) -> str | None:
@@ -193,7 +197,8 @@ def _judge(solution: BaseSolution, formula: ir.Formula, figure: Figure, runs: Se
     left = len(runs) - len(settled)
     detail = f"it holds on {held} of {len(settled)} sampled runs" + f" ({left} more went on, still open)" * bool(left)
     if figure.bounds is not None and _is_unlikely(held, held + left, len(runs), figure.bounds):
-        return "disagrees", f"{detail}, which a probability of {figure.estimate:.6g} cannot explain"
+        claimed = digits.probability(figure.bounds, figure.complement_bounds)
+        return "disagrees", f"{detail}, which a probability of {claimed} cannot explain"
     return "agrees", detail
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from mdplang.mdp import Mdp
 from mdplang.report import colours
-from mdplang.report.numbers import number
+from mdplang.report.page import number
 from mdplang.solved import BaseSolution
 from mdplang.variables import show_value
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePath
 
 from markupsafe import Markup
 
+from mdplang import digits
+from mdplang.answer import Figure, Score, Status
 from mdplang.diagnostics import Span
-from mdplang.report import verdict
 from mdplang.report.diagrams import model_diagrams
 from mdplang.report.influence import influence_diagram
 from mdplang.report.maps import values_of
 from mdplang.report.page import render
 from mdplang.report.payload import make_payload
+from mdplang.report.plots import Band, Plot, Series, line_plot
 from mdplang.report.samples import sample_runs
 from mdplang.solved import BaseSolution
 from mdplang.storage import PathLike, write_text
@@ -40,7 +42,8 @@ def write_report(solution: BaseSolution, path: PathLike) -> None:
         solution=solution,
         program=program,
         mdp=model.mdp,
-        verdict=verdict,
+        approaches=approaches(solution),
+        curves=list(trade_offs(solution)),
         has_values=values is not None,
         samples=samples,
         payload=make_payload(solution, values, samples),
@@ -49,6 +52,69 @@ def write_report(solution: BaseSolution, path: PathLike) -> None:
         listing=Listing(program.sources),
     )
     write_text(path, page)
+
+
+@dataclass(frozen=True)
+class Approach:
+    name: str
+    meaning: str
+    states: int
+    score: Score | None
+    delivered: bool = False
+    absence: str = "not worked out"  # why there is no score
+
+
+def approaches(solution: BaseSolution) -> list[Approach]:
+    """Plain, abstracted, constrained and both, as far as the spec has an abstraction and requirements."""
+    abstraction, states, status = solution.abstraction, len(solution.model.states), solution.status
+    seconds = solution.seconds.get("solve", 0.0)
+    own = Score(solution.value, solution.policy_bounds, solution.requirements, solution.measures, seconds=seconds)
+    lifted = abstraction is not None and abstraction.lifted is not None and abstraction.lifted_value == own.value
+    lifted &= status in (Status.APPROXIMATE, Status.VIOLATED)
+    refined = solution.policy is not None and not lifted
+    full = (own if refined else None, refined, "not refined" if lifted else status)
+    plain, small = "The full model", "The small model, lifted"
+    if not solution.requirements:
+        if abstraction is None:
+            return []
+        return [
+            Approach("Plain", plain, states, *full),
+            Approach("Abstracted", small, abstraction.blocks, abstraction.lifted, lifted, "no policy"),
+        ]
+    if abstraction is None and solution.unconstrained is None:
+        return []
+    absence = "no best policy" if solution.explained else "needs --explain"
+    rows = [
+        Approach("Plain", f"{plain}, requirements ignored", states, solution.unconstrained, False, absence),
+        Approach("Constrained", f"{plain}, with requirements", solution.product_states or states, *full),
+    ]
+    if abstraction:
+        blocks, free = abstraction.blocks, abstraction.lifted_unconstrained
+        rows.insert(1, Approach("Abstracted", f"{small}, requirements ignored", blocks, free, False, absence))
+        rows.append(Approach("Both", f"{small}, with requirements", blocks, abstraction.lifted, lifted, "no policy"))
+    return rows
+
+
+def trade_offs(solution: BaseSolution) -> Iterator[tuple[Figure, Plot]]:
+    for figure in solution.requirements.values():
+        points = sorted((point.threshold, point.value) for point in figure.curve)
+        if len(points) > 1:
+            asked = None if figure.threshold is None else (figure.threshold, "asked for")
+            title = f"threshold of {figure.name}"
+            labels = {point.threshold: digits.value(point.value, point.bounds) for point in figure.curve}
+            yield (
+                figure,
+                line_plot(
+                    title, "best value", [Series("", points, labels=labels)], bands=_beyond(figure), marker=asked
+                ),
+            )
+
+
+def _beyond(figure: Figure) -> list[Band]:
+    if figure.best is None or figure.relation not in (">=", "<="):
+        return []
+    ends = (figure.best, float("inf")) if figure.relation == ">=" else (-float("inf"), figure.best)
+    return [Band(*ends, "infeasible")]
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,24 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
 from functools import cache
 from hashlib import sha256
-from pathlib import Path
+from itertools import islice
+from pathlib import Path, PurePath
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from mdplang.report import numbers
+from mdplang import digits
+from mdplang.report import verdict
 
 _FOLDER = Path(__file__).parent
+_MISSING = "\N{EN DASH}"
+_SIGNS = {"-": "\N{MINUS SIGN}", "inf": "∞", ">=": "≥", "<=": "≤"}
+_MOST_ITEMS = 8
 
 
 def render(template: str, *, styles: Sequence[str] = (), scripts: Sequence[str] = (), **context: Any) -> str:
@@ -36,8 +42,43 @@ def prose(message: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(message))))
 
 
-def _sentence(message: str) -> str:
-    return f"{message[:1].upper()}{message[1:].rstrip('.')}."
+def typeset(text: str) -> str:
+    """What `digits` writes, with proper signs and with commas between thousands."""
+    if text == digits.MISSING:
+        return _MISSING
+    for plain, sign in _SIGNS.items():
+        text = text.replace(plain, sign)
+    return re.sub(r"(?<![\d.])\d{4,}", lambda whole: f"{int(whole[0]):,}", text)
+
+
+def number(value: float | None, most: int = 6) -> str:
+    return typeset(digits.number(value, most))
+
+
+def thousands(count: int | None) -> str:
+    return _MISSING if count is None else f"{count:,}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return _MISSING
+    if seconds < 0.001:
+        return "< 1 ms"
+    return f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else f"{seconds:,.1f} s"
+
+
+def param(value: object) -> str:
+    """As a spec would write it, with long lists cut short."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str | PurePath):
+        return f'"{value}"'
+    if isinstance(value, Iterable):
+        items = [param(item) for item in islice(value, _MOST_ITEMS + 1)]
+        return f"[{', '.join(items[:_MOST_ITEMS] + ['...'] * (len(items) > _MOST_ITEMS))}]"
+    if isinstance(value, Fraction) and value.denominator > 1 and Fraction(str(float(value))) == value:
+        return str(float(value))
+    return str(value)
 
 
 def _tone(status: str) -> str:
@@ -55,15 +96,15 @@ def _environment() -> Environment:
         optimized=False,  # each template is rendered about once, so compiling it is what takes the time
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.globals.update(digits=digits, verdict=verdict)
     environment.filters.update(
-        number=numbers.number,
-        probability=numbers.probability,
-        interval=numbers.interval,
-        thousands=numbers.thousands,
-        duration=numbers.duration,
-        param=numbers.param,
+        typeset=typeset,
+        number=number,
+        thousands=thousands,
+        duration=duration,
+        param=param,
         prose=prose,
-        sentence=_sentence,
+        sentence=verdict.sentence,
         tone=_tone,
     )
     return environment

@@ -19,7 +19,7 @@ from mdplang.logic.product import spread
 from mdplang.mdp import Bools, Floats, Indices, Mdp
 from mdplang.policy.plan import Plan
 from mdplang.policy.table import TablePolicy
-from mdplang.report import colours, numbers
+from mdplang.report import colours
 from mdplang.report.maps import likeliest_start, place_colours
 from mdplang.report.samples import Samples
 from mdplang.simulation.runs import Run
@@ -70,7 +70,7 @@ def _data(solution: BaseSolution, values: Floats | None, samples: Samples, share
     most_states = min(MOST_STATES, MOST_SLOT_VALUES // max(1, rows.shape[1])) // share
     selection = select_states(model, priority > 0, most_states)
     states = selection.states
-    digits = 6 if len(states) <= _MOST_STATES_IN_FULL_PRECISION else 4
+    digits = min(6 if len(states) <= _MOST_STATES_IN_FULL_PRECISION else 4, int(-math.log10(solution.tolerance)) or 1)
     allowances = (MOST_SITUATIONS // share, MOST_CHANGES // share)
     return {
         "colours": {name.lower(): colour for name, colour in vars(colours).items() if name.isupper()},
@@ -152,21 +152,21 @@ def _run(run: Run, solution: BaseSolution, selection: Selection) -> dict[str, An
 
 def _left_out(solution: BaseSolution, data: dict[str, Any]) -> Iterator[str]:
     total, kept, detailed = len(solution.model.states), len(data["terminal"]), len(data["choices"]["states"])
-    of_all = f"of the {numbers.thousands(total)} states"
+    of_all = f"of the {total:,} states"
     if data["grid"] and data["grid"]["stride"] > 1:
         yield f"The map has one cell in every {data['grid']['stride']}, each way, and those that sampled runs visit."
     if kept < total:
-        yield f"The page holds {numbers.thousands(kept)} {of_all}, among them all that the sampled runs visit."
+        yield f"The page holds {kept:,} {of_all}, among them all that the sampled runs visit."
     if detailed < kept:
         yield (
-            f"Each action's value and outcomes are given for {numbers.thousands(detailed)} {of_all}: "
+            f"Each action's value and outcomes are given for {detailed:,} {of_all}: "
             "the most visited, then the nearest to the start."
         )
     if data["values"] is not None and data["digits"] < 6:
         yield f"The value of each state is rounded to {data['digits']} digits."
     if solution.policy and len(data["policy"]["progress"]) < len(solution.policy.progress):
         shown, stages = len(data["policy"]["progress"]), len(solution.policy.progress)
-        yield f"The policy is drawn for {shown} of the {numbers.thousands(stages)} stages of the formulas' progress."
+        yield f"The policy is drawn for {shown} of the {stages:,} stages of the formulas' progress."
     if solution.policy and (steps := data["policy"]["steps"]):
         yield f"The policy changes with the step count. It is drawn exactly, but only at {len(steps)} of the steps."
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from mdplang.report.numbers import number
+from mdplang.report.page import number
 
 LEFT, RIGHT, TOP, BOTTOM = 62, 502, 22, 236
 _CROSS_ROW = 10
@@ -34,6 +34,7 @@ class Series:
     points: Sequence[Point]
     lapses: Mapping[float, str] = field(default_factory=dict)  # why there is no answer at an x
     joined: bool = True
+    labels: Mapping[float, str] = field(default_factory=dict)  # the proven digits of the y at an x
 
     @property
     def stretches(self) -> list[list[Point]]:

@@ -8,8 +8,8 @@ from itertools import groupby, pairwise
 from numbers import Real
 from typing import Any
 
-from mdplang.report import numbers
-from mdplang.report.page import render
+from mdplang import digits
+from mdplang.report.page import param, render
 from mdplang.report.plots import Band, Plot, Series, line_plot
 from mdplang.storage import PathLike, write_text
 
@@ -32,6 +32,11 @@ class Column:
     def read(self, row: Row, key: str | None = None) -> float | None:
         found = row[self.group].get(self.name, {}).get(key or self.kind) if self.group else row["value"]
         return found if found is not None and math.isfinite(found) else None
+
+    def text(self, row: Row, prefix: str = "") -> str:
+        if self.group is None:
+            return digits.stored_value(row)
+        return digits.stored_figure(row[self.group].get(self.name, {}), prefix)
 
 
 @dataclass(frozen=True)
@@ -63,14 +68,14 @@ def write_sweep_report(rows: Sequence[Row], varied: Sequence[str], title: str, p
 
 class _Sweep:
     def __init__(self, rows: Sequence[Row], varied: Sequence[str]) -> None:
-        values = {name: dict.fromkeys(numbers.param(row["params"][name]) for row in rows) for name in varied}
+        values = {name: dict.fromkeys(param(row["params"][name]) for row in rows) for name in varied}
         numeric = {name for name in varied if all(_is_number(row["params"][name]) for row in rows)}
         self.across = max(varied, key=lambda name: len(values[name]) * (1.5 if name in numeric else 1))
         self.categories = {} if self.across in numeric else {text: at for at, text in enumerate(values[self.across])}
         self.lines: dict[str, list[Row]] = defaultdict(list)
         others = [name for name in varied if name != self.across]
         for row in sorted(rows, key=self._x):
-            self.lines[", ".join(f"{name} = {numbers.param(row['params'][name])}" for name in others)].append(row)
+            self.lines[", ".join(f"{name} = {param(row['params'][name])}" for name in others)].append(row)
         self.drawn = dict(list(self.lines.items())[:: math.ceil(len(self.lines) / _MOST_LINES) or 1])
         figures = (
             Column(name, group, "total" if "total" in figure else "probability")
@@ -82,7 +87,12 @@ class _Sweep:
 
     def plot(self, column: Column) -> Plot:
         series = [
-            Series(setting, [(self._x(row), column.read(row)) for row in rows], self._lapses(rows))
+            Series(
+                setting,
+                [(self._x(row), column.read(row)) for row in rows],
+                self._lapses(rows),
+                labels={self._x(row): column.text(row) for row in rows},
+            )
             for setting, rows in self.drawn.items()
         ]
         categories = [text.strip('"') for text in self.categories]
@@ -96,7 +106,7 @@ class _Sweep:
 
     def _x(self, row: Row) -> float:
         value = row["params"][self.across]
-        return self.categories[numbers.param(value)] if self.categories else float(value)
+        return self.categories[param(value)] if self.categories else float(value)
 
     def _lapses(self, rows: Sequence[Row]) -> dict[float, str]:
         return {self._x(row): row["status"] for row in rows if row["value"] is None}

@@ -9,7 +9,7 @@ import numpy as np
 
 from mdplang.language import ir
 from mdplang.mdp import Floats, Indices
-from mdplang.report import colours, verdict
+from mdplang.report import colours
 from mdplang.report.maps import cell_numbers, first_in_each, opening_actions, place_colours, values_of
 from mdplang.report.page import fragment
 from mdplang.report.raster import data_uri, grid_image, png_uri
@@ -29,7 +29,7 @@ def notebook_html(subject: BaseModel | BaseSolution) -> str:
         solution, model, picture = None, subject, map_picture(subject.program) if subject.program.grid else ""
     states = len(model.states) if "built" in vars(model) else None
     context = {"solution": solution, "program": model.program, "states": states, "picture": picture}
-    return str(fragment("notebook.html", verdict=verdict, **context))
+    return str(fragment("notebook.html", **context))
 
 
 def thumbnail(solution: BaseSolution) -> str:

@@ -1,132 +1,125 @@
-"""A solution's outcome in words, and the table that sets it beside the simpler ways to solve."""
+"""A solution's outcome and figures in words, for the terminal, the report and notebooks."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from fractions import Fraction
+from typing import TYPE_CHECKING
 
-from mdplang.answer import Figure, Score, Status
-from mdplang.report.numbers import MINUS, MISSING, number, probability
-from mdplang.report.plots import Band, Plot, Series, line_plot
-from mdplang.solved import BaseSolution
+from mdplang import digits
 
-_SLACK_DECIMALS = 8
+if TYPE_CHECKING:
+    from mdplang.answer import Figure
+    from mdplang.solved import BaseSolution
 
-
-@dataclass(frozen=True)
-class Approach:
-    name: str
-    meaning: str
-    states: int
-    score: Score | None
-    delivered: bool = False
-    absence: str = "not worked out"  # why there is no score
+_MOST_LISTED = 4
 
 
 def headline(solution: BaseSolution) -> str:
     count = len(solution.requirements)
     demands = "the requirement" if count == 1 else "both requirements" if count == 2 else f"all {count} requirements"
     match solution.status:
-        case Status.OPTIMAL if count:
+        case "optimal" if count:
             return f"The policy meets {demands}, and no policy that does so earns more."
-        case Status.OPTIMAL:
+        case "optimal":
             return "No policy earns more than this one."
-        case Status.APPROXIMATE:
+        case "approximate":
             return f"The policy{f' meets {demands}, but' if count else ''} may earn less than the best one."
-        case Status.INFEASIBLE if len(solution.conflict) > 1:
-            *others, last = (f"`{name}`" for name in solution.conflict)
-            return f"No policy meets {', '.join(others)} and {last} together."
-        case Status.INFEASIBLE:
+        case "infeasible" if len(solution.conflict) > 1:
+            return f"No policy meets {_listed([f'`{name}`' for name in solution.conflict])} together."
+        case "infeasible":
             return f"No policy meets {f'`{solution.conflict[0]}`' if solution.conflict else demands}."
-        case Status.UNBOUNDED:
+        case "unbounded":
             return "There is no best policy: a loop pays without limit."
-        case Status.VIOLATED:
+        case "violated":
             return "The policy that was asked for breaks a requirement."
-        case Status.UNPROVEN:
-            return "The figures could not be proven to the tolerance. The bounds still hold."
+    return "The figures could not be proven to the tolerance. The bounds still hold."
 
 
-def amount(figure: Figure, value: float | None) -> str:
-    return probability(value) if figure.kind == "probability" else number(value)
+def sentence(message: str) -> str:
+    return f"{message[:1].upper()}{message[1:].rstrip('.')}."
 
 
-def demand(figure: Figure, threshold: float | None) -> str:
-    signs = {">=": "\N{GREATER-THAN OR EQUAL TO}", "<=": "\N{LESS-THAN OR EQUAL TO}"}
-    if figure.relation not in signs:
-        return figure.relation or ""
-    if figure.kind == "probability" and threshold == (figure.relation == ">="):
-        return "certain" if threshold else "never"
-    return f"{signs[figure.relation]} {amount(figure, threshold)}"
+def unexplained(solution: BaseSolution) -> str:
+    missing = list(solution.unexplained)
+    if len(missing) > _MOST_LISTED + 1:
+        missing[_MOST_LISTED:] = [f"{len(missing) - _MOST_LISTED} more"]
+    return f"`--explain` would add {_listed(missing)}."
+
+
+def _listed(items: list[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def demand(solution: BaseSolution, figure: Figure) -> str:
+    asked = _threshold(solution, figure)
+    return (figure.relation or "") + ("" if asked is None else f" {digits.threshold(figure.kind, asked)}")
+
+
+def _threshold(solution: BaseSolution, figure: Figure) -> Fraction | None:
+    """As the spec gives it: the figure's float cannot tell 1 - 1e-20 from 1."""
+    asked = (each.threshold for each in solution.model.program.requirements if each.name == figure.name)
+    return next(asked, None) if figure.relation else None
 
 
 def achieved(figure: Figure) -> str:
-    """A risk too small for a float to show still breaks a certainty."""
-    rounded_away = figure.met is False and figure.kind == "probability" and figure.estimate == figure.threshold == 1
-    return "just under 1" if rounded_away else amount(figure, figure.estimate)
+    text = digits.figure(figure.kind, figure.bounds, figure.complement_bounds)
+    # A risk too small for a float still breaks a certainty.
+    if figure.kind == "probability" and figure.met is False and figure.threshold == (figure.relation == ">="):
+        return {">= 1": "just under 1", "<= 0": "just over 0"}.get(f"{figure.relation} {text}", text)
+    return text
 
 
-def slack(figure: Figure) -> str:
-    """What is below the accuracy of a threshold is noise, and reads as none."""
-    return number(None if figure.slack is None else round(figure.slack, _SLACK_DECIMALS), 3)
+def slack(solution: BaseSolution, figure: Figure) -> str:
+    """A requirement that binds has none: what is left is within the tolerance of its threshold."""
+    asked = _threshold(solution, figure)
+    if asked is None or figure.bounds is None:
+        return digits.MISSING
+    reached: digits.Bounds = figure.bounds
+    size = abs(asked)
+    if figure.kind == "probability":
+        reached, size = digits.probability_bounds(reached, figure.complement_bounds), min(asked, 1 - asked)
+    limit = asked, asked
+    low, high = digits.difference(reached, limit) if figure.relation == ">=" else digits.difference(limit, reached)
+    return "0" if figure.met and max(-low, high) <= solution.tolerance * size else digits.proven((low, high), 3)
 
 
 def best(figure: Figure) -> str:
-    if figure.risk is None:
-        return amount(figure, figure.best)
-    return number(figure.risk, 2) if figure.relation == "<=" else f"1 {MINUS} {number(figure.risk, 2)}"
+    text = digits.figure(figure.kind, figure.best_bounds, figure.best_complement_bounds)
+    if figure.risk and figure.risk_proven and (text in ("0", "1", digits.MISSING) or text.endswith("]")):
+        return f"{'1 - ' * (figure.relation in ('>=', 'max'))}{digits.number(figure.risk, 2)}"
+    return text
 
 
-def nearest(figure: Figure) -> str:
-    """Rounded to the easy side, so that the printed threshold works too."""
+def risk(figure: Figure) -> str:
+    """Why a requirement that is nearly met cannot be."""
+    wants_more = figure.relation in (">=", "max")
+    bounds = figure.best_complement_bounds if wants_more else figure.best_bounds
+    amount = digits.proven_digits(bounds, 2) if bounds else None
+    if amount in (None, "0"):
+        amount = f"{'' if figure.risk_proven else 'about '}{digits.number(figure.risk, 2)}"
+    way_out = f"`with {'max' if wants_more else 'min'} probability` accepts that"
+    return f"`{figure.name}` fails with probability {amount} at best; {way_out}."
+
+
+def nearest(solution: BaseSolution, figure: Figure) -> str:
+    """Already rounded to the side that works, so it is printed in full, to be pasted into the spec."""
     if figure.nearest is None:
-        return MISSING
-    rounding = ROUND_FLOOR if figure.relation == ">=" else ROUND_CEILING
-    return demand(figure, float(Context(6, rounding).create_decimal(repr(float(figure.nearest)))))
+        return digits.MISSING
+    if figure.nearest == figure.threshold:
+        return demand(solution, figure)
+    return f"{figure.relation} {digits.threshold(figure.kind, figure.nearest)}"
 
 
-def approaches(solution: BaseSolution) -> list[Approach]:
-    """Plain, abstracted, constrained and both, as far as the spec has an abstraction and requirements."""
-    abstraction, states, status = solution.abstraction, len(solution.model.states), solution.status
-    seconds = solution.seconds.get("solve", 0.0)
-    own = Score(solution.value, solution.bounds, solution.requirements, solution.measures, seconds=seconds)
-    lifted = abstraction is not None and abstraction.lifted is not None and abstraction.lifted_value == own.value
-    lifted &= status in (Status.APPROXIMATE, Status.VIOLATED)
-    refined = solution.policy is not None and not lifted
-    full = (own if refined else None, refined, "not refined" if lifted else status)
-    plain, small = "The full model", "The small model, lifted"
-    if not solution.requirements:
-        if abstraction is None:
-            return []
-        return [
-            Approach("Plain", plain, states, *full),
-            Approach("Abstracted", small, abstraction.blocks, abstraction.lifted, lifted, "no policy"),
-        ]
-    if abstraction is None and solution.unconstrained is None:
-        return []
-    absence = "no best policy" if solution.explained else "needs --explain"
-    rows = [
-        Approach("Plain", f"{plain}, requirements ignored", states, solution.unconstrained, False, absence),
-        Approach("Constrained", f"{plain}, with requirements", solution.product_states or states, *full),
-    ]
-    if abstraction:
-        blocks, free = abstraction.blocks, abstraction.lifted_unconstrained
-        rows.insert(1, Approach("Abstracted", f"{small}, requirements ignored", blocks, free, False, absence))
-        rows.append(Approach("Both", f"{small}, with requirements", blocks, abstraction.lifted, lifted, "no policy"))
-    return rows
-
-
-def trade_offs(solution: BaseSolution) -> Iterator[tuple[Figure, Plot]]:
-    for figure in solution.requirements.values():
-        points = sorted((point.threshold, point.value) for point in figure.curve)
-        if len(points) > 1:
-            asked = None if figure.threshold is None else (figure.threshold, "asked for")
-            title = f"threshold of {figure.name}"
-            yield figure, line_plot(title, "best value", [Series("", points)], bands=_beyond(figure), marker=asked)
-
-
-def _beyond(figure: Figure) -> list[Band]:
-    if figure.best is None or figure.relation not in (">=", "<="):
-        return []
-    ends = (figure.best, float("inf")) if figure.relation == ">=" else (-float("inf"), figure.best)
-    return [Band(*ends, "infeasible")]
+def cost(solution: BaseSolution) -> str | None:
+    """How much value the requirements take."""
+    free = solution.unconstrained
+    if not (solution.requirements and free and free.bounds and solution.bounds) or solution.status == "violated":
+        return None
+    if free.value is None or solution.value is None:
+        return None
+    low, high = digits.difference(free.bounds, solution.bounds)
+    if low <= 0 and solution.status == "optimal" and free.proven:
+        return "The requirements cost nothing."
+    amount = digits.proven((max(low, 0), max(high, 0)), 4)
+    return f"The requirements cost {amount}: without them the value is {digits.value(free.value, free.bounds)}."

@@ -28,7 +28,7 @@ class Settings:
     tolerance: float = 1e-6
     refine: bool = True
     deterministic: bool = False
-    explain: bool | None = False  # None leaves it to the model's size
+    explain: bool | None = False  # None gives explanations as much work as the solve took
     limits: Mapping[str, int] = field(default_factory=dict)  # those that were moved
 
     def with_params(self, params: Mapping[str, Any]) -> Settings:

@@ -11,7 +11,8 @@ import psutil
 import pytest
 from pytest import approx
 
-from mdplang.sweep import read_values, running
+from mdplang import sweep as running
+from mdplang.sweep import read_values
 from tests.cli.running import finish, mdplang, start
 from tests.cli.workspace import CORRIDOR, save, scratch, wait_for  # noqa: F401
 

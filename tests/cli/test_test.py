@@ -8,6 +8,19 @@ from tests.cli.running import mdplang
 from tests.cli.workspace import CORRIDOR, GAMBLE, TOO_LATE, save, scratch  # noqa: F401
 
 SLOW = CORRIDOR.replace("p = 0", "p = 0.5")  # worth -8
+TINY = "action stay { reward 1e-9 }\ndiscount 0.5\n"  # worth 2e-9
+RARE = """param p = 5e-10
+var s: {open, safe, lost} = open
+action go { s = draw(lost: p, safe: else) }
+terminal when s != open
+reward 1
+measure risk: F(s == lost)
+measure fine: G(s != lost)
+"""
+CANCELLING = """var n: 0..2 = 0
+action go { if n == 0 { reward 0.1; n = 1 } else { reward -0.03; n = draw(2: 0.3, 1: else) } }
+terminal when n == 2
+"""
 
 
 @pytest.mark.parametrize(
@@ -37,6 +50,21 @@ SLOW = CORRIDOR.replace("p = 0", "p = 0.5")  # worth -8
         (GAMBLE, "probability(crash) <= 0.1", "passed"),
         (GAMBLE, "probability(crash) <= 0.09", "failed"),
         (GAMBLE, "probability(crash) >= 0.2", "failed"),
+        (TINY, "value == 2e-9", "passed"),
+        (TINY, "value == 1e-9", "failed"),
+        (TINY, "value == 0", "failed"),
+        (TINY, "value > 0", "passed"),
+        (TINY, "value <= 1.5e-9", "failed"),
+        (RARE, "probability(risk) <= 1e-10", "failed"),
+        (RARE, "probability(risk) <= 5e-10", "passed"),
+        (RARE, "probability(risk) == 0", "failed"),
+        (RARE, "probability(fine) == 1", "failed"),
+        (RARE, "probability(fine) == 1 - 5e-10", "passed"),
+        (RARE, "probability(fine) >= 1 - 1e-12 with p = 1e-10", "failed"),
+        (RARE, "best(fine) >= 1 - 1e-12 with p = 1e-10", "failed"),
+        (CANCELLING, "value == 0", "passed"),
+        (CANCELLING, "value >= 0", "passed"),
+        (CANCELLING, "value > 0", "failed"),
     ],
     ids=lambda value: "spec" if "\n" in value else value,
 )

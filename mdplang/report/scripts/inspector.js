@@ -34,7 +34,7 @@ function choiceList(state, taken) {
         {},
         html("span", { class: "name" }, data.actions[choice.action]),
         Number.isFinite(choice.value) && html("span", { class: "gauge" }, html("i", { style: `width: ${share(choice.value)}%` })),
-        data.values && html("span", { class: "num" }, showNumber(choice.value, 6)),
+        data.values && html("span", { class: "num" }, showNumber(choice.value, data.digits)),
       ),
       outcomeList(state, choice),
     ),
