@@ -72,13 +72,11 @@ def decimals(value: float, error: float, most: int = 9) -> str:
 
 
 def probability_bounds(bounds: Bounds, complement: Bounds | None) -> tuple[Fraction, Fraction]:
-    """What is known of a probability from both sides, in fractions, which keep their digits near 1."""
+    """From the smaller of the probability and its complement, as fractions, which keep their digits near 1."""
+    if complement and (most := complement[1]) is not None and most < 0.5:
+        return 1 - Fraction(most), 1 - Fraction(max(_ends(complement)[0], 0))
     low, high = _ends(bounds)
-    least, most = _ends(complement or (0, 1))
-    return (
-        max(Fraction(max(low, 0)), 1 - Fraction(min(most, 1))),
-        min(Fraction(min(high, 1)), 1 - Fraction(max(least, 0))),
-    )
+    return Fraction(max(low, 0)), Fraction(min(high, 1))
 
 
 def probability(bounds: Bounds | None, complement: Bounds | None = None, digits: int = _FIGURE_DIGITS) -> str:

@@ -1,19 +1,22 @@
 """Worker processes on this machine, behind the same `Executor` interface that a Dask cluster offers.
 
-Unlike `ProcessPoolExecutor`, they never fork or import the caller's script, they stop at once on Ctrl-C, they do not
-outlive a parent that is killed, and the death of one costs only the task that it held.
+They never fork or import the caller's script, they stop at once and quietly on Ctrl-C, they do not outlive a parent
+that is killed, and the death of one costs only the task that it held. `ProcessPoolExecutor`, loky and pebble each
+lack some of that.
 """
 
 from __future__ import annotations
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from mdplang import progress
@@ -46,7 +49,7 @@ def core_count() -> int:
 
 def local_executor(jobs: int | None, tasks: int) -> Executor:
     count = min(jobs or core_count(), tasks)
-    return Workers(count) if count > 1 else Here()
+    return Workers(count) if count > 1 else InProcess()
 
 
 @contextmanager
@@ -57,7 +60,7 @@ def in_order(
 
     def outcomes(executor: Executor) -> Iterator[Outcome | SpecError]:
         submitted = (executor.submit(guarded, limits, function, *task) for task in tasks)
-        if isinstance(executor, Here):  # one at a time, each with its own progress bars
+        if isinstance(executor, InProcess):  # one at a time, each with its own progress bars
             yield from (future.result() for future in submitted)
             return
         for done, future in enumerate(list(submitted)):
@@ -70,7 +73,7 @@ def in_order(
         yield outcomes(executor)
 
 
-class Here(Executor):
+class InProcess(Executor):
     """No worker at all: a task runs as it is submitted."""
 
     def submit(self, function: Callable[..., Outcome], /, *arguments: Any, **names: Any) -> Future[Outcome]:
@@ -98,7 +101,7 @@ class Workers(Executor):
                 process.kill()
         self._threads.shutdown(cancel_futures=True)
         for process in self._processes.values():
-            _bury(process)
+            _kill(process)
 
     def _ask(self, task: bytes) -> Any:
         for _ in range(ATTEMPTS):
@@ -114,13 +117,13 @@ class Workers(Executor):
                 process.stdin.flush()
                 return pickle.load(process.stdout)
             except (OSError, EOFError, pickle.UnpicklingError):
-                _bury(process)
+                _kill(process)
         return lost_worker()
 
 
 def _start_worker() -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "mdplang.worker"],
+        [sys.executable, "-P", "-c", "from mdplang.workers import serve; serve()"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env={"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
@@ -128,6 +131,29 @@ def _start_worker() -> subprocess.Popen[bytes]:
     )
 
 
-def _bury(process: subprocess.Popen[bytes]) -> None:
+def _kill(process: subprocess.Popen[bytes]) -> None:
     with suppress(OSError), process:
         process.kill()
+
+
+def serve() -> None:
+    """What a worker runs: tasks come on standard input, and outcomes leave on standard output."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    outcomes = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that a library which prints cannot garble them
+    tasks: SimpleQueue[bytes] = SimpleQueue()
+    threading.Thread(target=_listen, args=(tasks,), daemon=True).start()
+    while True:
+        function, arguments, names = pickle.loads(tasks.get())
+        pickle.dump(function(*arguments, **names), outcomes)
+        outcomes.flush()
+
+
+def _listen(tasks: SimpleQueue[bytes]) -> None:
+    """The input closes when the parent ends, however it ends. Then so does this process, even in mid-task."""
+    parent = os.fdopen(sys.stdin.fileno(), "rb", closefd=False)
+    try:
+        while True:
+            tasks.put(pickle.load(parent))
+    finally:
+        os._exit(0)

@@ -13,7 +13,7 @@ from io import TextIOWrapper
 from typing import NamedTuple, NoReturn
 
 from mdplang import progress
-from mdplang.cli.bars import listener
+from mdplang.cli.bars import Bars
 from mdplang.cli.output import Exit, exit_code, print_json, tell
 from mdplang.diagnostics import did_you_mean, fault
 from mdplang.limits import limits_moved
@@ -115,5 +115,5 @@ def _run(words: list[str]) -> int:
         tell(top_parser().format_help())
         return Exit.ERROR
     arguments = command_parser(words[0]).parse_intermixed_args(words[1:])
-    with limits_moved(states=arguments.max_states), progress.listening(listener()):
+    with limits_moved(states=arguments.max_states), progress.listening(Bars().listen):
         return int(arguments.run(arguments))

@@ -104,7 +104,7 @@ def _about_policy(solution: Solution) -> Iterator[str]:
         odds = ", ".join(digits.number(weight, 3) for weight in weights)
         yield f"One coin toss picks among {len(weights)} plans ({odds}); `--deterministic` does without it."
     if solution.gap:
-        yield f"The policy may earn up to {digits.at_most(solution.gap, 4)} less than the best one."
+        yield f"The policy may earn up to {digits.number(solution.gap, 4)} less than the best one."
     if solution.abstraction:
         yield _abstraction(solution.abstraction)
     if solution.unexplained:

@@ -1,13 +1,14 @@
 """A state as text or as pixels, and a run as an animated GIF."""
 
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
+from mdplang import colours
 from mdplang.dynamics import Dynamics, Row
 from mdplang.language import ir
 from mdplang.storage import PathLike, replacing
@@ -21,9 +22,6 @@ _TEXT_WINDOW = 40, 78  # the most rows and columns shown
 _PIXEL_WINDOW = 128, 128
 _LONGEST_SIDE, _LARGEST_CELL = 512, 32  # in pixels
 _PANEL = 480, 160  # for a state without a grid
-_FLOOR, _WALL, _LINE, _AGENT = (246, 245, 240), (58, 62, 70), (222, 221, 215), (20, 60, 150)
-_COLOURS = {"start": (214, 228, 245), "goal": (0, 158, 115), "door": (150, 110, 70)}
-_PLACE_COLOURS = ((230, 159, 0), (213, 94, 0), (86, 180, 233), (204, 121, 167), (240, 228, 66), (0, 114, 178))
 _SIGNS = {"start": "S", "goal": "G", "door": "+"}
 
 MOST_FRAMES = 300  # a longer run skips steps evenly
@@ -52,25 +50,24 @@ class Picture:
 
     def pixels(self, row: Row) -> NDArray[np.uint8]:
         if self._grid is None:
-            image = Image.new("RGB", _PANEL, _FLOOR)
+            image = Image.new("RGB", _PANEL, colours.FLOOR)
             lines = textwrap.fill(show_state(self._program.variables, row), 56)
-            ImageDraw.Draw(image).multiline_text((12, 12), lines, _WALL, font_size=16)
+            ImageDraw.Draw(image).multiline_text((12, 12), lines, colours.INK, font_size=16)
             return np.array(image)
         layers, (y, x) = self._layers(self._grid, row, _PIXEL_WINDOW)
         side = min(_LARGEST_CELL, _LONGEST_SIDE // max(layers.shape))
-        palette = np.array([_FLOOR, _WALL, *self._colours()], np.uint8)
-        pixels = palette[layers].repeat(side, axis=0).repeat(side, axis=1)
+        colour_of, ends = colours.place_colours(self._grid), {"start": colours.START, "goal": colours.GOAL}
+        places = [
+            (layers == number, ends.get(place.kind, colour_of[place.name]))
+            for number, place in enumerate(self._places, 2)
+        ]
+        pixels = colours.paint(layers == 1, places).repeat(side, axis=0).repeat(side, axis=1)
         if side >= 8:
-            pixels[::side] = pixels[:, ::side] = _LINE
+            pixels[::side] = pixels[:, ::side] = 255  # white lines between the cells
         image, margin = Image.fromarray(pixels), side // 6
         corners = x * side + margin, y * side + margin, (x + 1) * side - margin, (y + 1) * side - margin
-        ImageDraw.Draw(image).ellipse(corners, _AGENT)
+        ImageDraw.Draw(image).ellipse(corners, colours.RUN, "white")
         return np.array(image)
-
-    def _colours(self) -> Iterator[tuple[int, int, int]]:
-        others = [*dict.fromkeys(place.name for place in self._places if place.kind not in _COLOURS)]
-        for place in self._places:
-            yield _COLOURS.get(place.kind) or _PLACE_COLOURS[others.index(place.name) % len(_PLACE_COLOURS)]
 
     def _layers(self, grid: ir.Grid, row: Row, most: tuple[int, int]) -> tuple[NDArray[np.intp], tuple[int, int]]:
         """The cells around the agent: 0 for floor, 1 for a wall, then the places. And where the agent is among them."""

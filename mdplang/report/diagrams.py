@@ -10,8 +10,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from mdplang import colours
 from mdplang.mdp import Mdp
-from mdplang.report import colours
 from mdplang.report.page import number
 from mdplang.solved import BaseSolution
 from mdplang.variables import show_value

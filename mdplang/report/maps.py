@@ -11,7 +11,6 @@ from mdplang.language import ir
 from mdplang.mdp import Floats, Indices
 from mdplang.policy.plan import NO_ACTION
 from mdplang.policy.table import TablePolicy
-from mdplang.report import colours
 from mdplang.solved import BaseModel, BaseSolution
 
 _MOST_STATES_TO_SOLVE_AGAIN = 200_000
@@ -51,15 +50,6 @@ def opening_actions(policy: TablePolicy) -> Indices:
     """With the fallback where the plan never comes."""
     planned = policy.opening_actions()
     return np.where(planned == NO_ACTION, policy.fallback, planned)
-
-
-def place_colours(grid: ir.Grid) -> dict[str, str]:
-    """A place keeps one colour, however many lines add cells to it. Those that cost get the warning colour first."""
-    places = [place for place in grid.places if place.kind not in ("start", "goal")]
-    harmful = [place.name for place in places if (place.reward or 0) < 0 or place.terminal]
-    names = dict.fromkeys([*harmful, *(place.name for place in places)])
-    chosen = {name: colours.PLACES[number % len(colours.PLACES)] for number, name in enumerate(names, not harmful)}
-    return {place.name: chosen.get(place.name, colours.INK) for place in grid.places}
 
 
 def policy_arrows(solution: BaseSolution, *, ascii_only: bool = False) -> str | None:

@@ -14,13 +14,13 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
+from mdplang import colours
 from mdplang.language import ir
 from mdplang.logic.product import spread
 from mdplang.mdp import Bools, Floats, Indices, Mdp
 from mdplang.policy.plan import Plan
 from mdplang.policy.table import TablePolicy
-from mdplang.report import colours
-from mdplang.report.maps import likeliest_start, place_colours
+from mdplang.report.maps import likeliest_start
 from mdplang.report.samples import Samples
 from mdplang.simulation.runs import Run
 from mdplang.solved import BaseModel, BaseSolution
@@ -73,7 +73,11 @@ def _data(solution: BaseSolution, values: Floats | None, samples: Samples, share
     digits = min(6 if len(states) <= _MOST_STATES_IN_FULL_PRECISION else 4, int(-math.log10(solution.tolerance)) or 1)
     allowances = (MOST_SITUATIONS // share, MOST_CHANGES // share)
     return {
-        "colours": {name.lower(): colour for name, colour in vars(colours).items() if name.isupper()},
+        "colours": {
+            name.lower(): colour
+            for name, colour in vars(colours).items()
+            if name[0].isupper() and isinstance(colour, str | tuple)
+        },
         "actions": mdp.action_names,
         "slots": [slot for variable in model.states.variables for slot in _slots(variable, model, states)],
         "terminal": mdp.terminal[states],
@@ -110,7 +114,7 @@ def _slots(variable: Variable, model: BaseModel, states: Indices) -> Iterator[di
 
 
 def _grid(model: BaseModel, grid: ir.Grid, selection: Selection) -> dict[str, Any]:
-    colour_of = place_colours(grid)
+    colour_of = colours.place_colours(grid)
     places = [
         {
             "name": place.name,

@@ -91,9 +91,8 @@ def _axis(title: str, values: Sequence[float], pixels: tuple[float, float]) -> A
     low, high = min(values, default=0.0), max(values, default=1.0)
     size = max(abs(low), abs(high))
     if high - low <= 2e-6 * size:  # flat, but for the solver's tolerance
-        low, high = low - (size or 1) / 20, high + (size or 1) / 20
-        ticks: tuple[tuple[float, str], ...] = (((low + high) / 2, number((low + high) / 2)),)
-        return Axis(title, low, high, ticks, pixels)
+        middle, margin = float(f"{low:.3g}"), (size or 1) / 20
+        return Axis(title, middle - margin, middle + margin, ((middle, number(middle)),), pixels)
     power = 10 ** math.floor(math.log10((high - low) / _TICKS))
     step = next(power * factor for factor in (1, 2, 5, 10, 20) if (high - low) / (power * factor) <= _TICKS + 1)
     low, high = low - (high - low) / 25, high + (high - low) / 25

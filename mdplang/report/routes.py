@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mdplang.colours import paint_clusters, paint_map
 from mdplang.language import ir
 from mdplang.mdp import Indices
 from mdplang.report.page import render
 from mdplang.report.plots import Series, line_plot
-from mdplang.report.raster import cluster_image, grid_image, png_uri
+from mdplang.report.thumbnails import png_uri
 from mdplang.storage import PathLike, write_text
 
 if TYPE_CHECKING:
@@ -71,9 +72,9 @@ def _drawings(grid: ir.Grid, hierarchy: Hierarchy, example: Sequence[int]) -> It
 
     if example:
         corners = cells([*example[:: 1 + len(example) // _MOST_CORNERS], example[-1]])
-        yield Drawing(f"A sampled route of {len(example) - 1:,} steps", png_uri(grid_image(grid)), path=corners)
+        yield Drawing(f"A sampled route of {len(example) - 1:,} steps", png_uri(paint_map(grid)), path=corners)
     for height, (cluster_of, centres) in enumerate(hierarchy.clusterings(), 1):
         clusters = np.full((grid.height, grid.width), -1, np.int32)
         clusters[y, x] = cluster_of
         dots = cells(centres) if len(centres) <= _MOST_CENTRES else []
-        yield Drawing(f"Level {height}: {len(centres):,} clusters", png_uri(cluster_image(grid, clusters)), dots)
+        yield Drawing(f"Level {height}: {len(centres):,} clusters", png_uri(paint_clusters(grid, clusters)), dots)

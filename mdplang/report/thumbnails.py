@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+from base64 import b64encode
 from collections.abc import Iterable, Iterator
+from io import BytesIO
 
 import numpy as np
+from PIL import Image
 
+from mdplang import colours
 from mdplang.language import ir
 from mdplang.mdp import Floats, Indices
-from mdplang.report import colours
-from mdplang.report.maps import cell_numbers, first_in_each, opening_actions, place_colours, values_of
+from mdplang.report.maps import cell_numbers, first_in_each, opening_actions, values_of
 from mdplang.report.page import fragment
-from mdplang.report.raster import data_uri, grid_image, png_uri
 from mdplang.solved import BaseModel, BaseSolution
 
 _MOST_PIXELS = 160
@@ -46,12 +48,11 @@ def thumbnail(solution: BaseSolution) -> str:
 def map_picture(program: ir.Program, cell_values: Floats | None = None, cell_actions: Indices | None = None) -> str:
     grid = program.grid
     assert grid is not None
-    image = grid_image(grid, cell_values)
-    image.thumbnail((_MOST_PIXELS, _MOST_PIXELS))
-    rendering = "pixelated" if image.width == grid.width else "auto"
+    image = png_uri(colours.paint_map(grid, cell_values), _MOST_PIXELS)
+    rendering = "pixelated" if max(grid.width, grid.height) <= _MOST_PIXELS else "auto"
     shapes = [
         f'<image width="{grid.width}" height="{grid.height}" preserveAspectRatio="none" '
-        f'style="image-rendering:{rendering}" href="{png_uri(image)}"/>'
+        f'style="image-rendering:{rendering}" href="{image}"/>'
     ]
     has_arrows = max(grid.width, grid.height) <= _WIDEST_WITH_ARROWS
     if has_arrows and cell_actions is not None:
@@ -68,7 +69,7 @@ def _arrows(grid: ir.Grid, directions: list[tuple[int, int] | None], actions: In
 
 
 def _markers(grid: ir.Grid) -> Iterator[str]:
-    radius, colour_of = max(0.27, max(grid.width, grid.height) / 36), place_colours(grid)
+    radius, colour_of = max(0.27, max(grid.width, grid.height) / 36), colours.place_colours(grid)
     for place in grid.places:
         cells = np.argwhere(place.cells.values)
         if place.kind not in ("region", "door") and len(cells) <= _MOST_MARKERS:
@@ -98,4 +99,11 @@ def _bars(model: BaseModel, values: Floats, actions: Indices) -> Iterator[str]:
 
 def _svg(width: int, height: int, shapes: Iterable[str]) -> str:
     markup = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}">{"".join(shapes)}</svg>'
-    return data_uri("image/svg+xml", markup.encode())
+    return f"data:image/svg+xml;base64,{b64encode(markup.encode()).decode()}"
+
+
+def png_uri(pixels: colours.Pixels, longest_side: int | None = None) -> str:
+    image, png = Image.fromarray(pixels), BytesIO()
+    image.thumbnail((longest_side, longest_side) if longest_side else image.size)
+    image.quantize(64).save(png, "PNG")
+    return f"data:image/png;base64,{b64encode(png.getvalue()).decode()}"

@@ -1,68 +1,47 @@
 """Waits for a save that could change what a spec compiles to."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+
+import watchfiles
 
 from mdplang.diagnostics import SpecError
 from mdplang.workspace.finding import find_specs
-from mdplang.workspace.settings import Digests, Settings, digests_of
+from mdplang.workspace.settings import Digests, Settings, digest_on_disk, digests_of
 
-POLL_SECONDS = 0.2
-POLLS_BETWEEN_RETRIES = 5
+# Some changes send no event: one on a network disk, in a new folder, or to a file that a faulty spec never named.
+RECHECK_SECONDS = 1
 
-Stamps = dict[str, tuple[int, int, int] | None]
+Inputs = Digests | str  # the files that a spec reads, or why it cannot be read
 
 
 def changes(paths: Sequence[Path], settings: Settings) -> Iterator[tuple[list[Path], list[Path]]]:
     """For ever: all the specs under the paths, and those of them that are new or have changed. At first, all are."""
-    watched: dict[Path, _Watched] = {}
-    specs = find_specs(paths)
+    specs, seen = find_specs(paths), dict[Path, Inputs]()
     while True:
-        gone = watched.keys() - set(specs)
-        watched = {spec: watched.get(spec) or _Watched(spec, settings) for spec in specs}
-        changed = [spec for spec in specs if watched[spec].has_changed()]
-        if changed or gone:
-            yield specs, changed
-        time.sleep(POLL_SECONDS)
-        try:
+        earlier, seen = seen, {spec: _inputs(spec, settings, seen.get(spec)) for spec in specs}
+        if seen != earlier:
+            yield specs, [spec for spec in specs if seen[spec] != earlier.get(spec)]
+        else:
+            files = (Path(file) for inputs in seen.values() if isinstance(inputs, dict) for file in inputs)
+            _wait({file.resolve().parent for file in (*specs, *files)})
+        with suppress(SpecError, OSError):  # in the middle of a save or a checkout
             specs = find_specs(paths)
-        except (SpecError, OSError):  # in the middle of a save or a checkout
-            continue
 
 
-class _Watched:
-    def __init__(self, spec: Path, settings: Settings) -> None:
-        self._spec = spec
-        self._settings = settings
-        self._stamps: Stamps = {}
-        self._seen: Digests | str | None = None  # the files that it read, or why it could not be read
-        self._polls = 0
-
-    def has_changed(self) -> bool:
-        self._polls += 1
-        stamps = _stamps([str(self._spec), *self._stamps])
-        # A faulty spec does not say which files it would read, so it is tried again from time to time.
-        retry = isinstance(self._seen, str) and self._polls % POLLS_BETWEEN_RETRIES == 0
-        if stamps == self._stamps and not retry:
-            return False
-        seen: Digests | str
-        try:
-            seen = digests_of(self._settings.read(self._spec))
-            self._stamps = {path: stamps.get(path) for path in (str(self._spec), *seen)}
-        except SpecError as error:
-            seen, self._stamps = str(error), stamps
-        changed, self._seen = seen != self._seen, seen
-        return changed
-
-
-def _stamps(paths: Iterable[str]) -> Stamps:
-    return {path: _stamp(Path(path)) for path in paths}
-
-
-def _stamp(path: Path) -> tuple[int, int, int] | None:
+def _inputs(spec: Path, settings: Settings, earlier: Inputs | None) -> Inputs:
+    if isinstance(earlier, dict) and all(digest_on_disk(file) == digest for file, digest in earlier.items()):
+        return earlier
     try:
-        stat = path.stat()
-    except OSError:
-        return None
-    return stat.st_mtime_ns, stat.st_size, stat.st_ino
+        return digests_of(settings.read(spec))
+    except SpecError as error:
+        return str(error)
+
+
+def _wait(folders: set[Path]) -> None:
+    try:
+        next(watchfiles.watch(*folders, recursive=False, rust_timeout=1000 * RECHECK_SECONDS, yield_on_timeout=True))
+    except (OSError, RuntimeError, UnicodeError):  # a folder has gone, or the system will not watch it
+        time.sleep(RECHECK_SECONDS)

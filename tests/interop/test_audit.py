@@ -34,7 +34,7 @@ def test_a_wrong_monitor_is_disputed(monkeypatch):
 
 
 def test_a_tiny_value_that_is_twice_too_large_is_disputed():
-    solution = mdplang.loads("action stay { reward 1e-9 }\ndiscount 0.5").solve()
+    solution = mdplang.loads("action stay { reward 1e-9 }\nhorizon 2").solve()
     assert audit(solution).agrees is True
     assert audit(replace(solution, value=4e-9)).agrees is False
 

@@ -11,6 +11,7 @@ from gymnasium.utils.env_checker import check_env
 from pytest import approx
 
 import mdplang
+import mdplang.gym
 
 CASES = Path(__file__).parents[1] / "cases"
 ROCKS = CASES / "basics" / "rocks.mdp"

@@ -7,6 +7,7 @@ from gymnasium.vector import SyncVectorEnv
 from pytest import approx
 
 import mdplang
+import mdplang.gym
 
 CASES = Path(__file__).parents[1] / "cases"
 CERTAIN = """
