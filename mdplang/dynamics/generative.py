@@ -125,8 +125,9 @@ class StepFunctionModel:
         began = perf_counter()
         states[(actions == RESTART).nonzero()[0]] = self._initial
         paid, cursor = np.zeros((self._machine.account_count, len(states))), np.zeros(1, np.int64)
-        batch = Batch(states.ravel(), actions, paid.ravel(), cursor)
+        arrays = states.ravel(), actions, paid.ravel(), cursor
         while True:
+            batch = Batch._make(arrays if self._native else (each.data for each in arrays))
             stop = self._run(
                 sampling.sample_each, self._machine, batch, self._random_words, self._reserve, self._chances
             )
@@ -241,7 +242,7 @@ class ArrayModel:
     def step_all(self, states: States, actions: Actions, rng: np.random.Generator) -> Floats:
         mdp, numbers, paid = self._mdp, states[:, 0], np.zeros((len(self._accounts), len(states)))
         acting: Any = slice(None)
-        if actions.min() < 0:
+        if np.count_nonzero(actions < 0):
             acting, starting = np.flatnonzero(actions >= 0), np.flatnonzero(actions == RESTART)
             cumulative, starts = self._starts
             numbers[starting] = starts[cumulative.searchsorted(rng.random(len(starting)), "right")]
@@ -251,7 +252,7 @@ class ArrayModel:
             numbers[acting] = self._table.find_rows(rows)
             assert numbers.min() >= 0, "the step function left the states that it was enumerated to"
             return paid
-        choices = self._choices.take(numbers[acting] * len(mdp.action_names) + actions[acting])
+        choices = self._choices[numbers[acting], actions[acting]]
         for account, amounts in enumerate(self._accounts):
             paid[account, acting] = amounts.take(choices)
         outcomes = _draw_outcomes(mdp.first_outcome, mdp.probabilities, choices, rng.random(len(choices)))

@@ -59,16 +59,16 @@ class TablePolicy:
         return actions
 
     def find_product_states(self, states: Indices, memories: Indices) -> Indices:
-        if self._has_no_memory:
+        if self.is_memoryless:
             return np.where(memories == 0, states, np.int32(-1))
         keys, order = self._sorted_product_states
         found = find_sorted(keys, memories.astype(np.int64) * len(self.fallback) + states)
         return np.where(found >= 0, order[found], -1).astype(np.int32)
 
     @cached_property
-    def _has_no_memory(self) -> bool:
-        states, memories = self.product_states
-        return not memories.any() and np.array_equal(states, np.arange(len(self.fallback)))
+    def is_memoryless(self) -> bool:
+        """Whether its product states are just the states."""
+        return len(self.memory) == 1 and np.array_equal(self.product_states[0], np.arange(len(self.fallback)))
 
     @cached_property
     def _sorted_product_states(self) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
@@ -177,10 +177,10 @@ class TableEpisodes:
             for actions, plan in zip(self._actions, policy.plans, strict=True):
                 first, end = plan.changes[0].searchsorted(np.array([step, step + 1], plan.changes.dtype))
                 actions[plan.changes[1, first:end]] = plan.changes[2, first:end]
-        product_states = policy.find_product_states(states, memories)
+        product_states = states if policy.is_memoryless else policy.find_product_states(states, memories)
         plans = self.plans.take(runs) if len(policy.plans) > 1 else 0
         chosen = self._actions[plans, product_states]
-        if chosen.min() == NO_ACTION:
+        if np.count_nonzero(chosen == NO_ACTION):
             chosen = np.where(chosen == NO_ACTION, policy.fallback[states], chosen)
         if len(policy.memory) > 1:
             self.memories[runs] = policy.memory.after(memories, states, chosen, step)

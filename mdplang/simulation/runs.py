@@ -112,7 +112,7 @@ class Simulator:
         for time in range(most_steps + 1):
             seen = model.observe_all(states)
             ended = np.ones(len(runs), np.bool_) if time == horizon else seen[:, TERMINAL]
-            if ended.any():
+            if np.count_nonzero(ended):  # much quicker than `any` on a few runs
                 stopping, going = ended.nonzero()[0], (~ended).nonzero()[0]
                 found.stop(time, runs[stopping], states[stopping], seen[stopping], episodes.memories, ended=True)
                 runs, states, seen = runs[going], states.take(going, axis=0), seen.take(going, axis=0)
@@ -121,8 +121,8 @@ class Simulator:
                 break
             memories = episodes.memories[runs] if record else runs
             actions = episodes.act(time, runs, states)
-            available = seen.take(np.arange(model.columns.available.start, seen.size, seen.shape[1]) + actions)
-            if not available.all():  # NO_ACTION reads the column before the first action, TERMINAL, which is false
+            available = seen[np.arange(len(runs)), model.columns.available.start + actions]
+            if np.count_nonzero(available) < len(runs):  # NO_ACTION reads the column TERMINAL, which is false here
                 raise self.fault_at("the policy has no available action when", states, available.argmin())
             atoms = (model.observe_all(states, actions) if reads_actions else seen)[:, model.columns.atoms]
             before = states.copy() if record else states
@@ -186,8 +186,8 @@ class Runs:
 
     def step(self, time: int, frame: Frame) -> None:
         runs = frame.runs if len(frame.runs) < len(self.ended) else slice(None)
-        for totals, amounts in zip(self._totals, frame.paid.T, strict=True):
-            totals[runs] += self._discount**time * amounts
+        for account, amounts in enumerate(self._discount**time * frame.paid.T):
+            self._totals[account][runs] += amounts
         for name, monitor in self._simulator.monitors.items():
             memories = self._memories[name]
             memories[runs] = after = monitor.step_all(memories[runs], frame.atoms[:, self._columns[name]], time)
@@ -251,7 +251,7 @@ class _TableEpisodes:
 
     def act(self, time: int, runs: Indices, states: States) -> Actions:
         known = self._simulator.model.find(states, self._table)
-        if known.min() < 0:
+        if np.count_nonzero(known < 0):
             raise self._simulator.fault_at("the policy does not know the state", states, known.argmin())
         return self._numbers.take(self._episodes.choose(time, runs, known))
 
