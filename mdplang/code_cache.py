@@ -5,18 +5,10 @@ Here each function is one file, named by all that it depends on, sealed with a c
 """
 
 import os
-import pickle
-import sys
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
-import llvmlite
-import numba
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.serialize import dumps
 from platformdirs import user_cache_path
 
 from mdplang.diagnostics import SpecError
@@ -26,40 +18,36 @@ _MOST_KEPT = 2_000
 _SEAL_LENGTH = sha256().digest_size
 
 
-class SealedCache(NullCache):
-    """Takes the place of a Numba function's `_cache`. Where nothing can be written, nothing is kept."""
+class CodeCache:
+    """The code of one function, for each of its signatures. Where nothing can be written, nothing is kept."""
 
     def __init__(self, key: str) -> None:
         """The key must change whenever the function, or any that it calls, does."""
-        self._name = _short_digest(f"{key} {sys.version} {numba.__version__} {llvmlite.__version__}")
+        self._name = _short_digest(key)
         self._folder = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("mdplang", appauthor=False)) / "code"
 
     def holds_any(self) -> bool:
         return any(self._folder.glob(f"{self._name}-*.bin"))
 
-    def load_overload(self, sig: Any, target_context: Any) -> CompileResult | None:
-        target_context.refresh()
+    def read(self, signature: str) -> bytes | None:
         try:
-            stored = self._path(sig, target_context.codegen()).read_bytes()
+            stored = self._path(signature).read_bytes()
         except OSError:
             return None
         seal, payload = stored[:_SEAL_LENGTH], stored[_SEAL_LENGTH:]
-        if seal != sha256(payload).digest():
-            return None
-        return CompileResult._rebuild(target_context, *pickle.loads(payload))
+        return payload if seal == sha256(payload).digest() else None
 
-    def save_overload(self, sig: Any, cres: CompileResult) -> None:
-        payload = dumps(cres._reduce())
+    def write(self, signature: str, payload: bytes) -> None:
         with suppress(SpecError, OSError):
-            with replacing(self._path(sig, cres.codegen)) as file:
+            with replacing(self._path(signature)) as file:
                 file.write(sha256(payload).digest() + payload)
             files = list(self._folder.glob("*.bin"))
             if len(files) > _MOST_KEPT:
                 for oldest in sorted(files, key=lambda each: each.stat().st_mtime)[: _MOST_KEPT // 4]:
                     oldest.unlink()
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
-        return self._folder / f"{self._name}-{_short_digest(f'{signature} {codegen.magic_tuple()}')}.bin"
+    def _path(self, signature: str) -> Path:
+        return self._folder / f"{self._name}-{_short_digest(signature)}.bin"
 
 
 def _short_digest(text: str) -> str:

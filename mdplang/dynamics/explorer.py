@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mdplang.diagnostics import LimitError
 from mdplang.dynamics.generate import Code
-from mdplang.dynamics.memory import LARGEST
+from mdplang.dynamics.memory import LARGEST, UNDECIDED
 from mdplang.dynamics.run import walk
 from mdplang.dynamics.run.machine import Machine, load
 from mdplang.dynamics.run.walk import Walk
@@ -32,14 +32,14 @@ _WIDE_BUFFERS = ("counts", "packing", "keys", "queue", "queue_index")
 
 class Explorer:
     def __init__(self, code: Code, native: bool = False, machine: Machine | None = None) -> None:
-        self.code, self.native = code, native
-        self._explore: Any = walk.explore
         if native:
-            from mdplang.dynamics.run.native import compiled, load_native
+            from mdplang.dynamics.run.native import jit, load_native
 
-            self.machine, self._explore = load_native(code), compiled(walk.explore)
-        else:
-            self.machine = machine or load(code)
+            native = not jit.DISABLED
+            machine = load_native(code) if native else None
+        self.code, self.native = code, native
+        self.machine = machine or load(code)
+        self._compiled: Any = None
         packing, word_count = _packing(code.program.variables)
         self.walk = Walk(*(self._buffer(name, 0) for name in Walk._fields[:-1]), word_count)  # type: ignore[call-arg]
         self._resize(counts=walk.COUNTS, packing=len(packing), chances=16)
@@ -54,12 +54,28 @@ class Explorer:
     def run(self, routine: int, budget: int = 0) -> int:
         """Go on until the walk stops for something other than room."""
         while True:
-            stop = self._explore(self.machine, self.walk, routine, budget)
+            stop = (
+                self._run_compiled(routine, budget)
+                if self.native
+                else walk.explore(self.machine, self.walk, routine, budget)
+            )
             if not walk.NEEDS_CHANCES <= stop <= walk.NEEDS_STATES:
                 return stop
             self._grow(stop)
             budget -= self.counts[walk.WORK]
             budget = max(int(budget), 0)
+
+    def _run_compiled(self, routine: int, budget: int) -> int:
+        from mdplang.dynamics.run import native
+
+        arguments = self.machine, self.walk, routine, budget
+        self._compiled = self._compiled or native.compiled(walk.explore, *arguments)
+        stop = self._compiled(arguments)
+        if not self.machine.ints[UNDECIDED]:
+            return stop
+        # With no budget, only the choice that was left undecided is run. Its waiting paths hold fractions.
+        buffers = self.walk._replace(queued_reals=[0] * len(self.walk.queued_reals))
+        return native.interpret(walk.explore, self.machine, buffers, routine, 0)
 
     def too_many_outcomes(self) -> LimitError:
         sites = list(self.machine.sites[: len(self.code.sites)])

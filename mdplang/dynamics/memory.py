@@ -5,6 +5,12 @@ two flat memories and a read-only one, and says why it stopped. The memories hol
 spec and every table, so the source depends only on the shape of the spec.
 """
 
+from typing import Any, Literal
+
+Cells = Any  # a list under CPython and an array under Numba
+CellType = Literal["bool", "int", "float", "rounded"]  # a float of the IR is an exact rational until it is rounded
+
+RATIONAL_CELLS = 4  # of `reals`, for one rational number. CPython keeps a Fraction in the first.
 LARGEST = 2**63 - 1
 SMALLEST = -(2**63)
 
@@ -19,18 +25,32 @@ ANSWER = 1  # of a guard, or of the test for a terminal state
 DRAWN = 2  # the value of the latest draw
 LEAST = 3  # the smallest value that the pending draw can have
 MOST = 4  # and the largest
-STATE = 5  # the slots as the step changes them, then the slots as they were before it
+UNDECIDED = 5  # set when compiled arithmetic cannot give the exact answer
+STATE = 6  # the slots as the step changes them, then the slots as they were before it
 
 # Cells of `reals`
 WEIGHT = 0  # the probability of the path being run, by which it scales what it pays
 ONE = 1  # as a float, or as a fraction in an exact model
 TINY = 2  # stands for a positive probability that is too small for a float
 PARAMETER = 3  # the chance of success of a binomial draw, or the mean of a Poisson draw
-TURNOVER = 4  # the rewards of this step, added up without their signs
-PAID = 5  # the reward of this step, then each cost account
+COMPLEMENT = 4  # the chance of failure of a binomial draw
+TURNOVER = 5  # the rewards of this step, added up without their signs
+PAID = 6  # the reward of this step, then each cost account
 
 # Kinds of draw
 LISTED = 0
 UNIFORM = 1
 BINOMIAL = 2
 POISSON = 3
+
+
+def cell(type: CellType, position: object) -> str:
+    """Source that reads a cell."""
+    if type == "float":
+        return f"load(reals, {position})"
+    return f"{'reals' if type == 'rounded' else 'ints'}[{position}]"
+
+
+def stored_in(type: CellType, position: object, value: object) -> str:
+    """Source that writes one."""
+    return f"store(reals, {position}, {value})" if type == "float" else f"{cell(type, position)} = {value}"

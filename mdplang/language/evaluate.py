@@ -1,28 +1,55 @@
 """An expression's value in many states at once, with the same arithmetic and the same faults as the step."""
 
+from __future__ import annotations
+
 import math
-import operator
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mdplang.diagnostics import fault
 from mdplang.language import ir
+from mdplang.language.numbers import COMPARISONS, EXACT, OPERATOR_NUMBERS, TIE_BITS, irrational, nearest_float, power
 from mdplang.variables import Variable, show_state
 
-Array = Any  # one entry for each state, or a NumPy scalar that stands for them all
+Array = Any  # one entry for each state, or a single one that stands for them all
 
 _DTYPES = {"bool": np.bool_, "int": np.int64, "float": np.float64}
-_PLAIN: dict[str, Callable[..., Array]] = {
-    "==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
-    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "//": operator.floordiv,
-    "%": operator.mod, "neg": operator.neg, "abs": abs, "min": np.minimum, "max": np.maximum,
-}  # fmt: skip
-_MAY_OVERFLOW = ("+", "-", "*", "//", "neg", "abs")
-_OVERFLOW = "a whole number overflows", "whole numbers must fit in 64 bits"
 _GUARD_IT = "guard it with `if` or `and`"
+_ONE = np.ones(1, np.int64)
+
+
+class Ratios(NamedTuple):
+    """Exact fractions. The arrays hold 64-bit integers while that is safe, and then Python's."""
+
+    tops: Array
+    bottoms: Array = _ONE  # positive
+    inexact: bool = False  # an irrational function has rounded it
+
+    @staticmethod
+    def of(numbers: Sequence[Any], inexact: bool = False) -> Ratios:
+        parts = np.array([number.as_integer_ratio() for number in numbers], object).reshape(-1, 2).T
+        tops, bottoms = (part.astype(np.int64) if _size(part) < 2**63 else part for part in parts)
+        return Ratios(tops, bottoms, inexact)
+
+    def at(self, positions: Array) -> Ratios:
+        return Ratios(self.tops[positions], self.bottoms[positions], self.inexact)
+
+    def floats(self) -> Array:
+        if max(_size(self.tops), _size(self.bottoms)) < 2**53:
+            return self.tops / self.bottoms
+        tops, bottoms = self.tops.astype(object), self.bottoms.astype(object)
+        try:
+            near = (((tops << TIE_BITS) + tops) / (bottoms << TIE_BITS)).astype(np.float64)
+        except OverflowError:
+            return np.array([nearest_float(Fraction(*pair)) for pair in np.broadcast(tops, bottoms)])
+        return np.where(near == 0, math.ulp(0.0) * np.sign(tops).astype(np.int64), near)
+
+    def as_compared(self) -> Ratios:
+        return _from_floats(np.nan_to_num(self.floats())) if self.inexact else self
 
 
 def evaluate(
@@ -31,7 +58,8 @@ def evaluate(
     """`rows` holds the slots of a state in each row. Without `actions`, the run has ended."""
     with np.errstate(all="ignore"):
         values = _Evaluator(variables, np.asarray(rows), actions).value(expr, np.True_)
-    return np.broadcast_to(values, len(rows)).astype(_DTYPES[expr.type])
+        found = values.floats() if expr.type == "float" else values.tops
+    return np.broadcast_to(found, len(rows)).astype(_DTYPES[expr.type])
 
 
 class _Evaluator:
@@ -39,120 +67,180 @@ class _Evaluator:
 
     def __init__(self, variables: Sequence[Variable], rows: NDArray[Any], actions: NDArray[Any] | None) -> None:
         self.variables, self.rows = variables, rows
-        self.actions = np.int64(ir.NO_ACTION) if actions is None else actions
+        self.actions = np.array([ir.NO_ACTION]) if actions is None else actions
 
     def refuse(self, faulty: Array, node: ir.Node, message: str, hint: str) -> None:
         if len(self.rows) and np.any(faulty):
             state = show_state(self.variables, self.rows[np.argmax(faulty)].tolist())
             raise fault(f"{message} in the state {state}", node.span, hint)
 
-    def value(self, expr: ir.Expr, needed: Array) -> Array:
+    def value(self, expr: ir.Expr, needed: Array) -> Ratios:
         match expr:
             case ir.Const():
-                fits = expr.type != "int" or -(2**63) <= expr.value < 2**63
-                self.refuse(needed & (not fits), expr, *_OVERFLOW)
-                return _DTYPES[expr.type](expr.value if fits else 0)
+                number = Ratios.of([expr.value], bool(expr.error))
+                return number if expr.type == "float" else self.fitted(Ratios(number.tops), expr, needed)
             case ir.Read(_, variable, index):
                 if index is None:
-                    return self.rows[:, variable.slot].astype(_DTYPES[expr.type])
+                    return Ratios(self.rows[:, variable.slot].astype(np.int64))
                 position = self.whole(index, needed, variable.name) - (variable.first_index or 0)
                 position = self.in_range(position, len(variable.initial), needed, expr, variable.name)
-                return self.rows[np.arange(len(self.rows)), variable.slot + position].astype(_DTYPES[expr.type])
+                return Ratios(self.rows[np.arange(len(self.rows)), variable.slot + position].astype(np.int64))
             case ir.Lookup():
                 return self.look_up(expr, needed)
-            case ir.Doing():
-                return np.isin(self.actions, list(expr.actions))
             case ir.Choose():
-                holds = self.value(expr.condition, needed)
-                arms = self.value(expr.then, needed & holds), self.value(expr.otherwise, needed & ~holds)
-                return np.asarray(np.where(holds, *arms), _DTYPES[expr.type])
+                holds = self.holds(expr.condition, needed)
+                return _where(holds, self.value(expr.then, needed & holds), self.value(expr.otherwise, needed & ~holds))
+            case ir.Apply() | ir.Doing() if expr.type == "bool":
+                return Ratios(self.holds(expr, needed).astype(np.int64))
             case ir.Apply():
-                return self.apply(expr, needed)
+                result = self.value(expr.operands[0], needed)
+                for operand in expr.operands[1:] or [None]:
+                    other = result if operand is None else self.value(operand, needed)
+                    result = self.fitted(self.compute(expr, needed, result, other), expr, needed)
+                return result
         raise fault("this has no value outside a step", expr.span, "use only the state and the action")
 
+    def holds(self, expr: ir.Expr, needed: Array) -> Array:
+        if isinstance(expr, ir.Doing):
+            return np.isin(self.actions, list(expr.actions))
+        if not isinstance(expr, ir.Apply):
+            return self.value(expr, needed).tops != 0
+        if expr.operator in COMPARISONS:
+            return _compare(expr.operator, *(self.value(operand, needed) for operand in expr.operands))
+        result = self.holds(expr.operands[0], needed) ^ (expr.operator in ("not", "implies"))
+        for operand in expr.operands[1:]:
+            if expr.operator == "and":
+                result = result & self.holds(operand, needed & result)
+            else:
+                result = result | self.holds(operand, needed & ~result)
+        return result
+
+    def fitted(self, values: Ratios, expr: ir.Expr, needed: Array) -> Ratios:
+        if expr.type == "float" or values.tops.dtype != object:
+            return values
+        fits = (values.tops >= -(2**63)) & (values.tops < 2**63)
+        self.refuse(needed & ~fits, expr, "a whole number overflows", "whole numbers must fit in 64 bits")
+        return Ratios(np.where(fits, values.tops, 0).astype(np.int64))
+
     def whole(self, index: ir.Expr, needed: Array, name: str) -> Array:
-        values = self.value(index, needed)
-        if index.type == "float":
-            message = f"the index of `{name}` is not a whole number"
-            self.refuse(needed & (values % 1 != 0), index, message, "round it with `floor` or `ceil`")
-        return values.astype(np.int64)
+        tops, bottoms, _ = self.value(index, needed).as_compared()
+        if index.type != "float":
+            return tops
+        message = f"the index of `{name}` is not a whole number"
+        self.refuse(needed & (tops % bottoms != 0), index, message, "round it with `floor` or `ceil`")
+        return np.clip(tops // bottoms, -(2**63), 2**63 - 1).astype(np.int64)
 
     def in_range(self, position: Array, length: int, needed: Array, node: ir.Node, name: str) -> Array:
         outside = (position < 0) | (position >= length)
         self.refuse(needed & outside, node, f"an index is out of range for `{name}`", _GUARD_IT)
         return np.where(outside, 0, position)
 
-    def look_up(self, expr: ir.Lookup, needed: Array) -> Array:
-        table, name, dtype = expr.table.values, expr.table.name, _DTYPES[expr.type]
+    def look_up(self, expr: ir.Lookup, needed: Array) -> Ratios:
+        table, name = expr.table.values, expr.table.name
         positions, inside = [], np.True_
         for index, length in zip(expr.indices, table.shape, strict=True):
             position = self.whole(index, needed, name)
             inside = inside & (position >= 0) & (position < length)
             positions.append(self.in_range(position, length, needed & (expr.outside is None), expr, name))
         if not table.size:
-            return dtype(0)
-        found = (table.astype(dtype) if table.dtype == object else table)[tuple(positions)].astype(dtype)
-        return found if expr.outside is None else np.where(inside, found, self.value(expr.outside, needed))
+            return Ratios(0 * _ONE)
+        if table.dtype == object:
+            found = Ratios.of(table.ravel().tolist()).at(np.ravel_multi_index(positions, table.shape))
+        else:
+            found = Ratios(table[tuple(positions)].astype(np.int64))
+        return found if expr.outside is None else _where(inside, found, self.value(expr.outside, needed))
 
-    def apply(self, expr: ir.Apply, needed: Array) -> Array:
-        result = self.value(expr.operands[0], needed)
-        if expr.operator in ("not", "implies"):
-            result = ~result
-        elif len(expr.operands) == 1:
-            return self.compute(expr, needed, result)
-        for operand in expr.operands[1:]:
-            if expr.operator == "and":
-                result = result & self.value(operand, needed & result)
-            elif expr.operator in ("or", "implies"):
-                result = result | self.value(operand, needed & ~result)
-            else:
-                result = self.compute(expr, needed, result, self.value(operand, needed))
-        return result
+    def compute(self, expr: ir.Apply, needed: Array, a: Ratios, b: Ratios) -> Ratios:
+        """An operator with one operand is given it twice."""
+        name, inexact = expr.operator, a.inexact or b.inexact
+        match name:
+            case "+" | "-":
+                tops = _exactly(name, _times(a.tops, b.bottoms), _times(b.tops, a.bottoms))
+                return Ratios(tops, _times(a.bottoms, b.bottoms), inexact)
+            case "*":
+                return Ratios(_times(a.tops, b.tops), _times(a.bottoms, b.bottoms), inexact)
+            case "/" | "//" | "%":
+                self.refuse(needed & (b.tops == 0), expr, "division by zero", _GUARD_IT)
+                top, bottom = _times(a.tops, b.bottoms), _times(np.where(b.tops == 0, 1, b.tops), a.bottoms)
+                if name == "/":
+                    return Ratios(_times(top, np.sign(bottom)), _times(bottom, np.sign(bottom)), inexact)
+                whole = _exactly(name, top, bottom)
+                return Ratios(whole) if name == "//" else Ratios(whole, _times(a.bottoms, b.bottoms), inexact)
+            case "neg" | "abs":
+                return a._replace(tops=_times(a.tops, -_ONE if name == "neg" else np.sign(a.tops)))
+            case "sign":
+                return Ratios(np.sign(a.tops))
+            case "floor" | "ceil":
+                tops, bottoms, _ = a.as_compared()
+                return Ratios(tops // bottoms + (name == "ceil") * (tops % bottoms != 0))
+            case "min" | "max":
+                return _where(_compare("<" if name == "min" else ">", b, a), b, a)
+        return self.one_by_one(expr, needed, a, b)
 
-    def compute(self, expr: ir.Apply, needed: Array, *given: Array) -> Array:
-        name = expr.operator
-        whole = name != "/" and all(operand.dtype != np.float64 for operand in given)
-        operands = [operand.astype(np.int64 if whole else np.float64, copy=False) for operand in given]
-        if name in ("/", "//", "%"):
-            self.refuse(needed & (operands[1] == 0), expr, "division by zero", _GUARD_IT)
-        if name in ("**", "sqrt", "exp", "log"):
-            return self.one_by_one(expr, needed, operands)
-        if name == "sign":
-            return (operands[0] > 0).astype(np.int64) - (operands[0] < 0)
-        if name in ("floor", "ceil"):
-            rounded = operands[0] if whole else getattr(np, name)(operands[0])
-            self.refuse(needed & (not whole) & ~((rounded >= -(2.0**63)) & (rounded < 2.0**63)), expr, *_OVERFLOW)
-            return rounded.astype(np.int64)
-        result = _PLAIN[name](*operands)
-        if whole and name in _MAY_OVERFLOW and any(np.size(each) and _is_large(each) for each in operands):
-            # Wrapping around moves a result by 2**64, which is far more than rounding does.
-            rough = _PLAIN[name](*[operand.astype(np.float64) for operand in operands])
-            self.refuse(needed & (abs(rough - result) > 2.0**62), expr, *_OVERFLOW)
-        return result
-
-    def one_by_one(self, expr: ir.Apply, needed: Array, operands: list[Array]) -> Array:
+    def one_by_one(self, expr: ir.Apply, needed: Array, a: Ratios, b: Ratios) -> Ratios:
         """By Python's own functions, on each different input: NumPy's may differ from them in the last place."""
-        inputs = np.stack([np.broadcast_to(operand, len(self.rows)) for operand in operands])
+        last = expr.operands[-1]
+        is_exact = expr.operator == "**" and (
+            last.type != "float" or (isinstance(last, ir.Const) and last.value % 1 == 0)
+        )
+        if is_exact:
+            columns = [a.tops, a.bottoms, b.tops // b.bottoms]
+        else:
+            columns = [a.floats(), a._replace(tops=_exactly("-", a.tops, a.bottoms)).floats(), b.floats()]
+        columns = [np.broadcast_to(column, len(self.rows)) for column in columns]
         different, key = np.empty(0, np.int64), np.zeros(len(self.rows), np.int64)
-        for column in inputs:
+        for column in columns if expr.operator == "**" else columns[:2]:
             ranks = np.unique(column, return_inverse=True)[1]
             _, different, key = np.unique(key * len(key) + ranks, return_index=True, return_inverse=True)
-        results = [_exactly(expr, arguments) for arguments in inputs.T[different].tolist()]
+        inputs = zip(*(column[different].tolist() for column in columns), strict=True)
+        results = [_power_or_function(expr, is_exact, *each) for each in inputs]
         undefined = np.array([result is None for result in results], np.bool_)
         self.refuse(needed & undefined[key], expr, f"`{expr.operator}` is too large or not defined", _GUARD_IT)
-        return np.array([result or 0 for result in results], _DTYPES[expr.type])[key]
+        if is_exact:
+            found = Ratios.of([result or 0 for result in results], a.inexact).at(key)
+            return found if expr.type == "float" else Ratios(found.tops)
+        ones, rests = np.array([result or (0, 0) for result in results], np.float64).reshape(-1, 2).T
+        tops, bottoms, _ = _from_floats(rests)
+        return Ratios(tops + np.where(ones, bottoms, 0), bottoms, True).at(key)
 
 
-def _is_large(operand: Array) -> bool:
-    return bool(operand.max() >= 2**31 or operand.min() <= -(2**31))
-
-
-def _exactly(expr: ir.Apply, arguments: list[Any]) -> float | None:
-    if expr.type == "int":
-        base, exponent = arguments
-        power = base ** min(exponent, 64 + exponent % 2) if exponent >= 0 else math.inf
-        return power if -(2**63) <= power < 2**63 else None
+def _power_or_function(expr: ir.Apply, is_exact: bool, *inputs: Any) -> Any:
     try:
-        return getattr(math, "pow" if expr.operator == "**" else expr.operator)(*arguments)
-    except (ValueError, OverflowError):
+        if is_exact:
+            result = power(Fraction(*inputs[:2]), inputs[2])
+            return result if abs(result) < 1e308 and (expr.type == "float" or inputs[2] >= 0) else None
+        parts = irrational(OPERATOR_NUMBERS[expr.operator], *inputs)
+        return parts if isinstance(parts[1], float) and math.isfinite(parts[1]) else None
+    except (ValueError, ArithmeticError):
         return None
+
+
+def _from_floats(values: Array) -> Ratios:
+    mantissas, exponents = np.frexp(values)
+    tops, shifts = (mantissas * 2.0**53).astype(np.int64).astype(object), exponents - 53
+    return Ratios(tops << np.maximum(shifts, 0).astype(object), 1 << np.maximum(-shifts, 0).astype(object))
+
+
+def _size(values: Array) -> int:
+    return max(int(values.max()), -int(values.min())) if values.size else 0
+
+
+def _exactly(name: str, a: Array, b: Array) -> Array:
+    if object in (a.dtype, b.dtype) or (_size(a) * _size(b) if name == "*" else _size(a) + _size(b)) >= 2**63:
+        a, b = a.astype(object), b.astype(object)
+    return EXACT[name](a, b)
+
+
+def _times(a: Array, b: Array) -> Array:
+    return a if b is _ONE else b if a is _ONE else _exactly("*", a, b)
+
+
+def _compare(name: str, a: Ratios, b: Ratios) -> Array:
+    if a.inexact or b.inexact:
+        return COMPARISONS[name](a.floats(), b.floats())
+    return COMPARISONS[name](_times(a.tops, b.bottoms), _times(b.tops, a.bottoms))
+
+
+def _where(holds: Array, a: Ratios, b: Ratios) -> Ratios:
+    bottoms = _ONE if a.bottoms is b.bottoms is _ONE else np.where(holds, a.bottoms, b.bottoms)
+    return Ratios(np.where(holds, a.tops, b.tops), bottoms, a.inexact or b.inexact)

@@ -51,6 +51,7 @@ class Table:
 class Const(Node):
     type: Type
     value: bool | int | Fraction
+    error: float = 0.0  # how far the rounding of `sqrt`, `exp`, `log` or a fractional power may have moved it
 
 
 @dataclass(frozen=True, slots=True)

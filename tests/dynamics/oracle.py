@@ -43,7 +43,7 @@ def fitting(value):
 
 
 class Path:
-    def __init__(self, program, row, action, script=(), real=float):
+    def __init__(self, program, row, action, script=(), real=Fraction):
         self.program, self.old, self.row, self.action, self.real = program, row, list(row), action, real
         self.script, self.locals, self.paid = list(script), {}, defaultdict(int)
         if action != ir.NO_ACTION:
@@ -59,7 +59,7 @@ class Path:
     def listed(self, weights):
         given = [weight for weight in weights if weight is not None]
         require(all(-1e-12 <= weight <= 1 + 1e-12 for weight in given))
-        rest = 1 - sum(given) if None in weights and 1 - sum(given) >= 1e-12 else 0
+        rest = 1 - sum(given) if None in weights and sum(given) < 1 else 0
         require(abs(sum(given) + rest - 1) <= 1e-9)
         return self.draw(dict(enumerate(rest if weight is None else weight for weight in weights)))
 
@@ -93,7 +93,8 @@ class Path:
         result = self.value(operands[0])
         try:
             if len(operands) == 1:
-                return fitting(UNARY[name](result))
+                result = UNARY[name](result)
+                return fitting(Fraction(result) if isinstance(result, float) else result)
             for operand in operands[1:]:
                 other = self.value(operand)
                 if name == "/" or (name == "**" and type == "float") or self.real in map(builtin_type, (result, other)):
@@ -101,6 +102,7 @@ class Path:
                 elif name == "**":
                     require(other >= 0 and (other < 64 or abs(result) < 2))
                 result = fitting(BINARY[name](result, other))
+                result = Fraction(result) if isinstance(result, float) else result
         except (ArithmeticError, ValueError):
             raise Refused from None
         return result
@@ -176,7 +178,7 @@ def outcomes(program, row, action, block, real):
     return dict(successors), paid
 
 
-def enumerate_model(program, real=float):
+def enumerate_model(program, real=Fraction):
     """The start distribution, and `table[row][action] = (successors, paid)`."""
     initial = tuple(value for variable in program.variables for value in variable.initial)
     start, _ = outcomes(program, initial, ir.NO_ACTION, program.start, real)

@@ -14,7 +14,14 @@ from tests.dynamics.random_specs import random_spec
 CASES = Path(__file__).parents[1] / "cases"
 
 
-def assert_matches(built, start, table, same=lambda number: approx(number, rel=1e-9, abs=1e-12)):
+def nearly(expected):
+    """Each probability relative to its own size. A reward's outcomes may cancel."""
+    if isinstance(expected, dict):
+        return approx({key: float(value) for key, value in expected.items()}, rel=1e-13, abs=0)
+    return approx(float(expected), rel=1e-9, abs=1e-12)
+
+
+def assert_matches(built, start, table, same=nearly):
     mdp, rows = built.mdp, list(map(tuple, built.states.rows.tolist()))
     probabilities, rewards = built.exact_probabilities or mdp.probabilities, built.exact_rewards or mdp.rewards
     assert sorted(rows) == sorted(table)
@@ -28,7 +35,9 @@ def assert_matches(built, start, table, same=lambda number: approx(number, rel=1
             found = zip(mdp.successors[outcomes], probabilities[outcomes], strict=True)
             assert {rows[successor]: probability for successor, probability in found} == same(successors)
             assert rewards[choice] == same(paid[None])
-            assert [amounts[choice] for amounts in mdp.costs.values()] == approx([paid[name] for name in mdp.costs])
+            assert [amounts[choice] for amounts in mdp.costs.values()] == approx(
+                [float(paid[name]) for name in mdp.costs]
+            )
 
 
 def check_random(seed, careless=False, compiled=False):

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from mdplang.dynamics import Dynamics, build
+from mdplang.dynamics.functions import ON_FLOATS, ON_FRACTIONS
 from mdplang.dynamics.run import native
-from mdplang.dynamics.run.numbers import CALLABLE
 from mdplang.language import parse_program, read_program
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -51,8 +51,8 @@ def test_the_source_holds_only_words_of_its_own():
         for node in ast.walk(ast.parse(source_of(program))):
             assert not isinstance(node, ast.Attribute | ast.Import | ast.ImportFrom)
             assert not isinstance(node, ast.Constant) or isinstance(node.value, int | float)
-            if isinstance(node, ast.Name) and node.id not in CALLABLE:
-                assert re.fullmatch(r"[if]\d+|at|ints|reals|maps|element|int|float|abs|range", node.id)
+            if isinstance(node, ast.Name) and node.id not in ON_FLOATS | ON_FRACTIONS:
+                assert re.fullmatch(r"[irf]\d+|parts|at|ints|reals|maps|element|int|float|abs|range", node.id)
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """Source for operators that means the same to CPython and to Numba.
 
 Conversions are spelled out, and whatever would raise in one or wrap around in the other is tested beforehand.
+A number that is not whole is an exact rational. One that an irrational function has touched carries a bound on its
+error, and is rounded to a float before it is compared.
 """
 
 from collections.abc import Callable
@@ -9,25 +11,52 @@ from fractions import Fraction
 
 from mdplang.diagnostics import fault
 from mdplang.dynamics.generate.writer import Term, Writer, show_number, truth
-from mdplang.dynamics.memory import LARGEST, SMALLEST
-from mdplang.language.ir import Type
+from mdplang.dynamics.memory import LARGEST, SMALLEST, CellType
+from mdplang.language.numbers import COMPARISONS, OPERATOR_NUMBERS, SUM
+from mdplang.language.ranges import Range, result_range
 
-_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_RATIONAL = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
 _GUARD_IT = "guard it with `if` or `when`"
 _LARGEST_EXPONENT = 709.782712893384  # of exp, in a float
 
 
-def convert(writer: Writer, term: Term, type: Type) -> Term:
-    """Widen a truth value to a whole number, or either to a float."""
+def convert(writer: Writer, term: Term, type: CellType) -> Term:
+    """Widen a truth value to a whole number, or either to a rational."""
     if term.type == type:
         return term
     if type == "float" and term.low == term.high:
         return writer.constant(type, Fraction(term.low))
     whole = f"int({term})" if term.type == "bool" else term.text
-    return replace(term, text=f"float({whole})" if type == "float" else whole, type=type)
+    return replace(term, text=f"whole({whole})" if type == "float" else whole, type=type)
 
 
-def widest(*types: Type) -> Type:
+def rounded(writer: Writer, term: Term) -> Term:
+    """The nearest float, or 0 for a number that is smaller than its own error."""
+    if term.low == term.high and (not term.error or term.error in writer.rounded_constants):
+        value = convert(writer, term, "float").low
+        return writer.constant("rounded", value * (abs(value) > writer.rounded_constants.get(term.error, 0)))
+    if term.type != "float":
+        return replace(term, text=f"float({convert(writer, term, 'int')})", type="rounded")
+    number = f"drop_below({term}, {term.error})" if term.error else term
+    return replace(term, text=f"rounded({number}, ints)", type="rounded", error=None)
+
+
+def either(writer: Writer, condition: str, first: Term, second: Term) -> Term:
+    error = None
+    if first.error or second.error:
+        condition = writer.keep(truth(condition)).text
+        error = writer.keep(Term(f"{first.error or 0.0} if {condition} else {second.error or 0.0}", "rounded")).text
+    bounds = min(first.low, second.low), max(first.high, second.high)
+    return Term(f"({first} if {condition} else {second})", first.type, *bounds, error)
+
+
+def floor_of(term: Term) -> tuple[str, str]:
+    """Source for the rational that is rounded down, and for the result."""
+    number = f"nearest(drop_below({term}, {term.error}), ints)" if term.error else term.text
+    return number, f"floor({number}, ints)"
+
+
+def widest(*types: CellType) -> CellType:
     return max(types, key=("bool", "int", "float").index)
 
 
@@ -36,8 +65,9 @@ def whole_number(writer: Writer, term: Term, role: str) -> Term:
         return convert(writer, term, "int")
     term = writer.simple(term)
     hint = "round it with `floor` or `ceil`"
-    writer.refuse(f"{term} % 1 != 0", lambda value: f"{role} is {show_number(value)}, not a whole number", hint, term)
-    return _round(writer, "floor", term)
+    fractional = "compare({}, {}, ints) != 0".format(*floor_of(term))
+    writer.refuse(fractional, lambda value: f"{role} is {show_number(value)}, not a whole number", hint, term)
+    return _floor(writer, term)
 
 
 def refuse_if_exact(writer: Writer, name: str) -> None:
@@ -46,63 +76,100 @@ def refuse_if_exact(writer: Writer, name: str) -> None:
 
 
 def unary(writer: Writer, operator: str, term: Term) -> Term:
-    term = convert(writer, term, "float" if operator in ("sqrt", "exp", "log") else widest(term.type, "int"))
-    if operator in ("floor", "ceil"):
-        return _round(writer, operator, term) if term.type == "float" else term
+    if operator in ("sqrt", "exp", "log"):
+        return _function(writer, operator, writer.simple(convert(writer, term, "float")))
+    term = convert(writer, term, widest(term.type, "int"))
+    if operator in ("floor", "ceil") and term.type == "int":
+        return term
     term = writer.simple(term)
-    if operator == "sign":
-        return Term(f"(int({term} > 0) - int({term} < 0))", "int", -1, 1)
-    if operator in ("neg", "abs"):
-        if term.type == "float":
-            return Term(f"(-{term})" if operator == "neg" else f"abs({term})", "float")
-        if operator == "neg":
-            return _fitted(writer, f"(-{term})", -term.high, -term.low, f"{term} == {SMALLEST}")
-        return _fitted(writer, f"abs({term})", 0, max(term.high, -term.low), f"{term} == {SMALLEST}")
-    refuse_if_exact(writer, operator)
-    allowed = {"sqrt": ">= 0", "log": "> 0", "exp": f"<= {_LARGEST_EXPONENT}"}[operator]
-    problem = "is too large" if operator == "exp" else "is not defined"
-    writer.refuse(f"not {term} {allowed}", lambda value: f"{operator}({show_number(value)}) {problem}", _GUARD_IT, term)
-    return Term(f"{operator}({term})", "float")
+    if term.type == "int":
+        if operator == "sign":
+            return Term(f"(int({term} > 0) - int({term} < 0))", "int", -1, 1)
+        text = f"(-{term})" if operator == "neg" else f"abs({term})"
+        return _fitted(writer, text, result_range(operator, [(term.low, term.high)]), f"{term} == {SMALLEST}")
+    opposite = Term(f"negate({term})", "float", error=term.error)
+    sign = f"sign(drop_below({term}, {term.error}), ints)" if term.error else f"sign({term}, ints)"
+    match operator:
+        case "floor":
+            return _floor(writer, term)
+        case "ceil":
+            return _as_int(writer, f"negate({floor_of(opposite)[1]})")
+        case "sign":
+            return Term(sign, "int", -1, 1)
+        case "abs":
+            return replace(opposite, text=f"({opposite} if {sign} < 0 else {term})")
+    return opposite
 
 
-def binary(writer: Writer, operator: str, left: Term, right: Term, at_least: Type = "int") -> Term:
+def binary(writer: Writer, operator: str, left: Term, right: Term, at_least: CellType = "int") -> Term:
     if operator in ("==", "!=") and left.type == right.type == "bool":
         return truth(f"({left} {operator} {right})")
     type = widest(left.type, right.type, "float" if operator == "/" else at_least)
-    if operator == "**" and right.type == "float" and right.low != right.high:
-        refuse_if_exact(writer, "**")
+    if operator == "**":
+        return _power(writer, writer.simple(convert(writer, left, type)), right)
     left, right = convert(writer, left, type), convert(writer, right, type)
-    if operator in _COMPARISONS:
+    if operator in COMPARISONS:
+        if left.error or right.error:
+            left, right = rounded(writer, left), rounded(writer, right)
+        elif type == "float":
+            return truth(f"(compare({left}, {right}, ints) {operator} 0)")
         return truth(f"({left} {operator} {right})")
     if operator in ("min", "max"):
         left, right = writer.simple(left), writer.simple(right)
-        pick, better = (min, "<") if operator == "min" else (max, ">")
-        text = f"({right} if {right} {better} {left} else {left})"
-        return Term(text, type, pick(left.low, right.low), pick(left.high, right.high))
-    if operator in ("/", "//", "%") and (right.may_be(0) or (type == "float" and abs(right.low) < 1e-300)):
+        better = binary(writer, "<" if operator == "min" else ">", right, left)
+        low, high = result_range(operator, [(left.low, left.high), (right.low, right.high)])
+        return replace(either(writer, better.text, right, left), low=low, high=high)
+    if operator in ("/", "//", "%") and right.may_be(0):
         right = writer.simple(right)
-        writer.refuse(f"{right} == 0", "division by zero", _GUARD_IT)
-    if operator == "**":
-        return _power(writer, writer.simple(left), writer.simple(right))
-    if type == "float":
-        text = f"({left} {operator} {right})"
-        return Term(f"float{text}" if operator == "//" else text, type)  # fractions divide to a whole number
-    return _whole_arithmetic(writer, operator, left, right)
+        writer.refuse(
+            f"sign({right}, ints) == 0" if type == "float" else f"{right} == 0", "division by zero", _GUARD_IT
+        )
+    if type == "int":
+        return _whole_arithmetic(writer, operator, left, right)
+    if operator in _RATIONAL:
+        return _rational(writer, operator, _RATIONAL[operator], left, right)
+    left, right = writer.simple(left), writer.simple(right)
+    quotient = Term(f"floor(divide({left}, {right}), ints)", "float")
+    return quotient if operator == "//" else binary(writer, "-", left, binary(writer, "*", right, quotient))
+
+
+def _rational(writer: Writer, operator: str, function: str, a: Term, b: Term) -> Term:
+    if not a.error and not b.error:
+        return Term(f"{function}({a}, {b})", "float")
+    a, b = writer.simple(a), writer.simple(b)
+    return _with_error(writer, operator, a, convert(writer, b, "float"), f"{function}({a}, {b})")
+
+
+def _with_error(writer: Writer, operator: str, a: Term, b: Term, text: str, own_error: str = "0.0") -> Term:
+    result, error = writer.keep(Term(text, "float")), own_error
+    if a.error or b.error:
+        sizes = "0.0, 0.0, 0.0" if operator in "+-" else f"magnitude({a}), magnitude({b}), magnitude({result})"
+        number = OPERATOR_NUMBERS.get(operator, SUM)
+        error += f" + propagated_error({number}, {sizes}, {a.error or 0.0}, {b.error or 0.0})"
+    return replace(result, error=writer.keep(Term(error, "rounded")).text)
+
+
+def _function(writer: Writer, name: str, term: Term) -> Term:
+    refuse_if_exact(writer, name)
+    x = writer.keep(rounded(writer, term))
+    allowed = {"sqrt": f"0 <= {x} < 1e999", "log": f"0 < {x} < 1e999", "exp": f"{x} <= {_LARGEST_EXPONENT}"}[name]
+    problem = "is too large" if name == "exp" else "is not defined"
+    writer.refuse(f"not {allowed}", lambda value: f"{name}({show_number(value)}) {problem}", _GUARD_IT, term)
+    return _irrational(writer, name, term, replace(term, error=None), x, x)
+
+
+def _irrational(writer: Writer, name: str, a: Term, b: Term, x: Term, y: Term) -> Term:
+    """`x` and `y` are the operands `a` and `b`, rounded."""
+    less_one = 0.0 if name == "exp" else rounded(writer, Term(f"subtract({a}, whole(1))", "float", error=a.error))
+    result, error = writer.temporary("float"), writer.temporary("rounded")
+    call = f"irrational({OPERATOR_NUMBERS[name]}, {x}, {less_one}, {y})"
+    # One node, so that no segment ends between the pair and its uses.
+    writer.write(f"parts = {call}\n{result} = exact_sum(parts)\n{error} = rounding_error(parts)")
+    return _with_error(writer, name, a, b, result, error)
 
 
 def _whole_arithmetic(writer: Writer, operator: str, a: Term, b: Term) -> Term:
-    if operator == "%":
-        return Term(f"({a} % {b})", "int", min(0, b.low + 1), max(0, b.high - 1))
-    if operator == "+":
-        corners = [a.low + b.low, a.high + b.high]
-    elif operator == "-":
-        corners = [a.low - b.high, a.high - b.low]
-    elif operator == "*":
-        corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
-    else:
-        divisors = [y for y in (b.low, b.high, -1, 1) if y and b.may_be(y)] or [1]
-        corners = [x // y for x in (a.low, a.high) for y in divisors]
-    low, high = min(corners), max(corners)
+    low, high = result_range(operator, [(a.low, a.high), (b.low, b.high)])
     if low < SMALLEST or high > LARGEST:
         a, b = writer.simple(a), writer.simple(b)
     overflows = {
@@ -110,36 +177,49 @@ def _whole_arithmetic(writer: Writer, operator: str, a: Term, b: Term) -> Term:
         "-": f"({a} < {SMALLEST} + {b} if {b} > 0 else {a} > {LARGEST} + {b})",
         "*": f"not product_fits({a}, {b})",
         "//": f"({a} == {SMALLEST}) & ({b} == -1)",
+        "%": "False",
     }
-    return _fitted(writer, f"({a} {operator} {b})", low, high, overflows[operator])
+    return _fitted(writer, f"({a} {operator} {b})", (low, high), overflows[operator])
 
 
 def _power(writer: Writer, base: Term, exponent: Term) -> Term:
     def power_is(problem: str) -> Callable[..., str]:
         return lambda a, b: f"{show_number(a)} to the power {show_number(b)} {problem}"
 
+    if (
+        exponent.type == "float"
+        and exponent.low == exponent.high
+        and exponent.low % 1 == 0
+        and exponent.within(SMALLEST, LARGEST)
+    ):
+        exponent = writer.constant("int", int(exponent.low))
+    exponent = writer.simple(convert(writer, exponent, widest(exponent.type, "int")))
     if base.type == "float":
-        if exponent.low == exponent.high and exponent.low % 1:
-            refuse_if_exact(writer, "**")
-        condition = f"not power_exists({base}, {exponent})"
-        writer.refuse(condition, power_is("is too large or not defined"), _GUARD_IT, base, exponent)
-        return Term(f"({base} ** {exponent})", "float")
+        x, y = writer.keep(rounded(writer, base)), writer.keep(rounded(writer, exponent))
+        writer.refuse(f"not power_exists({x}, {y})", power_is("is too large or not defined"), _GUARD_IT, base, exponent)
+        if exponent.type == "int":
+            return _rational(writer, "**", "power", base, exponent)
+        refuse_if_exact(writer, "**")
+        return _irrational(writer, "**", base, exponent, x, y)
     if exponent.low < 0:
         hint = "write the base with a decimal point"
         writer.refuse(f"{exponent} < 0", power_is("is not a whole number"), hint, base, exponent)
-    reach = max(1, base.high, -base.low) ** min(max(exponent.high, 0), 64)
-    text, overflows = f"whole_power({base}, {exponent})", f"not power_fits({base}, {exponent})"
-    return _fitted(writer, text, 0 if base.low >= 0 else -reach, reach, overflows)
+    bounds = result_range("**", [(base.low, base.high), (exponent.low, exponent.high)])
+    return _fitted(writer, f"whole_power({base}, {exponent})", bounds, f"not power_fits({base}, {exponent})")
 
 
-def _round(writer: Writer, direction: str, term: Term) -> Term:
-    term = writer.simple(term)
-    overflows = f"not {float(SMALLEST)} <= {term} < {-float(SMALLEST)}"
-    return _fitted(writer, f"{direction}({term})", SMALLEST - 1, LARGEST, overflows)
+def _floor(writer: Writer, term: Term) -> Term:
+    return _as_int(writer, floor_of(term)[1])
 
 
-def _fitted(writer: Writer, text: str, low: int, high: int, overflows: str) -> Term:
+def _as_int(writer: Writer, text: str) -> Term:
+    whole = writer.keep(Term(text, "float"))
+    return _fitted(writer, f"as_int({whole})", (SMALLEST - 1, LARGEST), f"not fits({whole}, ints)")
+
+
+def _fitted(writer: Writer, text: str, bounds: Range, overflows: str) -> Term:
+    low, high = bounds
     if low < SMALLEST or high > LARGEST:
-        hint = "whole numbers must fit in 64 bits; a decimal point makes the arithmetic approximate instead"
+        hint = "whole numbers must fit in 64 bits; a decimal point lifts that limit"
         writer.refuse(overflows, "a whole number overflows", hint)
     return Term(text, "int", min(max(low, SMALLEST), LARGEST), max(min(high, LARGEST), SMALLEST))

@@ -5,12 +5,13 @@ from fractions import Fraction
 from functools import reduce
 
 from mdplang.dynamics import memory
-from mdplang.dynamics.generate.arithmetic import binary, convert, refuse_if_exact, whole_number
-from mdplang.dynamics.generate.flow import Pause
-from mdplang.dynamics.generate.writer import Site, Term, Writer, cell, show_number, truth
-from mdplang.dynamics.memory import DRAWN, LEAST, MOST, ONE, PARAMETER, STATE
+from mdplang.dynamics.functions import rebalance
+from mdplang.dynamics.generate.arithmetic import binary, convert, refuse_if_exact, rounded, whole_number
+from mdplang.dynamics.generate.flow import Branch, Pause
+from mdplang.dynamics.generate.writer import Site, Term, Writer, show_number, truth
+from mdplang.dynamics.memory import COMPLEMENT, DRAWN, LEAST, MOST, PARAMETER, RATIONAL_CELLS, STATE, cell
 
-_NEGLIGIBLE = 1e-12  # a left-over probability below this is zero
+_OVERSHOOT = 1e-12  # how far outside [0, 1] a probability may be written
 _SLACK = 1e-9  # how far from 1 the weights of a draw may add up to
 
 
@@ -26,75 +27,91 @@ def sample(writer: Writer, distribution: str, parameters: Sequence[Term]) -> Ter
         return _count(writer, memory.UNIFORM, least, most)
     if distribution == "binomial":
         kind, most, role = memory.BINOMIAL, parameters[0], "the number of trials"
-        parameter = _probability(writer, parameters[1])
+        success = writer.simple(convert(writer, parameters[1], "float"))
+        parameter = _probability(writer, success)
+        complement = writer.keep(_complement(writer, success))
     else:
         refuse_if_exact(writer, distribution)
         kind, most, role = memory.POISSON, parameters[1], "the cap of `poisson`"
-        parameter = writer.simple(convert(writer, parameters[0], "float"))
+        given = writer.simple(parameters[0])
+        parameter = complement = writer.simple(rounded(writer, given))
         if not parameter.within(0, 1e18):
             condition, hint = f"not 0 <= {parameter} <= 1e18", "a mean lies between 0 and 1e18"
-            writer.refuse(condition, lambda mean: f"the mean of `poisson` is {show_number(mean)}", hint, parameter)
+            writer.refuse(condition, lambda mean: f"the mean of `poisson` is {show_number(mean)}", hint, given)
     most = writer.simple(whole_number(writer, most, role))
     if most.low < 0:
         writer.refuse(f"{most} < 0", f"{role} is {{}}".format, "keep it from being negative with `max`", most)
-    writer.write(f"reals[{PARAMETER}] = {parameter}")
+    writer.write(f"reals[{PARAMETER}] = {parameter}", f"reals[{COMPLEMENT}] = {_at_least_zero(complement)}")
     return _count(writer, kind, Term("0", "int", 0, 0), most)
 
 
 def pick(writer: Writer, weights: Sequence[Term | None]) -> Term:
     """The position of one of the weights. None takes the rest."""
-    if fixed := _fixed_probabilities(weights):
-        site = Site(memory.LISTED, writer.span, [], [], writer.reserve("float", fixed))
+    if fixed := _fixed_probabilities(writer, weights):
+        site = Site(memory.LISTED, writer.span, [], [], writer.reserve("rounded", fixed))
         return _pause(writer, site, 0, len(weights) - 1)
 
-    given = [weight and _probability(writer, weight) for weight in weights]
-    total = writer.keep(reduce(lambda a, b: writer.short(binary(writer, "+", a, b)), filter(None, given)))
-    has_rest = None in weights
-    writer.refuse(
-        f"{total} - 1 > {_SLACK}" if has_rest else f"abs({total} - 1) > {_SLACK}",
-        lambda value: f"the probabilities add up to {show_number(value)}, not 1",
-        "lower one of them" if has_rest else "make them add up to 1, or give the last one as `else`",
-        total,
-    )
-    rest = None
-    if has_rest:
-        rest = writer.keep(Term(f"1 - {total} if 1 - {total} >= {_NEGLIGIBLE} else 0 * {total}", "float"))
-        total = writer.keep(Term(f"reals[{ONE}] if {rest} > 0 else {total}", "float"))
-    cells = writer.reserve("float", [0] * len(weights))
+    exact = [weight and writer.simple(convert(writer, weight, "float")) for weight in weights]
+    total = reduce(lambda a, b: writer.short(binary(writer, "+", a, b)), filter(None, exact))
+    given = [weight and _probability(writer, weight) for weight in exact]
+    cells, has_rest = writer.reserve("rounded", [0] * len(weights)), None in weights
+    rest = writer.keep(_complement(writer, total := writer.simple(total)))
     for position, weight in zip(cells, given, strict=True):
-        writer.write(f"reals[{position}] = {weight or rest} / {total}")
+        writer.write(f"reals[{position}] = {weight or _at_least_zero(rest)}")
+    if len(weights) > 1 + has_rest or not has_rest:
+        with writer.inside() as nodes:
+            writer.refuse(
+                f"abs({rest}) > {_SLACK}",
+                lambda value: f"the probabilities add up to {show_number(value)}, not 1",
+                "lower one of them" if has_rest else "make them add up to 1, or give the last one as `else`",
+                total,
+            )
+            writer.write(f"rebalance(reals, {cells.start}, {len(cells)}, -{rest})")
+        writer.write(Branch(f"{rest} < 0" if has_rest else f"{rest} != 0", nodes))
     return _pause(writer, Site(memory.LISTED, writer.span, [], list(cells), cells), 0, len(weights) - 1)
 
 
-def _fixed_probabilities(weights: Sequence[Term | None]) -> list[Fraction] | None:
-    """Worked out exactly, if the weights are constants and make a distribution."""
+def _fixed_probabilities(writer: Writer, weights: Sequence[Term | None]) -> list[Fraction] | None:
+    """Worked out beforehand, if the weights are constants and make a distribution."""
     given = [weight for weight in weights if weight]
     if not all(weight.low == weight.high and weight.within(0, 1) for weight in given):
         return None
-    total = sum((weight.low for weight in given), Fraction(0))
-    rest = 1 - total if None in weights and 1 - total >= _NEGLIGIBLE else 0
-    if abs(total + rest - 1) > _SLACK:
+    errors = [writer.rounded_constants.get(weight.error, 0) if weight else 0 for weight in weights]
+    fixed = [Fraction(w.low if w and w.low > error else 0) for w, error in zip(weights, errors, strict=True)]
+    rest = 1 - sum(fixed, Fraction(0))
+    if None in weights and rest > sum(errors):
+        fixed[weights.index(None)] = rest
+    elif abs(rest) > _SLACK:
         return None
-    return [(weight.low if weight else rest) / (total + rest) for weight in weights]
+    elif rest:
+        rebalance(fixed, 0, len(fixed), -rest)
+    return fixed
 
 
-def _probability(writer: Writer, term: Term) -> Term:
-    """Rounding may have pushed it just outside [0, 1]."""
-    term = writer.simple(convert(writer, term, "float"))
+def _complement(writer: Writer, term: Term) -> Term:
+    return rounded(writer, binary(writer, "-", Term("whole(1)", "float"), term))
+
+
+def _at_least_zero(term: Term) -> str:
+    return f"(0 * {term} if {term} < 0 else {term})"
+
+
+def _probability(writer: Writer, exact: Term) -> Term:
+    term = writer.simple(rounded(writer, exact))
     if term.within(0, 1):
         return term
     writer.refuse(
-        f"not {-_NEGLIGIBLE} <= {term} <= {1 + _NEGLIGIBLE}",
+        f"not {-_OVERSHOOT} <= {term} <= {1 + _OVERSHOOT}",
         lambda value: f"{show_number(value)} is not a probability",
         "a probability lies in [0, 1]",
-        term,
+        exact,
     )
-    return writer.keep(Term(f"0 * reals[{ONE}] if {term} < 0 else reals[{ONE}] if {term} > 1 else {term}", "float"))
+    return writer.keep(Term(f"reals[{memory.ONE}] if {term} > 1 else {_at_least_zero(term)}", "rounded"))
 
 
 def _count(writer: Writer, kind: int, least: Term, most: Term) -> Term:
     writer.write(f"ints[{LEAST}] = {least}", f"ints[{MOST}] = {most}")
-    site = Site(kind, writer.span, [LEAST, MOST], [] if kind == memory.UNIFORM else [PARAMETER])
+    site = Site(kind, writer.span, [LEAST, MOST], [] if kind == memory.UNIFORM else [PARAMETER, COMPLEMENT])
     return _pause(writer, site, least.low, max(least.low, most.high))
 
 
@@ -102,7 +119,7 @@ def _pause(writer: Writer, site: Site, low: int, high: int) -> Term:
     site.int_cells += [*range(STATE, STATE + writer.slot_count), *writer.assigned_by]
     for variable, holding in writer.changed.items():
         if holding.type == "float":
-            site.real_cells += [writer.fractional[slot] for slot in variable.slots]
+            site.real_cells += [writer.fractional[slot] + n for slot in variable.slots for n in range(RATIONAL_CELLS)]
     writer.write(Pause(len(writer.sites)))
     writer.sites.append(site)
     return writer.keep(Term(cell("int", DRAWN), "int", low, high))

@@ -1,19 +1,23 @@
 """Source for expressions."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mdplang.dynamics.generate import draws
-from mdplang.dynamics.generate.arithmetic import binary, convert, unary, whole_number, widest
+from mdplang.dynamics.generate.arithmetic import binary, convert, either, unary, whole_number, widest
 from mdplang.dynamics.generate.flow import Branch, Node
-from mdplang.dynamics.generate.writer import Term, Writer, cell, truth
-from mdplang.dynamics.memory import ACTION, STATE
+from mdplang.dynamics.generate.writer import Term, Writer, truth
+from mdplang.dynamics.memory import ACTION, RATIONAL_CELLS, STATE, cell
 from mdplang.language import ir
 from mdplang.variables import Variable
+
+_STORED_ERROR = 2.0**-50  # a variable keeps only the fact that its value was rounded
 
 Arm = tuple[list[Node], Term]  # what must run before a term, and the term
 
@@ -30,7 +34,8 @@ def _translate(writer: Writer, expr: ir.Expr) -> Term:
         case ir.Const():
             if expr.type == "float":  # take the room that a widened whole number would, so 2 and 2.5 share a source
                 writer.reserve("int", [0])
-            return writer.constant(expr.type, expr.value)
+            error = writer.constant("rounded", Fraction(expr.error)).text if 0 < expr.error < math.inf else None
+            return replace(writer.constant(expr.type, expr.value), error=error)
         case ir.Read():
             offset = element(writer, expr.variable, expr.index)
             holding = None if expr.old else writer.changed.get(expr.variable)
@@ -53,11 +58,11 @@ def _translate(writer: Writer, expr: ir.Expr) -> Term:
             writer.locals[expr.local.number] = writer.keep(value_of(writer, expr.value))
             return value_of(writer, expr.body)
         case ir.Sample():
-            return draws.sample(writer, expr.distribution, [value_of(writer, each) for each in expr.parameters])
+            return draws.sample(writer, expr.distribution, _values_of(writer, expr.parameters))
         case ir.Draw():
             position = draws.pick(writer, [value_of(writer, weight) if weight else None for weight in expr.weights])
             constants = [each for each in expr.values if isinstance(each, ir.Const) and -(2**63) < each.value < 2**63]
-            if len(constants) < len(expr.values):
+            if len(constants) < len(expr.values) or any(each.error for each in constants):
                 return _select(writer, position, expr.values, 0)
             dtype = {"bool": np.bool_, "int": np.int64, "float": object}[widest(*(each.type for each in constants))]
             return entry(writer, np.array([each.value for each in constants], dtype), position.text)
@@ -76,26 +81,32 @@ def element(writer: Writer, variable: Variable, index: ir.Expr | None) -> int | 
     return Term(f"({position} - {writer.constant('int', first)})", "int") if first else position
 
 
-def shifted(start: int, offset: int | Term) -> str:
-    return str(start + offset) if isinstance(offset, int) else f"{start} + {offset}"
+def shifted(start: int, offset: int | Term, width: int = 1) -> str:
+    return str(start + width * offset) if isinstance(offset, int) else f"{start} + {width} * {offset}"
+
+
+def place_of(writer: Writer, variable: Variable, offset: int | Term, holding: Term | None, old: bool = False) -> str:
+    if holding and holding.type == "float":
+        return shifted(writer.fractional[variable.slot], offset, RATIONAL_CELLS)
+    return shifted(STATE + old * writer.slot_count + variable.slot, offset)
 
 
 def stored(writer: Writer, variable: Variable, offset: int | Term, holding: Term | None, old: bool = False) -> Term:
-    """The cell of a variable, which is in range unless it is `holding` something else."""
+    """The value of a variable, which is in range unless it is `holding` something else."""
     holding = holding or Term("", "bool" if variable.kind == "bool" else "int", variable.low, variable.high)
-    start = writer.fractional.start if holding.type == "float" else STATE + old * writer.slot_count
-    return replace(holding, text=cell(holding.type, shifted(start + variable.slot, offset)))
+    text = cell(holding.type, place_of(writer, variable, offset, holding, old))
+    return replace(holding, text=text, error=holding.error and f"({_STORED_ERROR} * magnitude({text}))")
 
 
 def entry(writer: Writer, values: NDArray[Any], position: str) -> Term:
     """An entry of a table, by its position in reading order."""
+    if values.dtype == object:
+        return Term(cell("float", f"{writer.table(values)} + {RATIONAL_CELLS} * ({position})"), "float")
     position = f"{writer.table(values)} + {position}"
     if values.dtype == np.bool_:
         return truth(f"(maps[{position}] != 0)")
-    if values.dtype.kind in "iu":
-        low, high = (int(values.min()), int(values.max())) if values.size else (0, 0)
-        return Term(cell("int", position), "int", low, high)
-    return Term(cell("float", position), "float")
+    low, high = (int(values.min()), int(values.max())) if values.size else (0, 0)
+    return Term(cell("int", position), "int", low, high)
 
 
 def _checked_index(writer: Writer, index: Term, name: str, first: int, last: int) -> Term:
@@ -111,7 +122,7 @@ def _checked_index(writer: Writer, index: Term, name: str, first: int, last: int
 def _look_up(writer: Writer, expr: ir.Lookup) -> Term:
     values = expr.table.values
     position, conditions = "", []
-    for index, length in zip([value_of(writer, each) for each in expr.indices], values.shape, strict=True):
+    for index, length in zip(_values_of(writer, expr.indices), values.shape, strict=True):
         size = writer.constant("int", length)
         if expr.outside is None:
             index = _checked_index(writer, index, expr.table.name, 0, length - 1)
@@ -138,9 +149,26 @@ def _apply(writer: Writer, expr: ir.Apply) -> Term:
             result = _connect(writer, expr.operator == "and", result, _arm(writer, operand))
         else:
             at_least = expr.type if expr.operator == "**" else "int"
-            result = binary(writer, expr.operator, result, value_of(writer, operand), at_least)
+            result = binary(writer, expr.operator, *_followed_by(writer, result, operand), at_least=at_least)
         result = writer.short(result)
     return result
+
+
+def _followed_by(writer: Writer, earlier: Term, expr: ir.Expr) -> tuple[Term, Term]:
+    """Before a draw, the earlier value is worked out. Paths then wait with it, and not its parts, so more merge."""
+    draws_before = len(writer.sites)
+    nodes, term = _arm(writer, expr)
+    if len(writer.sites) > draws_before and earlier.low != earlier.high:
+        earlier = writer.keep(earlier)
+    writer.write(*nodes)
+    return earlier, term
+
+
+def _values_of(writer: Writer, exprs: Sequence[ir.Expr]) -> list[Term]:
+    terms = [value_of(writer, exprs[0])]
+    for expr in exprs[1:]:
+        terms[-1:] = _followed_by(writer, terms[-1], expr)
+    return terms
 
 
 def _connect(writer: Writer, both: bool, left: Term, right: Arm) -> Term:
@@ -163,12 +191,15 @@ def _set_aside(writer: Writer, translate: Callable[[], Term]) -> Arm:
 def _choose(writer: Writer, condition: str, then: Arm, otherwise: Arm) -> Term:
     type = widest(then[1].type, otherwise[1].type)
     first, second = convert(writer, then[1], type), convert(writer, otherwise[1], type)
-    bounds = min(first.low, second.low), max(first.high, second.high)
     if not then[0] and not otherwise[0]:
-        return Term(f"({first} if {condition} else {second})", type, *bounds)
-    name = writer.temporary(type)
-    writer.write(Branch(condition, [*then[0], f"{name} = {first}"], [*otherwise[0], f"{name} = {second}"]))
-    return Term(name, type, *bounds)
+        return either(writer, condition, first, second)
+    name, error = writer.temporary(type), writer.temporary("rounded") if first.error or second.error else None
+    arms = [
+        [*nodes, f"{name} = {term}", *[f"{error} = {term.error or 0.0}"] * bool(error)]
+        for nodes, term in ((then[0], first), (otherwise[0], second))
+    ]
+    writer.write(Branch(condition, *arms))
+    return Term(name, type, min(first.low, second.low), max(first.high, second.high), error)
 
 
 def _select(writer: Writer, position: Term, values: Sequence[ir.Expr], first: int) -> Term:

@@ -2,7 +2,7 @@
 
 Statements are cut into segments, which only ever jump forward: at each draw, and wherever the nesting or the length
 would trouble Python's compiler or Numba's. Neighbouring segments share a function, a piece. A temporary (`i7` is
-whole, `f7` is not) that more than one segment uses becomes a cell of memory.
+whole, `r7` rational and `f7` a float) that more than one segment uses is kept in memory.
 """
 
 from __future__ import annotations
@@ -12,13 +12,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from mdplang.dynamics.memory import DONE, PAUSED
+from mdplang.dynamics.memory import DONE, PAUSED, CellType, cell, stored_in
 
 _DEEPEST = 12
 _LINES_IN_SEGMENT = 80
 _LINES_IN_PIECE = 160
-_TEMPORARY = re.compile(r"\b[if]\d+\b")
-_ASSIGNED = re.compile(r"^ *([if]\d+) = ", re.MULTILINE)
+_TEMPORARY = re.compile(r"\b[irf]\d+\b")
+_ASSIGNED = re.compile(r"^( *)([irf]\d+) = (.*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Layout:
     resumptions: dict[int, tuple[int, list[str]]]  # for each draw: the next segment, and the temporaries it needs
 
 
-def lay_out(routines: Sequence[Sequence[Node]], cell_of: Callable[[str], str]) -> Layout:
+def lay_out(routines: Sequence[Sequence[Node]], cell_of: Callable[[str], tuple[CellType, int]]) -> Layout:
     """A routine begins at the segment with its own number. `cell_of` gives a temporary its place in memory."""
     segments: list[Segment] = []
     entries = []
@@ -74,9 +74,14 @@ def lay_out(routines: Sequence[Sequence[Node]], cell_of: Callable[[str], str]) -
     cells = {name: cell_of(name) for name, count in mentions.items() if count > 1}
     needed: dict[Segment, set[str]] = {}
     for segment, text, names in reversed(list(zip(segments, texts, mentioned, strict=True))):
-        needed[segment] = names.union(*(needed[after] for after in segment.onward)) - set(_ASSIGNED.findall(text))
+        assigned = {line[2] for line in _ASSIGNED.finditer(text)}
+        needed[segment] = names.union(*(needed[after] for after in segment.onward)) - assigned
 
-    texts = [_TEMPORARY.sub(lambda name: cells.get(name[0], name[0]), text) for text in texts]
+    def in_memory(text: str) -> str:
+        text = _ASSIGNED.sub(lambda at: at[1] + stored_in(*cells[at[2]], at[3]) if at[2] in cells else at[0], text)
+        return _TEMPORARY.sub(lambda name: cell(*cells[name[0]]) if name[0] in cells else name[0], text)
+
+    texts = list(map(in_memory, texts))
     resumptions = {
         segment.pause.site: (numbers[segment.onward[0]], sorted(needed[segment.onward[0]]))
         for segment in segments

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, assert_never
 
-from mdplang.dynamics.generate.arithmetic import convert, widest
-from mdplang.dynamics.generate.expressions import element, shifted, stored, value_of
+from mdplang.dynamics.generate.arithmetic import convert, floor_of, rounded, widest
+from mdplang.dynamics.generate.expressions import element, place_of, shifted, stored, value_of
 from mdplang.dynamics.generate.flow import Branch
-from mdplang.dynamics.generate.writer import Term, Writer, cell, show_number
-from mdplang.dynamics.memory import PAID, TURNOVER, WEIGHT
+from mdplang.dynamics.generate.writer import Term, Writer, show_number
+from mdplang.dynamics.memory import PAID, TURNOVER, WEIGHT, cell, stored_in
 from mdplang.language import ir
 from mdplang.variables import Variable
 
@@ -89,8 +89,9 @@ def _settling(writer: Writer, variable: Variable, holding: Term) -> str:
     low, high = writer.constant("int", variable.low), writer.constant("int", variable.high)
     lines = [f"if ({whole} < {low}) | ({whole} > {high}):", *failure]
     if holding.type == "float":
-        fractional = f"if {value} % 1 != 0 or abs({value}) >= {2.0**63}:"
-        lines = [fractional, *failure, f"{whole} = floor({value})", *lines]
+        number, floored = floor_of(value)
+        fractional = f"if compare({number}, {floored}, ints) != 0 or not fits({floored}, ints):"
+        lines = [fractional, *failure, f"{whole} = as_int({floored})", *lines]
     return _for_each_element(variable, lines)
 
 
@@ -106,12 +107,13 @@ def _for_each_element(variable: Variable, lines: list[str]) -> str:
 
 def _make_fractional(writer: Writer, variable: Variable) -> str:
     offset = _each_element(variable)
-    source, target = stored(writer, variable, offset, None), stored(writer, variable, offset, Term("", "float"))
-    return _for_each_element(variable, [f"{target} = float({source})"])
+    target, source = place_of(writer, variable, offset, Term("", "float")), stored(writer, variable, offset, None)
+    return _for_each_element(variable, [stored_in("float", target, f"whole({source})")])
 
 
 def _either(first: Term, second: Term) -> Term:
-    return Term("", widest(first.type, second.type), min(first.low, second.low), max(first.high, second.high))
+    low, high = min(first.low, second.low), max(first.high, second.high)
+    return Term("", widest(first.type, second.type), low, high, first.error or second.error)
 
 
 def _assign(writer: Writer, statement: ir.Assign) -> None:
@@ -128,12 +130,13 @@ def _assign(writer: Writer, statement: ir.Assign) -> None:
         writer.write(f"ints[{blamed}] = {len(writer.assignments)}")
         writer.assignments.append(writer.span)
     value = convert(writer, value, widest(holding.type, "int"))
-    writer.write(f"{stored(writer, variable, offset, holding)} = {value}")
+    writer.write(stored_in(value.type, place_of(writer, variable, offset, holding), value))
     writer.changed[variable] = holding if variable.kind == "bool" else replace(holding, type=value.type)
 
 
 def _pay(writer: Writer, statement: ir.Pay) -> None:
-    amount = writer.simple(convert(writer, value_of(writer, statement.amount), "float"))
+    exact = writer.simple(value_of(writer, statement.amount))
+    amount = writer.simple(rounded(writer, exact))
     kind, account = "reward", 0
     if statement.account is not None:
         kind, account = f"cost `{statement.account}`", 1 + writer.program.accounts.index(statement.account)
@@ -143,9 +146,9 @@ def _pay(writer: Writer, statement: ir.Pay) -> None:
             f"not {least} <= {amount} <= {_LARGEST_AMOUNT}",
             lambda value: f"the {kind} is {show_number(value)}",
             "a cost must be finite and not negative" if account else "a reward must be finite",
-            amount,
+            exact,
         )
-    share = writer.keep(Term(f"reals[{WEIGHT}] * {amount}", "float"))
+    share = writer.keep(Term(f"reals[{WEIGHT}] * {amount}", "rounded"))
     writer.write(f"reals[{PAID + account}] += {share}")
     if not account:
         writer.write(f"reals[{TURNOVER}] += abs({share})")

@@ -14,8 +14,8 @@ from mdplang.diagnostics import Span
 from mdplang.dynamics.generate.expressions import entry, value_of
 from mdplang.dynamics.generate.flow import Node, lay_out
 from mdplang.dynamics.generate.statements import branch, settle, write_block
-from mdplang.dynamics.generate.writer import Fault, Site, Term, Writer, cell
-from mdplang.dynamics.memory import ACTION, ANSWER, ONE, TINY, UNIFORM
+from mdplang.dynamics.generate.writer import Fault, Site, Term, Writer
+from mdplang.dynamics.memory import ACTION, ANSWER, ONE, RATIONAL_CELLS, TINY, UNIFORM, CellType
 from mdplang.language import ir
 
 ALWAYS = -1  # in place of a guard that need not be run
@@ -44,6 +44,7 @@ class Code:
     ints: NDArray[np.int64]
     reals: list[Fraction | int]
     maps: NDArray[np.uint8]
+    rationals: dict[int, Fraction]  # the constants among the reals that stay exact, by position
     ever_paid: range  # the cells for `Program.payments`
     paid_by_line: range
 
@@ -64,12 +65,13 @@ def generate(
     """`watched` are further conditions, each of which gets a routine."""
     writer = Writer(program, explaining, exact)
     writer.reals[ONE], writer.reals[TINY] = 1, 0 if exact else Fraction(1e-300)
-    registers: dict[str, int] = {}
+    registers: dict[str, range] = {}
 
-    def cell_of(temporary: str) -> str:
-        type: ir.Type = "float" if temporary.startswith("f") else "int"
-        registers[temporary] = writer.reserve(type, [0]).start
-        return cell(type, registers[temporary])
+    def cell_of(temporary: str) -> tuple[CellType, int]:
+        type: CellType = "float" if temporary[0] == "r" else "rounded" if temporary[0] == "f" else "int"
+        first = writer.reserve(type, [0]).start
+        registers[temporary] = range(first, first + (RATIONAL_CELLS if type == "float" else 1))
+        return type, first
 
     with _deep_recursion():
         _bind_arguments(writer)
@@ -81,7 +83,7 @@ def generate(
     for number, site in enumerate(writer.sites):
         site.resume, needed = layout.resumptions[number]
         for temporary in needed:
-            (site.real_cells if temporary.startswith("f") else site.int_cells).append(registers[temporary])
+            (site.int_cells if temporary[0] == "i" else site.real_cells).extend(registers[temporary])
     step, terminal, *tests, start = range(len(routines))
     guard_of_rule = dict(zip(guarded, tests, strict=False))
     return Code(
@@ -98,6 +100,7 @@ def generate(
         writer.faults,
         writer.assignments,
         *_memories(writer),
+        writer.rationals,
         writer.ever_paid,
         writer.paid_by_line,
     )
@@ -173,12 +176,14 @@ def _dispatch(writer: Writer, rule: Term, candidates: range) -> None:
 def _memories(writer: Writer) -> tuple[NDArray[np.int64], list[Fraction | int], NDArray[np.uint8]]:
     """Tables go last, so that their sizes move nothing that the source mentions."""
     ints = np.array(writer.ints, np.int64)
-    parts: dict[str, list[Any]] = {"i": [ints], "f": [writer.reals], "b": [np.zeros(0, np.bool_)]}
+    parts: dict[str, list[Any]] = {"i": [ints], "b": [np.zeros(0, np.bool_)]}
     sizes = {kind: len(first) for kind, (first,) in parts.items()}
     for position, values in writer.tables.values():
-        kind = {"b": "b", "i": "i", "u": "i"}.get(values.dtype.kind, "f")
+        if values.dtype == object:
+            ints[position] = writer.reserve("float", values.ravel().tolist()).start
+            continue
+        kind = "b" if values.dtype == np.bool_ else "i"
         ints[position] = sizes[kind]
         sizes[kind] += values.size
         parts[kind].append(values.ravel())
-    reals = [value for part in parts["f"] for value in part]
-    return np.concatenate(parts["i"], dtype=np.int64), reals, np.concatenate(parts["b"]).view(np.uint8)
+    return np.concatenate(parts["i"], dtype=np.int64), writer.reals, np.concatenate(parts["b"]).view(np.uint8)

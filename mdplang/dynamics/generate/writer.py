@@ -1,6 +1,7 @@
 """Collects the statements of a step, and the contents of the memories that they read."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,11 +13,14 @@ from numpy.typing import NDArray
 
 from mdplang.diagnostics import Span
 from mdplang.dynamics.generate.flow import Branch, Node
-from mdplang.dynamics.memory import FAILED, LARGEST, PAID, SMALLEST, STATE
-from mdplang.language.ir import Program, Type
+from mdplang.dynamics.memory import FAILED, LARGEST, PAID, RATIONAL_CELLS, SMALLEST, STATE, CellType, cell, stored_in
+from mdplang.language.ir import Program
+from mdplang.language.numbers import nearest_float
 from mdplang.variables import Variable
 
 _LONGEST_TEXT = 200
+_CHEAP = re.compile(r"\w+(\[[^[(]*])?|load\(reals, \d+\)")
+_TEMPORARIES = {"bool": "i", "int": "i", "float": "r", "rounded": "f"}
 
 
 @dataclass(frozen=True)
@@ -24,9 +28,10 @@ class Term:
     """Source for a value, which cannot fail and changes nothing. Its bounds let needless checks be left out."""
 
     text: str
-    type: Type
+    type: CellType
     low: Any = -math.inf
     high: Any = math.inf
+    error: str | None = None  # source for how far an irrational function's rounding may have moved it
 
     def __str__(self) -> str:
         return self.text
@@ -47,7 +52,7 @@ class Fault:
     message: Callable[..., str]  # takes the details
     span: Span | None
     hint: str | None
-    details: tuple[tuple[Type, int], ...]  # the cells in which explaining code leaves them
+    details: tuple[tuple[CellType, int], ...]  # the cells in which explaining code leaves them
     blames: bool  # the last detail says which assignment was at fault
 
 
@@ -79,27 +84,36 @@ class Writer:
         self.slot_count = sum(len(variable.initial) for variable in self.program.variables)
         self.ints: list[int] = [0] * (STATE + 2 * self.slot_count)
         self.reals: list[Fraction | int] = [0] * (PAID + 1 + len(self.program.accounts))
+        self.rationals: dict[int, Fraction] = {}  # the constants among the reals that stay exact, by position
+        self.rounded_constants: dict[str | None, Fraction] = {}  # by their source
         # A variable may hold a fraction for part of a step. It then lives among the reals.
         self.fractional = self.reserve("float", [0] * self.slot_count)
         self.assigned_by = self.reserve("int", [0] * self.slot_count * self.explaining)
         self.ever_paid = self.reserve("int", [0] * len(self.program.payments))
-        self.paid_by_line = self.reserve("float", [0] * len(self.program.payments))
+        self.paid_by_line = self.reserve("rounded", [0] * len(self.program.payments))
         self.assignments: list[Span | None] = [None]
         self.tables: dict[int, tuple[int, NDArray[Any]]] = {}  # by identity: the cell that says where it begins
         self._numbers = count()
 
-    def reserve(self, type: Type, values: Sequence[Any]) -> range:
-        memory: list[Any] = self.reals if type == "float" else self.ints
-        memory += values
-        return range(len(memory) - len(values), len(memory))
+    def reserve(self, type: CellType, values: Sequence[Any]) -> range:
+        memory: list[Any] = self.reals if type in ("float", "rounded") else self.ints
+        first, width = len(memory), RATIONAL_CELLS if type == "float" else 1
+        memory += [0] * width * len(values) if type == "float" else values
+        cells = range(first, len(memory), width)
+        if type == "float":
+            self.rationals.update(zip(cells, values, strict=True))
+        return cells
 
-    def constant(self, type: Type, value: Any) -> Term:
+    def constant(self, type: CellType, value: Any) -> Term:
         if type == "bool":
             return Term(str(bool(value)), type, int(value), int(value))
         if type == "int" and not SMALLEST <= value <= LARGEST:
             self.refuse("True", "a number does not fit in 64 bits", "write it with a decimal point")
             value = 0
-        return Term(cell(type, self.reserve(type, [value]).start), type, value, value)
+        text = cell(type, self.reserve(type, [value]).start)
+        if type == "rounded":
+            self.rounded_constants[text] = value
+        return Term(text, type, value, value)
 
     def table(self, values: NDArray[Any]) -> str:
         """Source for the position at which this table begins."""
@@ -107,8 +121,8 @@ class Writer:
             self.tables[id(values)] = self.reserve("int", [0]).start, values
         return cell("int", self.tables[id(values)][0])
 
-    def temporary(self, type: Type) -> str:
-        return f"{'f' if type == 'float' else 'i'}{next(self._numbers)}"
+    def temporary(self, type: CellType) -> str:
+        return f"{_TEMPORARIES[type]}{next(self._numbers)}"
 
     def keep(self, term: Term) -> Term:
         """The term's value as of now."""
@@ -120,7 +134,7 @@ class Writer:
 
     def simple(self, term: Term) -> Term:
         """A term that is cheap to mention twice."""
-        return self.keep(term) if "(" in term.text or term.text.count("[") > 1 else term
+        return term if _CHEAP.fullmatch(term.text) else self.keep(term)
 
     def short(self, term: Term) -> Term:
         return self.keep(term) if len(term.text) > _LONGEST_TEXT else term
@@ -143,16 +157,12 @@ class Writer:
         cells = tuple((detail.type, self.reserve(detail.type, [0]).start) for detail in shown)
         wording = message if callable(message) else lambda: message
         self.faults.append(Fault(wording, self.span, hint, cells, blames))
-        stores = [f"{cell(*place)} = {detail}" for place, detail in zip(cells, shown, strict=True)]
+        stores = [stored_in(*place, detail) for place, detail in zip(cells, shown, strict=True)]
         return [*stores, f"return {FAILED - (len(self.faults) - 1)}"]
 
     def refuse(self, condition: str, message: str | Callable[..., str], hint: str | None, *details: Term) -> None:
         self.write(Branch(condition, self.failure(message, hint, *details)))
 
 
-def cell(type: Type, position: object) -> str:
-    return f"{'reals' if type == 'float' else 'ints'}[{position}]"
-
-
 def show_number(number: Any) -> str:
-    return str(number) if isinstance(number, int) else f"{float(number):.15g}"
+    return str(number) if isinstance(number, int) else f"{nearest_float(Fraction(number)):.15g}"

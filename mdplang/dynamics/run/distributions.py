@@ -6,7 +6,7 @@ no special function, so it is exact on fractions and the same under CPython and 
 
 from math import sqrt
 
-from mdplang.dynamics.memory import BINOMIAL, LEAST, LISTED, MOST, ONE, PARAMETER, POISSON, TINY, UNIFORM
+from mdplang.dynamics.memory import BINOMIAL, COMPLEMENT, LEAST, LISTED, MOST, ONE, PARAMETER, POISSON, TINY, UNIFORM
 from mdplang.dynamics.run.machine import FIRST_WEIGHT, KIND, WEIGHT_COUNT, Cells, Machine
 
 
@@ -17,7 +17,7 @@ def support(machine: Machine, record: int) -> tuple[int, int]:
         return 0, machine.sites[record + WEIGHT_COUNT] - 1
     if kind != UNIFORM and parameter == 0:
         return 0, 0
-    if kind == BINOMIAL and parameter == 1:
+    if kind == BINOMIAL and machine.reals[COMPLEMENT] == 0:
         return ints[MOST], ints[MOST]
     return ints[LEAST], ints[MOST]
 
@@ -39,14 +39,15 @@ def weigh(machine: Machine, record: int, least: int, most: int, chances: Cells) 
         if kind == POISSON:
             _poisson(reals[PARAMETER], least, most, reals[TINY], chances)
         else:
-            _binomial(machine.ints[MOST], reals[PARAMETER], least, most, reals[ONE], chances)
+            _binomial(machine.ints[MOST], reals, least, most, chances)
         _normalise(chances, count, reals[TINY])
 
 
-def _binomial(trials: int, success: float, least: int, most: int, one: float, chances: Cells) -> None:
+def _binomial(trials: int, reals: Cells, least: int, most: int, chances: Cells) -> None:
+    success = reals[PARAMETER]
     mode = max(least, min(most, int(trials * success + success)))
-    odds = success / (1 - success)
-    chances[mode - least] = one
+    odds = success / reals[COMPLEMENT]
+    chances[mode - least] = reals[ONE]
     for value in range(mode, most):
         chances[value + 1 - least] = chances[value - least] * odds * (trials - value) / (value + 1)
     for value in range(mode, least, -1):

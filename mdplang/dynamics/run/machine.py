@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from fractions import Fraction
 from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
+from mdplang.dynamics.functions import ON_FLOATS, ON_FRACTIONS
 from mdplang.dynamics.generate import Code
-from mdplang.dynamics.memory import ONE, PAID, PAUSED, STATE, TURNOVER, WEIGHT
-from mdplang.dynamics.run.numbers import CALLABLE
-
-Cells = Any  # a list under CPython and an array under Numba
+from mdplang.dynamics.memory import FAILED, ONE, PAID, PAUSED, STATE, TURNOVER, UNDECIDED, WEIGHT, Cells
+from mdplang.language.numbers import nearest_float
 
 _ROUNDING = 2.0**-48
 
@@ -44,7 +42,12 @@ KEPT = 6  # the cells of `ints` that a waiting path keeps, then those of `reals`
 
 def load(code: Code) -> Machine:
     """For CPython."""
-    names: dict[str, Any] = {**CALLABLE, "float": Fraction if code.exact else float}
+    names: dict[str, Any] = ON_FLOATS | ON_FRACTIONS
+    if code.exact:
+        names |= {"float": Fraction, "rounded": lambda number, ints: Fraction(number)}
+    reals: list[Any] = list(map(Fraction if code.exact else nearest_float, code.reals))
+    for position, number in code.rationals.items():
+        reals[position] = number
     exec(compile(code.source, "<step>", "exec"), names)
     records = [
         [
@@ -58,7 +61,7 @@ def load(code: Code) -> Machine:
     return Machine(
         pieces=[names[f"piece_{piece}"] for piece in code.piece_of_segment],
         ints=code.ints.tolist(),
-        reals=list(map(Fraction if code.exact else _nearest_float, code.reals)),
+        reals=reals,
         maps=code.maps.data,
         guards=code.guards,
         watches=code.watches,
@@ -69,13 +72,6 @@ def load(code: Code) -> Machine:
         step=code.step,
         terminal=code.terminal,
     )
-
-
-def _nearest_float(number: Fraction | int) -> float:
-    try:
-        return float(number) or (math.ulp(0.0) * (number > 0))  # what is possible stays possible
-    except OverflowError:
-        return math.inf if number > 0 else -math.inf
 
 
 def enter(machine: Machine, row: Iterable[int]) -> None:
@@ -92,7 +88,7 @@ def advance(machine: Machine, at: int) -> int:
     """Run from a segment to the next draw, the end of the routine or a fault."""
     while 0 <= at < PAUSED:
         at = call(machine.pieces[at], at, machine.ints, machine.reals, machine.maps)
-    return at
+    return FAILED if machine.ints[UNDECIDED] else at
 
 
 def begin_step(machine: Machine) -> None:

@@ -3,32 +3,16 @@
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
-COMPARISONS = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
+from mdplang.language.numbers import COMPARISONS, EXACT
+from mdplang.language.ranges import UNBOUNDED, Range, hull, result_range
+
 _DRAWS = ("chance", "binomial", "draw")
-_FOLDED: dict[str, Callable[..., Any]] = {
-    "/": operator.truediv,
-    "//": operator.floordiv,
-    "%": operator.mod,
-    "min": min,
-    "max": max,
-    "abs": abs,
-    "floor": math.floor,
-    "ceil": math.ceil,
-}
 
 
 @dataclass(frozen=True)
@@ -54,20 +38,15 @@ class Term:
         return own.union(*(operand.names for operand in self.operands))
 
     @cached_property
-    def bounds(self) -> tuple[Any, Any]:
+    def bounds(self) -> Range:
         if self.operator == "constant":
             return self.leaf, self.leaf
         if self.is_truth:
             return 0, 1
-        lows, highs = ([operand.bounds[end] for operand in self.operands] for end in (0, 1))
-        if self.operator == "+":
-            return sum(lows), sum(highs)
+        ranges = [operand.bounds for operand in self.operands]
         if self.operator == "if":
-            return min(lows[1:]), max(highs[1:])
-        if self.operator == "*" and len(lows) == 2 and self.operands[0].is_known:
-            ends = lows[0] * lows[1], lows[0] * highs[1]
-            return min(ends), max(ends)
-        return -math.inf, math.inf
+            return hull(ranges[1:])
+        return result_range(self.operator, ranges) if self.operator in ("+", "*") else UNBOUNDED
 
 
 def constant(value: bool | int | float | Fraction) -> Term:
@@ -118,8 +97,8 @@ def apply(operator: str, *operands: Term) -> Term:
     if (operator in ("min", "max") and len(numbers) == 1) or (operator == "/" and numbers[1] == ONE):
         return numbers[0]
     divides_by_zero = operator in ("/", "//", "%") and numbers[1] == ZERO
-    if operator in _FOLDED and all(number.is_known for number in numbers) and not divides_by_zero:
-        return constant(_FOLDED[operator](*(number.leaf for number in numbers)))
+    if operator in EXACT and all(number.is_known for number in numbers) and not divides_by_zero:
+        return constant(EXACT[operator](*(number.leaf for number in numbers)))
     return Term(operator, numbers, is_truth=operator == "chance")
 
 
@@ -171,8 +150,7 @@ def _compare(operator: str, left: Term, right: Term) -> Term:
         return constant(holds(left.leaf, right.leaf))
     if left.is_truth and right.is_known:
         return _choose(left, constant(holds(1, right.leaf)), constant(holds(0, right.leaf)))
-    (left_low, left_high), (right_low, right_high) = left.bounds, right.bounds
-    least, most = left_low - right_high, left_high - right_low
+    least, most = result_range("-", [left.bounds, right.bounds])
     verdicts = {holds(difference, 0) for difference in (least, most, min(max(0, least), most))}
     if len(verdicts) == 1:
         return constant(verdicts.pop())

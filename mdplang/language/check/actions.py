@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 from mdplang.diagnostics import Span, did_you_mean, fault
 from mdplang.language import ir
 from mdplang.language.check.names import defined_twice, verify_distinct
-from mdplang.language.check.numbers import show
 from mdplang.language.check.terms import FALSE, Binder, Term, apply, connect, constant, made_of
 from mdplang.language.check.values import Scope
 from mdplang.language.check.variables import over_domain, storable
 from mdplang.language.grid.directions import listed_moves
 from mdplang.language.limits import ACTIONS
+from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
 from mdplang.variables import Variable, show_value
 

@@ -10,11 +10,11 @@ from mdplang.language import ir
 from mdplang.language.check.formulas import misplaced
 from mdplang.language.check.lists import checked_index
 from mdplang.language.check.names import unknown_name
-from mdplang.language.check.numbers import show
 from mdplang.language.check.purposes import START_BLOCK, STEP_BLOCK, Purpose
 from mdplang.language.check.terms import TRUE, Term, apply, as_float_if_huge, constant, negate, read
 from mdplang.language.check.values import TOP, Formula, Scope, Symbol, map_terms, show_members
 from mdplang.language.check.variables import for_each_slot, storable
+from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
 from mdplang.language.traversal import walk
 from mdplang.variables import Variable

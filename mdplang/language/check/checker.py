@@ -18,13 +18,13 @@ from mdplang.language.check.actions import Actions
 from mdplang.language.check.expressions import value_of
 from mdplang.language.check.kinds import known, mismatch
 from mdplang.language.check.lists import variable_value
-from mdplang.language.check.numbers import show
 from mdplang.language.check.purposes import Purpose, verify_fits
 from mdplang.language.check.terms import LARGEST_WHOLE, Term, made_of, read
 from mdplang.language.check.values import TOP, Formula, Row, Scope, Symbol, Value, describe
 from mdplang.language.check.variables import Variables
 from mdplang.language.files import Files
 from mdplang.language.limits import SHALLOW, UNROLLED, verify_depth
+from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
 from mdplang.language.text.imports import Module
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Literal
 
 from mdplang.diagnostics import Span, fault
 from mdplang.language import ir
-from mdplang.language.check.numbers import show
 from mdplang.language.check.terms import Term, as_float_if_huge, broken, made_of, widest
 from mdplang.language.check.values import Scope, Value, merge
+from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
 
 if TYPE_CHECKING:

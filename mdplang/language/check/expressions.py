@@ -9,8 +9,7 @@ from mdplang.diagnostics import Span, SpecError, fault
 from mdplang.language import ir
 from mdplang.language.check import calls, draws, formulas, lists
 from mdplang.language.check.formulas import Truth, as_formula, joined, spelling
-from mdplang.language.check.numbers import read_number
-from mdplang.language.check.terms import COMPARISONS, Binder, Term, add_up, apply, choose, connect, constant
+from mdplang.language.check.terms import Binder, Term, add_up, apply, choose, connect, constant
 from mdplang.language.check.values import (
     Formula,
     Items,
@@ -23,6 +22,7 @@ from mdplang.language.check.values import (
     merge,
 )
 from mdplang.language.limits import DEADLINE
+from mdplang.language.numbers import COMPARISONS, read_number
 from mdplang.language.text import syntax as s
 from mdplang.language.text.mistakes import percentage
 

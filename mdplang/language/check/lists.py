@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from mdplang.diagnostics import Span, fault
 from mdplang.language import ir
 from mdplang.language.check import formulas
-from mdplang.language.check.numbers import show
 from mdplang.language.check.terms import Binder, Term, apply, broken, choose, constant, look_up, read, table_of
 from mdplang.language.check.values import Formula, Items, Row, Symbol, Value, describe, merge
+from mdplang.language.numbers import show
 from mdplang.variables import Variable
 
 if TYPE_CHECKING:

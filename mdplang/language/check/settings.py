@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mdplang.diagnostics import did_you_mean, fault
 from mdplang.language import ir
-from mdplang.language.check.numbers import show
 from mdplang.language.check.terms import LARGEST_FLOAT
 from mdplang.language.limits import HORIZON
+from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
 
 if TYPE_CHECKING:

@@ -4,15 +4,14 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import reduce
 from typing import Any, NamedTuple
 
 from mdplang.diagnostics import Diagnostic, Span
 from mdplang.language import ir
-from mdplang.language.check.numbers import Number, UndefinedError, calculate
+from mdplang.language.numbers import COMPARISONS, Number, UndefinedError, calculate
+from mdplang.language.ranges import UNBOUNDED, result_range
 from mdplang.variables import Variable
 
-COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 LARGEST_WHOLE = 2**63 - 1
 LARGEST_FLOAT = int(sys.float_info.max)
 
@@ -35,10 +34,10 @@ class Term(NamedTuple):
         return self.expr.value if isinstance(self.expr, ir.Const) else None
 
 
-def constant(value: Number, span: Span | None = None) -> Term:
+def constant(value: Number, span: Span | None = None, error: float = 0.0) -> Term:
     type: ir.Type = "bool" if isinstance(value, bool) else "int" if isinstance(value, int) else "float"
-    bounds: tuple[Any, Any] = (value, value) if abs(value) <= LARGEST_WHOLE else (-math.inf, math.inf)
-    return Term(ir.Const(type, value, span=span), 1, 1, False, None, *bounds)
+    bounds: tuple[Any, Any] = (value, value) if abs(value) <= LARGEST_WHOLE else UNBOUNDED
+    return Term(ir.Const(type, value, error, span=span), 1, 1, False, None, *bounds)
 
 
 TRUE, FALSE = constant(True), constant(False)
@@ -53,7 +52,7 @@ def made_of(expr: ir.Expr, always: Sequence[Term], sometimes: Sequence[Term] = (
         1 + max((part.depth for part in parts), default=0),
         isinstance(expr, ir.Sample | ir.Draw) or any(part.random for part in parts),
         next((part.broken for part in always if part.broken), None),
-        *((0, 1) if expr.type == "bool" else (-math.inf, math.inf)),
+        *((0, 1) if expr.type == "bool" else UNBOUNDED),
     )
 
 
@@ -79,13 +78,16 @@ def as_float_if_huge(term: Term) -> Term:
 def apply(operator: ir.Operator, operands: Sequence[Term], span: Span | None = None) -> Term:
     """Any operator but `and`, `or` and `implies`."""
     type = _result_type(operator, operands)
-    values = [operand.constant for operand in operands if operand.constant is not None]
+    known = [operand.expr for operand in operands if isinstance(operand.expr, ir.Const)]
     problem = None
-    if len(values) == len(operands):
+    if len(known) == len(operands):
         try:
-            first = values[0] if values[1:] else calculate(operator, values, span)
-            result = reduce(lambda left, right: calculate(operator, [left, right], span), values[1:], first)
-            return constant(Fraction(result) if type == "float" else int(result) if type == "int" else result, span)
+            value, moved = calculate(operator, [c.value for c in known[:2]], [c.error for c in known[:2]], span)
+            for other in known[2:]:
+                value, moved = calculate(operator, [value, other.value], [moved, other.error], span)
+            if type == "float":
+                return constant(Fraction(value), span, moved)
+            return constant(int(value) if type == "int" else value, span)
         except UndefinedError as error:
             problem = str(error)
     elif operator in ("/", "//", "%") and operands[1].constant == 0:
@@ -94,7 +96,7 @@ def apply(operator: ir.Operator, operands: Sequence[Term], span: Span | None = N
         operands = [as_float_if_huge(operand) for operand in operands]
     term = made_of(ir.Apply(type, operator, tuple(operand.expr for operand in operands), span=span), operands)
     if type == "int":
-        low, high = _bounds(operator, [operand.low for operand in operands], [operand.high for operand in operands])
+        low, high = result_range(operator, [(operand.low, operand.high) for operand in operands])
         term = term._replace(low=low if abs(low) < 1e30 else -math.inf, high=high if abs(high) < 1e30 else math.inf)
     return broken(term, problem, span, "change the numbers, or guard it with `if`") if problem else term
 
@@ -107,25 +109,6 @@ def _result_type(operator: ir.Operator, operands: Sequence[Term]) -> ir.Type:
     if operator == "**" and (operands[1].low if operands[1].constant is None else operands[1].constant) < 0:
         return "float"
     return "int" if operator in ("sign", "floor", "ceil") else widest(operands, "int")
-
-
-def _bounds(operator: ir.Operator, lows: list[float], highs: list[float]) -> tuple[float, float]:
-    match operator:
-        case "+":
-            return sum(lows), sum(highs)
-        case "-":
-            return lows[0] - highs[1], highs[0] - lows[1]
-        case "neg":
-            return -highs[0], -lows[0]
-        case "min":
-            return min(lows), min(highs)
-        case "max":
-            return max(lows), max(highs)
-        case "%" if lows[1] >= 0:
-            return 0, highs[1]
-        case "*" if min(lows) >= 0:
-            return math.prod(lows), math.prod(highs)
-    return 0 if operator == "abs" or min(lows) >= 0 else -math.inf, math.inf
 
 
 def add_up(terms: Sequence[Term], span: Span | None = None) -> Term:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from mdplang.diagnostics import fault
 from mdplang.language.check.kinds import known, mismatch
 from mdplang.language.check.names import verify_distinct
-from mdplang.language.check.numbers import show
 from mdplang.language.check.terms import Term
 from mdplang.language.check.values import Items, Symbol, Value, show_members, verify_members
 from mdplang.language.limits import SLOTS
+from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
 from mdplang.variables import Variable
 

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdplang.diagnostics import Span, fault
-from mdplang.language.check.numbers import show
 from mdplang.language.limits import CELLS
+from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
 
 if TYPE_CHECKING:

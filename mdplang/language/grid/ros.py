@@ -13,10 +13,10 @@ import yaml
 from PIL import Image
 
 from mdplang.diagnostics import Span, SpecError, did_you_mean, fault
-from mdplang.language.check.numbers import show
 from mdplang.language.files import Files
 from mdplang.language.grid.maps import Layer, Map
 from mdplang.language.limits import CELLS, ROS_FILE_SIZE
+from mdplang.language.numbers import show
 from mdplang.language.text.mistakes import number_hint
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})(?:[eE][-+]?[0-9]{1,2})?")

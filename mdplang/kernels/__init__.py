@@ -15,12 +15,9 @@ from functools import cache, cached_property, update_wrapper
 from hashlib import sha256
 from pathlib import Path
 from time import perf_counter
-from types import FunctionType
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-
-from mdplang import progress
 
 Result = TypeVar("Result")
 
@@ -42,8 +39,7 @@ class Kernel(Generic[Result]):
             self._seconds_left = Kernel._shared_seconds_left = 0
             return self.compiled(*args)
         began = perf_counter()
-        with np.errstate(all="ignore"):
-            result = self.interpreted(*args)
+        result = self._interpret(*args)
         seconds = perf_counter() - began
         self._seconds_left -= seconds
         Kernel._shared_seconds_left -= seconds
@@ -52,40 +48,28 @@ class Kernel(Generic[Result]):
     def _is_due(self, args: tuple[Any, ...]) -> bool:
         return _largest_array(args) > LARGEST_INTERPRETED_ARRAY or (Kernel._shared_seconds_left <= 0 and self._is_kept)
 
+    def _interpret(self, *args: Any) -> Result:
+        with np.errstate(all="ignore"):
+            return self.interpreted(*args)
+
     @cached_property
     def _is_kept(self) -> bool:
-        dispatcher: Any = self.compiled
-        return dispatcher._cache.holds_any()
+        from mdplang.kernels import jit
+
+        return jit.is_cached(self.compiled)
 
     @cached_property
     def compiled(self) -> Callable[..., Result]:
-        import numba
+        from mdplang.kernels import jit
 
-        from mdplang.code_cache import SealedCache
-
+        if jit.DISABLED:
+            return self._interpret
         function: Any = self.interpreted
-        names = dict(function.__globals__)
-        for name in function.__code__.co_names:
-            if isinstance(names.get(name), Kernel) and names[name] is not self:
-                names[name] = names[name].compiled
-        twin = FunctionType(function.__code__, names, function.__name__, function.__defaults__)
-        dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(twin)
+        read = {name: function.__globals__.get(name) for name in function.__code__.co_names}
+        callees = {name: each.compiled for name, each in read.items() if isinstance(each, Kernel) and each is not self}
         # Numba freezes the constants that a kernel reads, which may come from another file.
-        constants = [names[name] for name in function.__code__.co_names if isinstance(names.get(name), int | float)]
-        dispatcher._cache = SealedCache(f"{_digest(function.__code__.co_filename)} {function.__name__} {constants}")
-        return announce_compilation(dispatcher)
-
-
-def announce_compilation(dispatcher: Any) -> Any:
-    """Report to `progress` whenever this Numba function is compiled and not found in the cache."""
-    compile_now = dispatcher._compiler.compile
-
-    def compile_aloud(*args: Any) -> Any:
-        with progress.task(progress.COMPILING):
-            return compile_now(*args)
-
-    dispatcher._compiler.compile = compile_aloud
-    return dispatcher
+        constants = [each for each in read.values() if isinstance(each, int | float)]
+        return jit.njit(function, callees, f"{_digest(function.__code__.co_filename)} {function.__name__} {constants}")
 
 
 @cache

@@ -1,19 +1,91 @@
-"""What the loops need that Numba does not offer: cheap inlining, bare arrays, calls by address and a float's bits."""
+"""Every use of Numba's private interfaces: a safer cache, cheap inlining and bare arrays. `jit.py` can do without."""
 
 import operator
+import pickle
+import sys
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
-from llvmlite import ir
+import llvmlite
+import numba
 from numba import types
 from numba.core import cgutils, compiler
+from numba.core.caching import NullCache
+from numba.core.ccallback import CFunc
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
+from numba.core.serialize import dumps
 from numba.core.typing import signature
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from mdplang import progress
+from mdplang.code_cache import CodeCache
 
+_VERSION = f"{sys.version} {numba.__version__} {llvmlite.__version__} {sha256(Path(__file__).read_bytes()).hexdigest()}"
+
+
+class _Cache(NullCache):
+    """Takes the place of a Numba function's own. Code that cannot be saved or loaded is compiled again."""
+
+    def __init__(self, key: str) -> None:
+        self.files = CodeCache(f"{key} {_VERSION}")
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(Exception):
+            target_context.refresh()
+            if payload := self.files.read(f"{sig} {target_context.codegen().magic_tuple()}"):
+                return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
+        return None
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        with suppress(Exception):
+            self.files.write(f"{sig} {cres.codegen.magic_tuple()}", dumps(cres._reduce()))
+
+
+def cached(function: Any, key: str, options: dict[str, Any]) -> Any:
+    """`njit`, which reports to `progress` whenever it does not find the code in the cache."""
+    dispatcher = numba.njit(no_cfunc_wrapper=True, **options)(function)
+    compile_now = dispatcher._compiler.compile
+
+    def compile_and_report(*args: Any) -> Any:
+        with progress.task(progress.COMPILING):
+            return compile_now(*args)
+
+    dispatcher._cache, dispatcher._compiler.compile = _Cache(key), compile_and_report
+    return dispatcher
+
+
+def is_cached(dispatcher: Any) -> bool:
+    return dispatcher._cache.files.holds_any()
+
+
+def compile_loop(loop: Any, arguments: tuple[Any, ...], key: str) -> Callable[[Any], int]:
+    return _entry(loop, key).compile((types.StarArgTuple(list(map(numba.typeof, arguments))),))
+
+
+@cache
+def _entry(loop: Any, key: str) -> Any:
+    def entry(*arguments: Any) -> int:
+        return loop(*bare(arguments))
+
+    entry.__qualname__ = f"enter_{loop.__name__}"
+    # Nothing here allocates, so reference counts would only cost time.
+    return cached(entry, key, {"nogil": True, "error_model": "numpy", "_nrt": False})
+
+
+def compile_callback(function: Any, argument_types: tuple[Any, ...], key: str) -> Any:
+    callback = CFunc(function, (argument_types, types.int64), {}, {"error_model": "numpy", "_nrt": False})
+    callback._cache = _Cache(key)
+    callback.compile()
+    return callback
+
+
+@cache
 def inline(function: Any, body: Any) -> None:
     """Let compiled code call `function`, which then runs `body`.
 
@@ -120,18 +192,3 @@ def bare(typing_context: Any, arguments: Any) -> Any:
     return _bare_type(arguments)(arguments), lambda context, builder, _, values: strip(
         context, builder, arguments, values[0]
     )
-
-
-@intrinsic
-def call_address(typing_context: Any, address: Any, at: Any, ints: Any, reals: Any, maps: Any) -> Any:
-    def generate(context: Any, builder: Any, called: Any, values: Any) -> Any:
-        arguments = [values[1], *(builder.extract_value(cells, 0) for cells in values[2:])]
-        function = ir.FunctionType(values[1].type, [argument.type for argument in arguments])
-        return builder.call(builder.inttoptr(values[0], function.as_pointer()), arguments)
-
-    return types.int64(types.int64, types.int64, ints, reals, maps), generate
-
-
-@intrinsic
-def bits(typing_context: Any, number: Any) -> Any:
-    return types.int64(types.float64), lambda context, builder, _, values: builder.bitcast(values[0], ir.IntType(64))

@@ -1,0 +1,94 @@
+"""The functions that generated code may call. Those on rational numbers have compiled twins in `run/rationals.py`."""
+
+import math
+import operator
+from fractions import Fraction
+from math import log
+from typing import Any
+
+from mdplang.dynamics.memory import LARGEST, SMALLEST, Cells
+from mdplang.language.numbers import Number, irrational, nearest_float, power, propagated_error, rounding_error
+
+_LARGEST_LOGARITHM = 709.78  # of a float
+
+
+def product_fits(a: int, b: int) -> bool:
+    if a < b:
+        a, b = b, a
+    if a == 0 or b == 0:
+        return True
+    if b > 0:
+        return a <= LARGEST // b
+    if a > 0:
+        return b >= (SMALLEST + (a - 1)) // a
+    return b != SMALLEST and -a <= LARGEST // -b
+
+
+def power_fits(base: int, exponent: int) -> bool:
+    if -1 <= base <= 1:
+        return True
+    power = 1
+    while exponent > 0 and product_fits(power, base):
+        power *= base
+        exponent -= 1
+    return exponent == 0
+
+
+def whole_power(base: int, exponent: int) -> int:
+    if exponent > 64:  # the base is -1, 0 or 1
+        exponent = 2 + exponent % 2
+    power = 1
+    for _ in range(exponent):
+        power *= base
+    return power
+
+
+def power_exists(base: float, exponent: float) -> bool:
+    if base == 0:
+        return exponent >= 0
+    return (base > 0 or exponent % 1 == 0) and exponent * log(abs(base)) <= _LARGEST_LOGARITHM
+
+
+def rebalance(weights: Cells, first: int, count: int, excess: Number) -> None:
+    """Take what the weights have over 1 from the large ones, in proportion, so that the small ones stay as written."""
+    large = 0 * excess
+    for position in range(first, first + count):
+        if 2 * count * weights[position] >= 1:
+            large += weights[position]
+    for position in range(first, first + count):
+        if 2 * count * weights[position] >= 1:
+            weights[position] -= weights[position] * excess / large
+
+
+def _sign(number: Number) -> int:
+    return (number > 0) - (number < 0)
+
+
+ON_FLOATS = {
+    function.__name__: function
+    for function in (
+        *(product_fits, power_fits, whole_power, power_exists, rebalance),
+        *(irrational, rounding_error, propagated_error),
+    )
+}
+ON_FRACTIONS: dict[str, Any] = {
+    "whole": int,
+    "as_int": int,
+    "exact_sum": lambda parts: Fraction(parts[1]) + int(parts[0]) if parts[0] else Fraction(parts[1]),
+    "load": operator.getitem,
+    "store": operator.setitem,
+    "negate": operator.neg,
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": lambda x, y: Fraction(x.numerator * y.denominator, x.denominator * y.numerator),
+    "power": power,
+    "sign": lambda x, ints: _sign(x.numerator),
+    "compare": lambda x, y, ints: _sign(x.numerator * y.denominator - y.numerator * x.denominator),
+    "floor": lambda x, ints: x.numerator // x.denominator,
+    "fits": lambda x, ints: SMALLEST <= x <= LARGEST,
+    "rounded": lambda x, ints: nearest_float(x),
+    "nearest": lambda x, ints: Fraction(near) if math.isfinite(near := nearest_float(x)) else x,
+    "magnitude": lambda x: abs(nearest_float(x)),
+    "drop_below": lambda x, error: 0 if abs(nearest_float(x)) <= error < math.inf else x,
+}

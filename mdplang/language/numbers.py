@@ -1,0 +1,150 @@
+"""Exact arithmetic on fractions, and the few functions that must round. Constants, the step and labels all use it."""
+
+import math
+import operator
+from collections.abc import Callable
+from decimal import MAX_EMAX, MIN_EMIN, Context
+from fractions import Fraction
+from math import exp, expm1, log, log1p, sqrt
+from typing import Any
+
+from mdplang.diagnostics import Span
+from mdplang.language.limits import DIGITS
+
+Number = Any  # a bool, an int or a Fraction, which stands for a float even when it is whole
+
+COMPARISONS: dict[str, Callable[..., Any]] = {
+    "==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+}  # fmt: skip
+EXACT: dict[str, Callable[..., Any]] = COMPARISONS | {
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv, "%": operator.mod,
+    "/": lambda a, b: Fraction(a) / b, "neg": operator.neg, "abs": abs, "min": min, "max": max,
+    "sign": lambda a: (a > 0) - (a < 0), "floor": math.floor, "ceil": math.ceil, "not": operator.not_,
+}  # fmt: skip
+
+# Compiled code names an operator by a number.
+SQRT, EXP, LOG, POWER, PRODUCT, QUOTIENT, SUM = range(7)
+OPERATOR_NUMBERS = {"sqrt": SQRT, "exp": EXP, "log": LOG, "**": POWER, "*": PRODUCT, "/": QUOTIENT}
+
+TIE_BITS = 90
+_LONGEST_POWER = 10_000  # bits
+_KEPT_DIGITS = 60  # of a fraction that is too long to keep
+_NEAR_ONE = 0.125
+_SMALLEST_RESULT = 1e-300
+_ROUNDING = 2.0**-50
+
+
+class UndefinedError(Exception):
+    """An operation has no value. That is a fault only if the value is needed."""
+
+
+def read_number(digits: str, span: Span) -> Number:
+    DIGITS.verify(len(digits), "this number", span)
+    if digits.isdigit():
+        return int(digits)
+    DIGITS.verify(abs(int(digits.lower().partition("e")[2] or 0)), "this number", span)
+    return Fraction(digits)
+
+
+def show(number: Number | float) -> str:
+    exact = Fraction(number)
+    if exact.denominator == 1 and abs(exact) < 10**21:
+        return str(exact)
+    rounded = Context(prec=15).divide(exact.numerator, exact.denominator).normalize()
+    return f"{rounded:g}"
+
+
+def nearest_float(number: Number) -> float:
+    """Only 0 gives 0. A tie goes away from 0, by a margin that compiled code can resolve."""
+    top, bottom = number.numerator, number.denominator
+    try:
+        return ((top << TIE_BITS) + top) / (bottom << TIE_BITS) or math.ulp(0.0) * ((top > 0) - (top < 0))
+    except OverflowError:
+        return math.inf if top > 0 else -math.inf
+
+
+def irrational(function: int, x: float, x_minus_one: float, exponent: float) -> tuple[float, float]:
+    """Two floats whose exact sum is the result. Near 1 they are 1 and the rest, so a complement keeps its digits."""
+    near_one = abs(x_minus_one) < 0.5
+    if function == LOG:
+        return 0.0, log1p(x_minus_one) if near_one else log(x)
+    result = exp(x) if function == EXP else sqrt(x) if function == SQRT else x**exponent
+    if abs(result - 1) >= _NEAR_ONE or (function == POWER and x <= 0):
+        return 0.0, _SMALLEST_RESULT if x != 0 and abs(result) < _SMALLEST_RESULT else result
+    if function == SQRT:
+        return 1.0, x_minus_one / (1 + result)
+    return 1.0, expm1(x if function == EXP else exponent * (log1p(x_minus_one) if near_one else log(x)))
+
+
+def rounding_error(parts: tuple[float, float]) -> float:
+    """Of a result of `irrational`."""
+    return _ROUNDING * abs(parts[1])
+
+
+def propagated_error(function: int, a: float, b: float, result: float, a_error: float, b_error: float) -> float:
+    """To first order. `a`, `b` and `result` are magnitudes."""
+    if function == PRODUCT:
+        return a * b_error + b * a_error
+    if function == EXP:
+        return result * a_error
+    if function == SUM:
+        return a_error + b_error
+    if function == QUOTIENT:
+        return (a_error + result * b_error) / b if b else 0.0
+    if a == 0:
+        return 0.0
+    if function == POWER:
+        return result * (b * a_error / a + abs(log(a)) * b_error)
+    return a_error / a * (result if function == SQRT else 1.0)
+
+
+def power(base: Number, exponent: int) -> Fraction:
+    """Exact, unless it would take thousands of digits."""
+    bits = (max(abs(base.numerator), base.denominator) - 1).bit_length()
+    if bits * abs(exponent) <= _LONGEST_POWER:
+        return Fraction(base) ** (exponent if bits else exponent and (2 + exponent % 2) * (1 if exponent > 0 else -1))
+    context = Context(_KEPT_DIGITS + bits // 3, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[])
+    size = context.power(context.divide(abs(base.numerator), base.denominator), exponent)
+    if size > 10**DIGITS.default:
+        raise OverflowError
+    return Fraction(max(size, context.scaleb(1, -DIGITS.default))) * (-1 if base < 0 and exponent % 2 else 1)
+
+
+def calculate(name: str, operands: list[Number], errors: list[float], span: Span | None) -> tuple[Number, float]:
+    """The result, and how far rounding may have moved it. The operands come with theirs."""
+    if any(errors) and (name in COMPARISONS or name in ("floor", "ceil")):
+        operands = [Fraction(near) if math.isfinite(near := nearest_float(each)) else each for each in operands]
+    try:
+        result, error = (EXACT[name](*operands), 0.0) if name in EXACT else _power_or_function(name, operands, span)
+    except ZeroDivisionError:
+        raise UndefinedError("division by zero") from None
+    except (ValueError, OverflowError) as cause:
+        shown = " ** ".join(map(show, operands)) if name == "**" else f"{name}({show(operands[0])})"
+        raise UndefinedError(f"{shown} is {'not defined' if isinstance(cause, ValueError) else 'too large'}") from None
+    if any(errors) and name in ("min", "max"):
+        error = errors[operands.index(result)]
+    elif any(errors) and isinstance(result, Fraction):
+        a, b, size = (abs(nearest_float(each)) for each in (operands[0], operands[-1], result))
+        error += propagated_error(OPERATOR_NUMBERS.get(name, SUM), a, b, size, errors[0], sum(errors[1:]))
+    largest = max(abs(result.numerator), result.denominator)
+    if largest.bit_length() > 256 and math.log10(largest) > DIGITS.value:
+        if abs(result) > 1e308:
+            raise DIGITS.error("this number", span)
+        short = Context(_KEPT_DIGITS, Emin=-DIGITS.value).divide(result.numerator, result.denominator)
+        result = Fraction(short) or Fraction(EXACT["sign"](result), 10**DIGITS.value)
+    return result, error
+
+
+def _power_or_function(name: str, operands: list[Number], span: Span | None) -> tuple[Fraction, float]:
+    x, exponent = Fraction(operands[0]), operands[-1]
+    if name == "**" and exponent.denominator == 1:
+        if x.denominator == 1 and x and exponent > 0:  # a whole number is never rounded
+            DIGITS.verify(min(exponent, 10**18) * math.log10(abs(x.numerator)), "this number", span)
+            return x ** (int(exponent) if abs(x) > 1 else 2 + int(exponent) % 2), 0.0
+        return power(x, int(exponent)), 0.0
+    if name == "sqrt" and (root := Fraction(math.isqrt(x.numerator), math.isqrt(x.denominator))) ** 2 == x:
+        return root, 0.0
+    if name == "**" and x < 0:
+        raise ValueError
+    parts = irrational(OPERATOR_NUMBERS[name], nearest_float(x), nearest_float(x - 1), nearest_float(exponent))
+    return Fraction(parts[0]) + Fraction(parts[1]), rounding_error(parts)
