@@ -17,7 +17,7 @@ MISSING = "-"
 VALUE_DIGITS = 7
 _FIGURE_DIGITS = 6
 _LONGEST_WHOLE = 12  # digits
-_NEAR_ONE = Fraction(1, 10**4)  # a probability closer to 1 than this is shown by its complement
+NEAR_ONE = Fraction(1, 10**4)  # a probability closer to 1 than this is shown by its complement
 
 
 def number(value: Real | None, digits: int = _FIGURE_DIGITS, rounding: str = ROUND_HALF_EVEN) -> str:
@@ -84,7 +84,7 @@ def probability(bounds: Bounds | None, complement: Bounds | None = None, digits:
     if bounds is None:
         return MISSING
     low, high = probability_bounds(bounds, complement)
-    if 0 < 1 - low < _NEAR_ONE:
+    if 0 < 1 - low < NEAR_ONE:
         return f"1 - {proven((1 - high, 1 - low), digits)}"
     text = proven((low, high), digits)
     return interval((low, high), digits) if text == "1" and low < 1 else text
@@ -122,7 +122,7 @@ def difference(left: Bounds, right: Bounds) -> tuple[Real, Real]:
 def threshold(kind: str, given: Real) -> str:
     """In full, so that a spec reads back the same number."""
     exact = _as_written(given)
-    if kind == "probability" and 0 < 1 - exact < _NEAR_ONE:
+    if kind == "probability" and 0 < 1 - exact < NEAR_ONE:
         return f"1 - {threshold(kind, 1 - exact)}"
     text = number(exact, 17)
     return text if Fraction(text) == exact else str(exact)

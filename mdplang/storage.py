@@ -40,6 +40,11 @@ def write_text(path: PathLike, text: str) -> None:
         file.write(text.encode("utf-8", "replace"))
 
 
+def spreadsheet_text(text: str) -> str:
+    """A spreadsheet runs text that looks like a formula, unless an apostrophe leads it."""
+    return f"'{text}" if text.startswith(tuple("\t\r\n")) or text.lstrip().startswith(tuple("=+-@")) else text
+
+
 def write_archive(path: PathLike, kind: str, version: int, facts: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
     """An `.npz` of plain arrays, with `facts` as JSON in its `header` entry."""
     import numpy as np

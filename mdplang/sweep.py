@@ -21,7 +21,7 @@ from mdplang.diagnostics import SpecError, fault
 from mdplang.language import parse_value
 from mdplang.limits import Limit
 from mdplang.results import Result, failure_json, strict
-from mdplang.storage import RESULT_FORMAT_VERSION, write_text
+from mdplang.storage import RESULT_FORMAT_VERSION, spreadsheet_text, write_text
 from mdplang.version import __version__
 from mdplang.workers import core_count, guarded, local_executor
 from mdplang.workspace.settings import Digests, Settings, digest_on_disk, digests_of, model_of
@@ -35,8 +35,6 @@ _RANGE_SIGN = re.compile(r":|\.\.")
 
 CONNECT_SECONDS = 10
 QUEUED_FOR_EACH_WORKER = 8
-
-_FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def read_values(name: str, text: str) -> list[Any]:
@@ -265,6 +263,6 @@ def write_csv(rows: Sequence[Result], path: Path) -> None:
 
 
 def _cell(value: Any) -> Any:
-    if isinstance(value, str):  # a spreadsheet runs text that looks like a formula, unless an apostrophe leads it
-        return f"'{value}" if value.startswith(_FORMULA_SIGNS) or value.lstrip().startswith(_FORMULA_SIGNS) else value
+    if isinstance(value, str):
+        return spreadsheet_text(value)
     return json.dumps(value, ensure_ascii=False) if isinstance(value, bool | list) else value

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mdplang import digits
-from mdplang.cli.options import add_discount, add_spec, load_model, positive_number, ratio
-from mdplang.cli.output import Exit, counted, print_result, safe_table, say, tell
+from mdplang.cli import options
+from mdplang.cli.output import Exit, counted, print_result, say, table, tell
 from mdplang.diagnostics import fault
 from mdplang.results import Result
 
@@ -28,15 +28,15 @@ ROWS_SHOWN = 20
 
 
 def declare_minimize(parser: ArgumentParser) -> None:
-    add_spec(parser)
+    options.add(parser, "spec", *options.MODEL)
     help = "also merge states whose rewards and probabilities differ by at most this much"
-    parser.add_argument("--within", type=ratio, default=0, metavar="E", help=help)
+    parser.add_argument("--within", type=options.ratio, default=0, metavar="E", help=help)
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write the quotient's arrays as an .npz file")
     parser.add_argument("--all", action="store_true", help="list every class and member, however many")
 
 
 def run_minimize(arguments: Namespace) -> Exit:
-    model = load_model(arguments)
+    model = options.load_model(arguments)
     quotient = model.minimize(float(arguments.within))
     states, blocks = len(model.states), quotient.mdp.state_count
     if arguments.output:
@@ -53,7 +53,7 @@ def run_minimize(arguments: Namespace) -> Exit:
         return Exit.OK
     say(f"{counted(states, 'state')} in {counted(blocks, 'block')}")
     rows, members = (blocks, states) if arguments.all else (ROWS_SHOWN, MEMBERS_SHOWN)
-    say(safe_table(list(_class_rows(model, quotient, rows, members))))
+    say(table(list(_class_rows(model, quotient, rows, members))))
     if blocks > rows:
         say(f"  and {counted(blocks - rows, 'more block')}; --all lists them")
     if arguments.output:
@@ -81,13 +81,12 @@ def _choices(quotient: Quotient) -> Iterator[Result]:
 
 
 def declare_distance(parser: ArgumentParser) -> None:
-    add_spec(parser)
+    options.add(parser, "spec", *options.MODEL, "--discount")
     help = "two states, each like x=1,y=2; may be repeated (default: all pairs)"
     parser.add_argument("--pair", nargs=2, action="append", metavar="STATE", help=help)
-    add_discount(parser)
     parser.add_argument("--exact", action="store_true", help="give each distance as a fraction")
     help = "the most that a distance may be off by (default: 1e-6, or 1e-10 where that is cheap)"
-    parser.add_argument("--tolerance", type=positive_number, metavar="T", help=help)
+    parser.add_argument("--tolerance", type=options.positive_number, metavar="T", help=help)
     help = "take this distance as known, and search no further there; may be repeated"
     parser.add_argument("--estimate", nargs=3, action="append", default=[], metavar=("STATE", "STATE", "D"), help=help)
     parser.add_argument(
@@ -97,12 +96,12 @@ def declare_distance(parser: ArgumentParser) -> None:
 
 
 def run_distance(arguments: Namespace) -> Exit:
-    left = right = load_model(arguments)
+    left = right = options.load_model(arguments)
     measure: Callable[..., Any] = left.distances
     if arguments.against:
         from mdplang.diff.comparison import distances_across
 
-        right = load_model(arguments, arguments.against)
+        right = options.load_model(arguments, arguments.against)
         measure = partial(distances_across, left, right)
     shift = 0 if right is left else len(left.states)
 
@@ -136,7 +135,7 @@ def run_distance(arguments: Namespace) -> Exit:
         [each["left"], each["right"], digits.decimals(each["distance"], found.error), each.get("exact", "")]
         for each in entries
     ]
-    say(safe_table(rows))
+    say(table(rows))
     return Exit.OK
 
 
@@ -149,7 +148,7 @@ def _tell_coupling(name: Callable[[int], str], coupling: Coupling) -> None:
 
 def _estimate(text: str) -> Fraction:
     try:
-        return ratio(text)
+        return options.ratio(text)
     except ArgumentTypeError as error:
         raise fault(str(error), hint="write it like `--estimate x=1 x=2 0.5`") from None
 

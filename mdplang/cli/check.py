@@ -15,9 +15,7 @@ LARGEST_SPELT_OUT = 10**15
 
 
 def declare_check(parser: ArgumentParser) -> None:
-    options.add_paths(parser)
-    options.add_set(parser)
-    options.add_json(parser)
+    options.add(parser, "paths", "--set", "--json")
 
 
 def run_check(arguments: Namespace) -> Exit:

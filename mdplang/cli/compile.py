@@ -17,20 +17,12 @@ from mdplang.workspace.outputs import REPORT, Outputs
 
 
 def declare_compile(parser: ArgumentParser) -> None:
-    options.add_paths(parser)
-    options.add_output_folder(parser)
-    options.add_set(parser)
-    options.add_json(parser)
-    options.add_solving(parser)
+    options.add(parser, "paths", *options.REPORTING, *options.MODEL, *options.SOLVING, "-j --jobs")
     help = "work out every explanation, however long that takes (default: at most double the time)"
     parser.add_argument("--explain", action="store_true", default=None, help=help)
     parser.add_argument("--audit", action="store_true", help="cross-check the answer with other libraries")
-    parser.add_argument("--no-report", dest="report", action="store_false", help="write no report.html")
-    parser.add_argument("--open", action="store_true", help="open the report in a browser")
     parser.add_argument("--force", action="store_true", help="compile even what has not changed")
     parser.add_argument("--watch", action="store_true", help="compile again on every save, until Ctrl-C")
-    options.add_max_states(parser)
-    options.add_jobs(parser)
 
 
 def run_compile(arguments: Namespace) -> Exit:

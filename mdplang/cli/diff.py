@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mdplang import digits
-from mdplang.cli.options import add_discount, add_json, add_max_states, add_set, load_model
-from mdplang.cli.output import Exit, counted, print_json, printable, safe_table, say, styled, warn
+from mdplang.cli import options
+from mdplang.cli.output import Exit, abridged, counted, print_json, printable, say, styled, table, warn
 from mdplang.results import Result
-from mdplang.storage import RESULT_FORMAT_VERSION
 
 if TYPE_CHECKING:
     from mdplang.api import Model
@@ -22,12 +21,9 @@ ROWS_SHOWN = 20
 
 
 def declare_diff(parser: ArgumentParser) -> None:
+    options.add(parser, *options.MODEL, "--discount")
     parser.add_argument("old", type=Path, metavar="OLD", help="a .mdp file")
     parser.add_argument("new", type=Path, metavar="NEW", help="the file to compare it with")
-    add_set(parser)
-    add_max_states(parser)
-    add_json(parser)
-    add_discount(parser)
     effort = parser.add_mutually_exclusive_group()
     effort.add_argument("--quick", action="store_true", help="give only the verdict and the run that shows it")
     effort.add_argument("--thorough", action="store_true", help="find the distance even if that takes long")
@@ -43,9 +39,7 @@ def run_diff(arguments: Namespace) -> Exit:
     if os.devnull in (str(arguments.old), str(arguments.new)):  # how git names the missing side
         change = f"the spec was {'added' if str(arguments.old) == os.devnull else 'removed'}"
         if arguments.json:
-            print_json(
-                {"format_version": RESULT_FORMAT_VERSION, "equivalent": False, "distance": None, "changes": [change]}
-            )
+            print_json({"equivalent": False, "distance": None, "changes": [change]})
         else:
             say(f"{heading}: {change}")
         return Exit.NO
@@ -70,7 +64,7 @@ def run_diff(arguments: Namespace) -> Exit:
 
 def _load_version(arguments: Namespace, path: Path) -> Model:
     if arguments.at is None:
-        return load_model(arguments, path)
+        return options.load_model(arguments, path)
     from mdplang.api import Model
     from mdplang.language import parse_program
     from mdplang.language.files import Files
@@ -86,11 +80,9 @@ def _verdict_lines(heading: str, result: Result) -> Iterator[str]:
     if (run := result["run"]) is None:
         return
     rows = [[str(step), visit["action"] or "start", visit["old"], visit["new"]] for step, visit in enumerate(run)]
-    if len(rows) > ROWS_SHOWN:
-        rows[ROWS_SHOWN // 2 : -ROWS_SHOWN // 2] = [["...", "", "", ""]]
     if rows:
         yield "\na shortest run that tells them apart:"
-        yield safe_table([["step", "after", "old", "new"], *rows])
+        yield table([["step", "after", "old", "new"], *abridged(rows, ROWS_SHOWN)])
     yield f"  {'there, ' * bool(rows)}{printable(result['difference'])}"
 
 
@@ -108,7 +100,7 @@ def _figure_lines(result: Result) -> Iterator[str]:
     named = [("value", result["value"]), *result["requirements"].items(), *result["measures"].items()]
     rows = [["", "old", "new", "change"], ["status", result["status"]["old"], result["status"]["new"], ""]]
     rows += [[name, *figure["shown"].values()] for name, figure in named]
-    yield "\n" + safe_table(rows)
+    yield "\n" + table(rows)
     if not (switches := result["changed_actions"]):
         return
     if not switches["compared"]:
@@ -116,4 +108,4 @@ def _figure_lines(result: Result) -> Iterator[str]:
         return
     yield f"\nthe best action changed in {switches['count']:,} of {counted(switches['compared'], 'shared state')}"
     if rows := [[each["state"], f"{each['old']} -> {each['new']}"] for each in switches["states"][:ROWS_SHOWN]]:
-        yield safe_table(rows + [["...", ""]] * (switches["count"] > ROWS_SHOWN))
+        yield table(rows + [["...", ""]] * (switches["count"] > ROWS_SHOWN))

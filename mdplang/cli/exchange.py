@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mdplang.cli.options import add_json, add_solving, add_spec, load_model, solve_model
+from mdplang.cli import options
 from mdplang.cli.output import Exit, counted, exit_code, print_json, say, tell
 from mdplang.diagnostics import fault
 from mdplang.storage import write_text
@@ -18,12 +18,11 @@ FORMATS = ("drn", "dot", "npz", "csv")
 
 
 def declare_export(parser: ArgumentParser) -> None:
-    add_spec(parser)
+    options.add(parser, "spec", *options.MODEL, *options.SOLVING)
     help = "drn for Storm, dot for Graphviz, npz for NumPy, csv for the policy and values (default: FILE's extension)"
     parser.add_argument("--to", choices=FORMATS, help=help)
     help = "the file to write (default: the spec's name with the format's extension, in this folder)"
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help=help)
-    add_solving(parser)
 
 
 def run_export(arguments: Namespace) -> Exit:
@@ -31,7 +30,7 @@ def run_export(arguments: Namespace) -> Exit:
     if kind not in FORMATS:
         raise fault("the format is not given", hint=f"add `--to` with one of {', '.join(FORMATS)}")
     path = arguments.output or Path(f"{arguments.spec.stem}.{kind}")
-    model = load_model(arguments)
+    model = options.load_model(arguments)
     _verify_not_among(path, [Path(name) for name in model.program.inputs])
     facts = _export_policy(model, path, arguments) if kind == "csv" else _export_model(model, path, kind)
     result = {"spec": str(arguments.spec), "format": kind, "file": str(path), "states": model.mdp.state_count, **facts}
@@ -60,7 +59,7 @@ def _export_model(model: Model, path: Path, kind: str) -> dict[str, Any]:
 def _export_policy(model: Model, path: Path, arguments: Namespace) -> dict[str, Any]:
     from mdplang.interop.export import write_csv
 
-    solution = solve_model(model, arguments)
+    solution = options.solve_model(model, arguments)
     if exit_code(solution.status) != Exit.OK:
         lack = "there is no policy to write" if solution.policy is None else "the policy comes with no guarantee"
         tell(f"{arguments.spec} is {solution.status}, so {lack}\nhint: `mdplang compile {arguments.spec}` says why")
@@ -71,10 +70,10 @@ def _export_policy(model: Model, path: Path, arguments: Namespace) -> dict[str, 
 
 
 def declare_convert(parser: ArgumentParser) -> None:
+    options.add(parser, "--json")
     parser.add_argument("domain", type=Path, metavar="DOMAIN.rddl")
     parser.add_argument("instance", type=Path, metavar="INSTANCE.rddl")
     parser.add_argument("-o", "--output", type=Path, metavar="SPEC", help="the file to write (default: print the spec)")
-    add_json(parser)
 
 
 def run_convert(arguments: Namespace) -> Exit:

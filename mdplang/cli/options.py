@@ -62,60 +62,53 @@ class _SetParam(Action):
         arguments.params = {**arguments.params, name: parse_value(value)}
 
 
-def add_spec(parser: ArgumentParser) -> None:
-    """One spec, with all that goes with it."""
-    parser.add_argument("spec", type=Path, metavar="SPEC", help="a .mdp file")
-    add_set(parser)
-    add_max_states(parser)
-    add_json(parser)
+SHARED: dict[str, dict[str, Any]] = {
+    "spec": {"type": Path, "metavar": "SPEC", "help": "a .mdp file"},
+    "paths": {"type": Path, "nargs": "+", "metavar": "PATH", "help": "a .mdp file, or a folder of them"},
+    "--set": {
+        "dest": "params",
+        "action": _SetParam,
+        "default": {},
+        "metavar": "NAME=VALUE",
+        "help": "replace a param; may be repeated",
+    },
+    "--json": {"action": "store_true", "help": "print the results as JSON"},
+    "--max-states": {"type": whole_number(), "metavar": "N", "help": "move the limit on a model's states"},
+    "-o --output": {
+        "type": Path,
+        "default": Path("build"),
+        "metavar": "DIR",
+        "help": "where the results go (default: build)",
+    },
+    "--no-report": {"dest": "report", "action": "store_false", "help": "write no HTML report"},
+    "--open": {"action": "store_true", "help": "open the report in a browser"},
+    "-j --jobs": {"type": whole_number(), "metavar": "N", "help": "how many processes (default: one for each core)"},
+    "--tolerance": {
+        "type": positive_number,
+        "default": 1e-6,
+        "metavar": "T",
+        "help": "how close the proven bounds must be, relative to the figure (default: 1e-6)",
+    },
+    "--no-refine": {"dest": "refine", "action": "store_false", "help": "deliver the abstraction's policy, as it is"},
+    "--deterministic": {"action": "store_true", "help": "deliver a single plan, with no coin toss"},
+    "--discount": {
+        "type": ratio,
+        "metavar": "C",
+        "help": "of the distance, such as 0.5 or 1/3 (default: the spec's if below 1, else 0.9)",
+    },
+}
+MODEL = "--set", "--max-states", "--json"
+SOLVING = "--tolerance", "--no-refine", "--deterministic"
+REPORTING = "-o --output", "--no-report", "--open"
 
 
-def add_paths(parser: ArgumentParser) -> None:
-    parser.add_argument("paths", type=Path, nargs="+", metavar="PATH", help="a .mdp file, or a folder of them")
-
-
-def add_set(parser: ArgumentParser) -> None:
-    help = "replace a param; may be repeated"
-    parser.add_argument("--set", dest="params", action=_SetParam, default={}, metavar="NAME=VALUE", help=help)
-
-
-def add_json(parser: ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the results as JSON")
-
-
-def add_max_states(parser: ArgumentParser) -> None:
-    parser.add_argument("--max-states", type=whole_number(), metavar="N", help="move the limit on a model's states")
-
-
-def add_output_folder(parser: ArgumentParser) -> None:
-    help = "where the results go (default: build)"
-    parser.add_argument("-o", "--output", type=Path, default=Path("build"), metavar="DIR", help=help)
-
-
-def add_jobs(parser: ArgumentParser) -> None:
-    help = "how many processes to use (default: one for each core)"
-    parser.add_argument("-j", "--jobs", type=whole_number(), metavar="N", help=help)
-
-
-def add_tolerance(parser: ArgumentParser) -> None:
-    help = "how close the proven bounds must be (default: 1e-6)"
-    parser.add_argument("--tolerance", type=positive_number, default=1e-6, metavar="T", help=help)
-
-
-def add_discount(parser: ArgumentParser) -> None:
-    help = "of the distance, such as 0.5 or 1/3 (default: the spec's if below 1, else 0.9)"
-    parser.add_argument("--discount", type=ratio, metavar="C", help=help)
-
-
-def add_solving(parser: ArgumentParser) -> None:
-    add_tolerance(parser)
-    help = "deliver the policy lifted from the abstraction, as it is"
-    parser.add_argument("--no-refine", dest="refine", action="store_false", help=help)
-    parser.add_argument("--deterministic", action="store_true", help="deliver a single plan, with no coin toss")
+def add(parser: ArgumentParser, *names: str) -> None:
+    for name in names:
+        parser.add_argument(*name.split(), **SHARED[name])
 
 
 def settings_of(arguments: Namespace) -> Settings:
-    """For a command that takes `add_set`, `add_solving` and `add_max_states`."""
+    """For a command that takes the options of `MODEL` and `SOLVING`."""
     from mdplang.workspace.settings import Settings, moved_limits
 
     limits = moved_limits(arguments.max_states)

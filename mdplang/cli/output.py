@@ -59,11 +59,11 @@ def warn(diagnostics: Iterable[Diagnostic]) -> None:
 
 
 def print_json(result: Mapping[str, Any]) -> None:
-    say(json.dumps(strict(result)))
+    say(json.dumps(strict({"format_version": RESULT_FORMAT_VERSION, **result})))
 
 
 def print_result(arguments: Namespace, result: Mapping[str, Any]) -> None:
-    print_json({"format_version": RESULT_FORMAT_VERSION, "spec": str(arguments.spec), **result})
+    print_json({"spec": str(arguments.spec), **result})
 
 
 def styled(text: str, style: Style) -> str:
@@ -85,12 +85,16 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def abridged(rows: Sequence[Sequence[str]], most: int) -> list[Sequence[str]]:
+    """The first and last rows, with a row of dots for the others."""
+    if len(rows) <= most + 1:
+        return list(rows)
+    return [*rows[: most // 2], ["...", *[""] * (len(rows[0]) - 1)], *rows[-most // 2 :]]
+
+
 def table(rows: Sequence[Sequence[str]], indent: int = 2) -> str:
     """Rows of equal length, in columns. A column with nothing in it is left out."""
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     cells = ([cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width] for row in rows)
     return "\n".join((" " * indent + "  ".join(row)).rstrip() for row in cells)
-
-
-def safe_table(rows: Sequence[Sequence[str]]) -> str:
-    return table([list(map(printable, row)) for row in rows])

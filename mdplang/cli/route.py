@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from mdplang import digits, progress
 from mdplang.cli import options
-from mdplang.cli.output import Exit, counted, print_result, safe_table, say, tell
+from mdplang.cli.output import Exit, counted, print_result, say, table, tell
 from mdplang.diagnostics import fault
 from mdplang.results import Result
 from mdplang.workspace.finding import output_names
@@ -27,7 +27,7 @@ _ROWS_SHOWN = 20
 
 
 def declare_route(parser: ArgumentParser) -> None:
-    options.add_spec(parser)
+    options.add(parser, "spec", *options.MODEL, *options.REPORTING)
     parser.add_argument("--queries", type=Path, metavar="FILE.scen", help="starts and goals, in Moving AI's format")
     parser.add_argument("--from", dest="start", metavar="STATE", help="one start, such as x=1,y=2")
     parser.add_argument("--to", dest="goal", metavar="STATE", help="its goal; a variable left out may have any value")
@@ -35,9 +35,6 @@ def declare_route(parser: ArgumentParser) -> None:
     parser.add_argument("--score", action="store_true", help="add each route's exact expected cost, and the optimum")
     parser.add_argument("--save", type=Path, metavar="FILE", help="keep the prepared hierarchy as an .npz file")
     parser.add_argument("--hierarchy", type=Path, metavar="FILE", help="use one that was saved for this model")
-    options.add_output_folder(parser)
-    parser.add_argument("--no-report", dest="report", action="store_false", help="write no routes.html")
-    parser.add_argument("--open", action="store_true", help="open the report in a browser")
 
 
 def run_route(arguments: Namespace) -> Exit:
@@ -119,7 +116,7 @@ def _trip_lines(trips: Sequence[Trip]) -> Iterator[str]:
             figures = [digits.number(trip.cost, 6), digits.number(trip.optimal, 6), f"{trip.loss:.1%}"]
         ends = [",".join(f"{name}={value}" for name, value in end.items()) for end in trip.query]
         rows.append([*ends, f"{1000 * trip.seconds:.2f} ms", *figures])
-    yield safe_table(rows + [["...", *[""] * 5]] * (len(trips) > _ROWS_SHOWN))
+    yield table(rows + [["...", *[""] * 5]] * (len(trips) > _ROWS_SHOWN))
     if len(trips) > 1:
         typical = (
             f"{counted(len(trips), 'query', 'queries')}, typically {1000 * median(t.seconds for t in trips):.2f} ms"

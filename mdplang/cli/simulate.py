@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from mdplang import digits
 from mdplang.cli import options
-from mdplang.cli.output import Exit, counted, exit_code, print_result, safe_table, say, tell
+from mdplang.cli.output import Exit, counted, exit_code, print_result, say, table, tell
 from mdplang.diagnostics import fault
 from mdplang.report.verdict import achieved
 from mdplang.results import Result
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def declare_simulate(parser: ArgumentParser) -> None:
-    options.add_spec(parser)
+    options.add(parser, "spec", *options.MODEL, *options.SOLVING)
     parser.add_argument("--policy", type=Path, metavar="FILE", help="a policy.npz (default: solve the spec)")
     help = "how many runs; one is shown step by step, and more as statistics (default: 1)"
     parser.add_argument("--episodes", type=options.whole_number(), default=1, metavar="N", help=help)
@@ -30,7 +30,6 @@ def declare_simulate(parser: ArgumentParser) -> None:
     help = "cut each run after this many steps (default: once more steps seem to add nothing, or 100,000)"
     parser.add_argument("--steps", type=options.whole_number(), metavar="N", help=help)
     parser.add_argument("--gif", type=Path, metavar="FILE", help="animate one run")
-    options.add_solving(parser)
 
 
 def run_simulate(arguments: Namespace) -> Exit:
@@ -97,7 +96,7 @@ def _trace_lines(trace: Trace, exact: Solution | Score) -> Iterator[str]:
         ]
         reward = digits.number(trace.rewards[step], 7) if action else ""
         rows.append([str(step), trace.states.show(step), action, reward, ", ".join(decided)])
-    yield safe_table(rows)
+    yield table(rows)
     facts = [f"value {digits.number(trace.value)} (expected: {_expected(exact)})"]
     facts += [f"{account} {digits.number(total)}" for account, total in trace.costs.items()]
     facts += [f"{name} undecided" for name, (holds, _) in trace.verdicts.items() if holds is None]
@@ -134,7 +133,7 @@ def _statistics_lines(statistics: Statistics, exact: Solution | Score) -> Iterat
         interval = " to ".join(digits.number(end, 5) for end in sampled.interval or ())
         rows.append([name, digits.number(sampled.mean, 5), interval, figure])
     yield counted(statistics.episodes, "run")
-    yield safe_table(rows)
+    yield table(rows)
     if statistics.cut_short:
         still_open = [f"`{name}` open in {count:,}" for name, count in statistics.undecided.items() if count]
         leaving = f", leaving {' and '.join(still_open)}" if still_open else ""

@@ -11,7 +11,7 @@ from mdplang.workspace.finding import find_specs
 
 
 def declare_fmt(parser: ArgumentParser) -> None:
-    options.add_paths(parser)
+    options.add(parser, "paths")
     parser.add_argument("--check", action="store_true", help="change nothing; exit 1 if a file would change")
     parser.add_argument("--diff", action="store_true", help="like --check, and show the changes")
 

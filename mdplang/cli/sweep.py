@@ -6,7 +6,7 @@ from typing import Any
 
 from mdplang import digits
 from mdplang.cli import options
-from mdplang.cli.output import Exit, counted, exit_code, print_json, printable, say, table, tell, worst
+from mdplang.cli.output import Exit, abridged, counted, exit_code, print_json, say, table, tell, worst
 from mdplang.cli.verdict import tally
 from mdplang.diagnostics import fault
 from mdplang.results import Result
@@ -18,15 +18,10 @@ MOST_ROWS_SHOWN = 30
 
 
 def declare_sweep(parser: ArgumentParser) -> None:
-    options.add_spec(parser)
+    options.add(parser, "spec", *options.MODEL, *options.REPORTING, *options.SOLVING, "-j --jobs")
     help = "a list (n=5,10) or a range with both ends (slip=0:0.4:0.1); repeat it for every combination"
     parser.add_argument("--vary", action="append", required=True, metavar="NAME=VALUES", help=help)
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
-    options.add_output_folder(parser)
-    options.add_solving(parser)
-    options.add_jobs(parser)
-    parser.add_argument("--no-report", dest="report", action="store_false", help="write no sweep.html")
-    parser.add_argument("--open", action="store_true", help="open the report in a browser")
     parser.add_argument("--force", action="store_true", help="solve again the points that an earlier run finished")
 
 
@@ -75,12 +70,10 @@ def _summary(rows: Sequence[Result]) -> str:
     flat = flatten(rows, as_text=True)
     names = [name for name in flat[0] if any(row[name] is not None for row in flat)]
     lines = [[_shown(row[name]) for name in names] for row in flat]
-    if len(lines) > MOST_ROWS_SHOWN:
-        lines[MOST_ROWS_SHOWN // 2 : -MOST_ROWS_SHOWN // 2] = [["..."] * len(names)]
-    return table([list(map(printable, names)), *lines], indent=0)
+    return table([names, *abridged(lines, MOST_ROWS_SHOWN)], indent=0)
 
 
 def _shown(cell: Any) -> str:
     if isinstance(cell, float):
         return digits.threshold("param", cell)
-    return "" if cell is None else printable(str(cell).lower() if isinstance(cell, bool) else str(cell))
+    return "" if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)

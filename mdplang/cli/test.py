@@ -9,7 +9,6 @@ from time import perf_counter
 from mdplang.cli import options
 from mdplang.cli.output import Exit, Style, print_json, printable, say, styled, warn, worst
 from mdplang.diagnostics import SpecError
-from mdplang.storage import RESULT_FORMAT_VERSION
 from mdplang.testing import Check, Outcome, Tested, check_spec, failure, write_junit
 from mdplang.workers import in_order
 from mdplang.workspace.finding import find_bases, find_specs
@@ -24,14 +23,9 @@ _LOOKS: dict[Outcome, tuple[str, Style, Exit]] = {
 
 
 def declare_test(parser: ArgumentParser) -> None:
-    options.add_paths(parser)
+    options.add(parser, "paths", *options.MODEL, *options.SOLVING, "-j --jobs")
     parser.add_argument("--junit", type=Path, metavar="FILE", help="also write the results as JUnit XML")
     parser.add_argument("-v", "--verbose", action="store_true", help="list every `expect` line")
-    options.add_set(parser)
-    options.add_json(parser)
-    options.add_solving(parser)
-    options.add_max_states(parser)
-    options.add_jobs(parser)
 
 
 def run_test(arguments: Namespace) -> Exit:
@@ -96,4 +90,4 @@ def _to_json(tested: Tested) -> dict[str, object]:
         {"name": check.name, "outcome": check.outcome, "errors": [found.to_json() for found in check.diagnostics]}
         for check in tested.checks
     ]
-    return {"format_version": RESULT_FORMAT_VERSION, "spec": str(tested.spec), "checks": checks}
+    return {"spec": str(tested.spec), "checks": checks}

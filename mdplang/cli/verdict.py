@@ -8,7 +8,7 @@ from textwrap import indent
 from typing import TYPE_CHECKING
 
 from mdplang import digits
-from mdplang.cli.output import counted, printable, styled, styled_status, table
+from mdplang.cli.output import abridged, counted, printable, styled, styled_status, table
 from mdplang.report import verdict
 from mdplang.results import Result
 
@@ -101,7 +101,10 @@ def _about_policy(solution: Solution) -> Iterator[str]:
     if cost := verdict.cost(solution):
         yield cost
     if solution.policy and len(weights := solution.policy.weights) > 1:
-        odds = ", ".join(digits.number(weight, 3) for weight in weights)
+        rest = sum(sorted(weights)[:-1])  # the likeliest plan's odds must not be rounded up to 1
+        odds = ", ".join(
+            f"1 - {digits.number(rest, 3)}" if each > 0.999 else digits.number(each, 3) for each in weights
+        )
         yield f"One coin toss picks among {len(weights)} plans ({odds}); `--deterministic` does without it."
     if solution.gap:
         yield f"The policy may earn up to {digits.number(solution.gap, 4)} less than the best one."
@@ -136,6 +139,4 @@ def _loop(loop: PayingLoop, unbounded: bool) -> Iterator[str]:
 
 def _moments(moments: Sequence[Moment]) -> list[str]:
     rows = [[str(step), moment.text, moment.action or ""] for step, moment in enumerate(moments)]
-    if len(rows) > MOST_MOMENTS + 1:
-        rows[MOST_MOMENTS // 2 : -MOST_MOMENTS // 2] = [["...", "", ""]]
-    return table(rows).splitlines()
+    return table(abridged(rows, MOST_MOMENTS)).splitlines()

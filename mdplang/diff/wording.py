@@ -12,7 +12,6 @@ from mdplang.diff.comparison import Comparison
 from mdplang.language import ir
 from mdplang.problem import Question
 from mdplang.results import Result, status_of
-from mdplang.storage import RESULT_FORMAT_VERSION
 
 MOST_SWITCHES_LISTED = 1_000
 
@@ -24,7 +23,6 @@ def verdict(comparison: Comparison) -> Result:
         for visit in difference.run
     ]
     return {
-        "format_version": RESULT_FORMAT_VERSION,
         "old": old.spec,
         "new": new.spec,
         "equivalent": comparison.equivalent,

@@ -23,7 +23,7 @@ from mdplang.policy.plan import NO_ACTION
 from mdplang.policy.table import TablePolicy
 from mdplang.solve.ranking import ceiling_of
 from mdplang.solved import BaseSolution
-from mdplang.storage import PathLike, replacing, write_text
+from mdplang.storage import PathLike, replacing, spreadsheet_text, write_text
 from mdplang.variables import show_value
 
 if TYPE_CHECKING:
@@ -269,5 +269,4 @@ def _variables(policy: TablePolicy, states: Indices) -> Iterator[NDArray[Any]]:
 
 
 def _cells(texts: Sequence[str]) -> NDArray[np.object_]:
-    """A spreadsheet must not take text for a formula."""
-    return np.array([f"'{text}" if text.startswith(tuple("=+-@\t\r")) else text for text in texts], np.object_)
+    return np.array(list(map(spreadsheet_text, texts)), np.object_)

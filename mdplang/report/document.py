@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -43,7 +44,7 @@ def write_report(solution: BaseSolution, path: PathLike) -> None:
         program=program,
         mdp=model.mdp,
         approaches=approaches(solution),
-        curves=list(trade_offs(solution)),
+        curves=trade_offs(solution),
         has_values=values is not None,
         samples=samples,
         payload=make_payload(solution, values, samples),
@@ -95,26 +96,26 @@ def approaches(solution: BaseSolution) -> list[Approach]:
     return rows
 
 
-def trade_offs(solution: BaseSolution) -> Iterator[tuple[Figure, Plot]]:
-    for figure in solution.requirements.values():
-        points = sorted((point.threshold, point.value) for point in figure.curve)
-        if len(points) > 1:
-            asked = None if figure.threshold is None else (figure.threshold, "asked for")
-            title = f"threshold of {figure.name}"
-            labels = {point.threshold: digits.value(point.value, point.bounds) for point in figure.curve}
-            yield (
-                figure,
-                line_plot(
-                    title, "best value", [Series("", points, labels=labels)], bands=_beyond(figure), marker=asked
-                ),
-            )
+def trade_offs(solution: BaseSolution) -> list[tuple[Figure, Plot]]:
+    return [(figure, _trade_off(figure)) for figure in solution.requirements.values() if len(figure.curve) > 1]
 
 
-def _beyond(figure: Figure) -> list[Band]:
-    if figure.best is None or figure.relation not in (">=", "<="):
-        return []
-    ends = (figure.best, float("inf")) if figure.relation == ">=" else (-float("inf"), figure.best)
-    return [Band(*ends, "infeasible")]
+def _trade_off(figure: Figure) -> Plot:
+    """Thresholds that are all near 1 would share one spot on the axis, so their complements are drawn."""
+    flipped = figure.kind == "probability" and all(1 - point.threshold < digits.NEAR_ONE for point in figure.curve)
+
+    def across(threshold: float) -> float:
+        return 1 - threshold if flipped else threshold
+
+    points = sorted((across(point.threshold), point.value) for point in figure.curve)
+    labels = {across(point.threshold): digits.value(point.value, point.bounds) for point in figure.curve}
+    asked = None if figure.threshold is None else (across(figure.threshold), "asked for")
+    bands = []
+    if figure.best is not None and figure.relation in (">=", "<="):
+        low, high = sorted(map(across, (figure.best, math.inf if figure.relation == ">=" else -math.inf)))
+        bands.append(Band(low, high, "infeasible"))
+    title = f"{'1 - ' * flipped}threshold of {figure.name}"
+    return line_plot(title, "best value", [Series("", points, labels=labels)], bands=bands, marker=asked)
 
 
 @dataclass(frozen=True)

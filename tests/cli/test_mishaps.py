@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import signal
 import sys
 from pathlib import Path
@@ -103,6 +104,22 @@ def test_a_stopped_compile_leaves_the_earlier_outputs_and_no_worker(earlier, sto
     wait_for(lambda: not any(map(_is_running, workers)))
     assert contents("build/hall") == earlier
     assert mdplang("compile", save("hall.mdp", CORRIDOR)).code == 0
+
+
+@posix_only
+def test_a_terminal_gets_a_bar_for_work_that_lasts():
+    screen, terminal = os.openpty()
+    process = start("compile", save("hall.mdp", ENDLESS), "--max-states", "2e8", stderr=terminal, env={"TERM": "xterm"})
+    os.close(terminal)
+    try:
+        shown = b""
+        while "━".encode() not in shown:
+            shown += os.read(screen, 4096)
+        process.send_signal(signal.SIGINT)
+    finally:
+        run = finish(process)
+        os.close(screen)
+    assert (run.code, run.out) == (130, "")
 
 
 def _is_running(process):

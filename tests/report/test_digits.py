@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 
 import mdplang
 from mdplang import digits
+from mdplang.answer import CurvePoint
 from mdplang.cli.verdict import details, headline
 from mdplang.report import verdict
+from mdplang.report.document import trade_offs
 from mdplang.report.index import IndexEntry, write_index
 from mdplang.report.page import typeset
 from mdplang.report.sweep import write_sweep_report
@@ -138,6 +140,13 @@ def test_slack_is_relative_to_its_threshold(threshold, figure, slack):
     solution = doctored(threshold, {"met": True, **figure})
     assert verdict.slack(solution, solution.requirements["crash"]) == slack
     assert verdict.demand(solution, solution.requirements["crash"]) == threshold
+
+
+def test_a_curve_near_certainty_is_drawn_against_the_complement():
+    curve = tuple(CurvePoint(1 - risk, 1 + risk * 1e9, (1 + risk * 1e9,) * 2) for risk in (1e-9, 2e-9, 3e-9))
+    ((_, plot),) = trade_offs(doctored(figure={"curve": curve, "relation": ">=", "threshold": 1 - 2e-9, "best": 1.0}))
+    assert plot.x.title == "1 - threshold of crash"
+    assert {"1e\N{MINUS SIGN}9", "3e\N{MINUS SIGN}9"} <= {label for _, label in plot.x.ticks}
 
 
 def test_a_tiny_cost_is_a_cost():

@@ -76,7 +76,7 @@ const showProgress = ({ asks }) => asks.map(([name, asked]) => `${name}: ${asked
 
 function policyControls() {
   if (!policy) return [];
-  const plans = policy.plans.map(({ weight }, plan) => [plan, `${plan + 1} (chance ${showNumber(weight, 3)})`]);
+  const plans = policy.plans.map(({ weight }, plan) => [plan, `${plan + 1} (chance ${weight > 0.999 && weight < 1 ? `1 − ${showNumber(1 - weight, 3)}` : showNumber(weight, 3)})`]);
   const stages = [...policy.progress.map((stage) => [stage.memory, showProgress(stage)]), [null, ANY]];
   const last = Math.min(policy.settles, (data.horizon ?? Infinity) - 1);
   const stepAt = (at) => policy.steps?.[at] ?? at;
