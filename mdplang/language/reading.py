@@ -11,7 +11,8 @@ from mdplang.diagnostics import LimitError, SpecError, fault
 from mdplang.language import ir
 from mdplang.language.check.checker import Checker
 from mdplang.language.check.claims import check_claim, unused_name
-from mdplang.language.check.params import Plain, plain_constant
+from mdplang.language.check.declarations import Plain, plain_constant, replacements
+from mdplang.language.check.expressions import value_of
 from mdplang.language.check.program import check_program
 from mdplang.language.files import Files, plain_lines
 from mdplang.language.limits import FILE_SIZE
@@ -42,8 +43,12 @@ def parse_program(
     return _check(Source(name, plain_lines(text), Path(folder or "")), params or {}, Files(files))
 
 
+def _checker(module: Module, files: Files, params: Mapping[str, Any]) -> Checker:
+    return Checker(module, files, replacements(module, params), value_of)
+
+
 def _check(source: Source, params: Mapping[str, Any], files: Files) -> ir.Program:
-    checker = Checker(gather(source, files), files, params)
+    checker = _checker(gather(source, files), files, params)
     program = check_program(checker)
     origin = ir.Origin(source.name, source.text, str(source.folder), checker.replaced)
     return replace(program, origin=origin)
@@ -56,7 +61,7 @@ def parse_value(text: str) -> Plain:
     try:
         match parse(Source("<value>", f"param value = {text}", Path())).statements:
             case (s.Param(value=value),) if "#" not in text or text.lstrip()[0] in "\"'[":
-                return plain_constant(Checker(Module(), Files({}), {}), value, "a param")
+                return plain_constant(_checker(Module(), Files({}), {}), value, "a param")
     except LimitError:
         raise
     except SpecError:
@@ -99,7 +104,7 @@ def _claim_in(text: str) -> s.Claim:
 def _checker_of(program: ir.Program) -> Checker:
     if origin := program.origin:
         files = Files(program.inputs)
-        return Checker(gather(Source(origin.name, origin.text, Path(origin.folder)), files), files, origin.params)
-    checker = Checker(Module(), Files({}), {})
+        return _checker(gather(Source(origin.name, origin.text, Path(origin.folder)), files), files, origin.params)
+    checker = _checker(Module(), Files({}), {})
     checker.adopt_names(program)
     return checker

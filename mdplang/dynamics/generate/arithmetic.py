@@ -10,7 +10,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 from mdplang.diagnostics import fault
-from mdplang.dynamics.generate.writer import Term, Writer, show_number, truth
+from mdplang.dynamics.generate.writer import Operand, Writer, show_number, truth
 from mdplang.dynamics.memory import LARGEST, SMALLEST, CellType
 from mdplang.language.numbers import COMPARISONS, OPERATOR_NUMBERS, SUM
 from mdplang.language.ranges import Range, result_range
@@ -20,7 +20,7 @@ _GUARD_IT = "guard it with `if` or `when`"
 _LARGEST_EXPONENT = 709.782712893384  # of exp, in a float
 
 
-def convert(writer: Writer, term: Term, type: CellType) -> Term:
+def convert(writer: Writer, term: Operand, type: CellType) -> Operand:
     """Widen a truth value to a whole number, or either to a rational."""
     if term.type == type:
         return term
@@ -30,7 +30,7 @@ def convert(writer: Writer, term: Term, type: CellType) -> Term:
     return replace(term, text=f"whole({whole})" if type == "float" else whole, type=type)
 
 
-def rounded(writer: Writer, term: Term) -> Term:
+def rounded(writer: Writer, term: Operand) -> Operand:
     """The nearest float, or 0 for a number that is smaller than its own error."""
     if term.low == term.high and (not term.error or term.error in writer.rounded_constants):
         value = convert(writer, term, "float").low
@@ -41,16 +41,16 @@ def rounded(writer: Writer, term: Term) -> Term:
     return replace(term, text=f"rounded({number}, ints)", type="rounded", error=None)
 
 
-def either(writer: Writer, condition: str, first: Term, second: Term) -> Term:
+def either(writer: Writer, condition: str, first: Operand, second: Operand) -> Operand:
     error = None
     if first.error or second.error:
         condition = writer.keep(truth(condition)).text
-        error = writer.keep(Term(f"{first.error or 0.0} if {condition} else {second.error or 0.0}", "rounded")).text
+        error = writer.keep(Operand(f"{first.error or 0.0} if {condition} else {second.error or 0.0}", "rounded")).text
     bounds = min(first.low, second.low), max(first.high, second.high)
-    return Term(f"({first} if {condition} else {second})", first.type, *bounds, error)
+    return Operand(f"({first} if {condition} else {second})", first.type, *bounds, error)
 
 
-def floor_of(term: Term) -> tuple[str, str]:
+def floor_of(term: Operand) -> tuple[str, str]:
     """Source for the rational that is rounded down, and for the result."""
     number = f"nearest(drop_below({term}, {term.error}), ints)" if term.error else term.text
     return number, f"floor({number}, ints)"
@@ -60,7 +60,7 @@ def widest(*types: CellType) -> CellType:
     return max(types, key=("bool", "int", "float").index)
 
 
-def whole_number(writer: Writer, term: Term, role: str) -> Term:
+def whole_number(writer: Writer, term: Operand, role: str) -> Operand:
     if term.type != "float":
         return convert(writer, term, "int")
     term = writer.simple(term)
@@ -75,7 +75,7 @@ def refuse_if_exact(writer: Writer, name: str) -> None:
         raise fault(f"`{name}` has no exact value as a fraction", writer.span, "ask for the rounded answer instead")
 
 
-def unary(writer: Writer, operator: str, term: Term) -> Term:
+def unary(writer: Writer, operator: str, term: Operand) -> Operand:
     if operator in ("sqrt", "exp", "log"):
         return _function(writer, operator, writer.simple(convert(writer, term, "float")))
     term = convert(writer, term, widest(term.type, "int"))
@@ -84,10 +84,10 @@ def unary(writer: Writer, operator: str, term: Term) -> Term:
     term = writer.simple(term)
     if term.type == "int":
         if operator == "sign":
-            return Term(f"(int({term} > 0) - int({term} < 0))", "int", -1, 1)
+            return Operand(f"(int({term} > 0) - int({term} < 0))", "int", -1, 1)
         text = f"(-{term})" if operator == "neg" else f"abs({term})"
         return _fitted(writer, text, result_range(operator, [(term.low, term.high)]), f"{term} == {SMALLEST}")
-    opposite = Term(f"negate({term})", "float", error=term.error)
+    opposite = Operand(f"negate({term})", "float", error=term.error)
     sign = f"sign(drop_below({term}, {term.error}), ints)" if term.error else f"sign({term}, ints)"
     match operator:
         case "floor":
@@ -95,13 +95,13 @@ def unary(writer: Writer, operator: str, term: Term) -> Term:
         case "ceil":
             return _as_int(writer, f"negate({floor_of(opposite)[1]})")
         case "sign":
-            return Term(sign, "int", -1, 1)
+            return Operand(sign, "int", -1, 1)
         case "abs":
             return replace(opposite, text=f"({opposite} if {sign} < 0 else {term})")
     return opposite
 
 
-def binary(writer: Writer, operator: str, left: Term, right: Term, at_least: CellType = "int") -> Term:
+def binary(writer: Writer, operator: str, left: Operand, right: Operand, at_least: CellType = "int") -> Operand:
     if operator in ("==", "!=") and left.type == right.type == "bool":
         return truth(f"({left} {operator} {right})")
     type = widest(left.type, right.type, "float" if operator == "/" else at_least)
@@ -129,27 +129,27 @@ def binary(writer: Writer, operator: str, left: Term, right: Term, at_least: Cel
     if operator in _RATIONAL:
         return _rational(writer, operator, _RATIONAL[operator], left, right)
     left, right = writer.simple(left), writer.simple(right)
-    quotient = Term(f"floor(divide({left}, {right}), ints)", "float")
+    quotient = Operand(f"floor(divide({left}, {right}), ints)", "float")
     return quotient if operator == "//" else binary(writer, "-", left, binary(writer, "*", right, quotient))
 
 
-def _rational(writer: Writer, operator: str, function: str, a: Term, b: Term) -> Term:
+def _rational(writer: Writer, operator: str, function: str, a: Operand, b: Operand) -> Operand:
     if not a.error and not b.error:
-        return Term(f"{function}({a}, {b})", "float")
+        return Operand(f"{function}({a}, {b})", "float")
     a, b = writer.simple(a), writer.simple(b)
     return _with_error(writer, operator, a, convert(writer, b, "float"), f"{function}({a}, {b})")
 
 
-def _with_error(writer: Writer, operator: str, a: Term, b: Term, text: str, own_error: str = "0.0") -> Term:
-    result, error = writer.keep(Term(text, "float")), own_error
+def _with_error(writer: Writer, operator: str, a: Operand, b: Operand, text: str, own_error: str = "0.0") -> Operand:
+    result, error = writer.keep(Operand(text, "float")), own_error
     if a.error or b.error:
         sizes = "0.0, 0.0, 0.0" if operator in "+-" else f"magnitude({a}), magnitude({b}), magnitude({result})"
         number = OPERATOR_NUMBERS.get(operator, SUM)
         error += f" + propagated_error({number}, {sizes}, {a.error or 0.0}, {b.error or 0.0})"
-    return replace(result, error=writer.keep(Term(error, "rounded")).text)
+    return replace(result, error=writer.keep(Operand(error, "rounded")).text)
 
 
-def _function(writer: Writer, name: str, term: Term) -> Term:
+def _function(writer: Writer, name: str, term: Operand) -> Operand:
     refuse_if_exact(writer, name)
     x = writer.keep(rounded(writer, term))
     allowed = {"sqrt": f"0 <= {x} < 1e999", "log": f"0 < {x} < 1e999", "exp": f"{x} <= {_LARGEST_EXPONENT}"}[name]
@@ -158,9 +158,9 @@ def _function(writer: Writer, name: str, term: Term) -> Term:
     return _irrational(writer, name, term, replace(term, error=None), x, x)
 
 
-def _irrational(writer: Writer, name: str, a: Term, b: Term, x: Term, y: Term) -> Term:
+def _irrational(writer: Writer, name: str, a: Operand, b: Operand, x: Operand, y: Operand) -> Operand:
     """`x` and `y` are the operands `a` and `b`, rounded."""
-    less_one = 0.0 if name == "exp" else rounded(writer, Term(f"subtract({a}, whole(1))", "float", error=a.error))
+    less_one = 0.0 if name == "exp" else rounded(writer, Operand(f"subtract({a}, whole(1))", "float", error=a.error))
     result, error = writer.temporary("float"), writer.temporary("rounded")
     call = f"irrational({OPERATOR_NUMBERS[name]}, {x}, {less_one}, {y})"
     # One node, so that no segment ends between the pair and its uses.
@@ -168,7 +168,7 @@ def _irrational(writer: Writer, name: str, a: Term, b: Term, x: Term, y: Term) -
     return _with_error(writer, name, a, b, result, error)
 
 
-def _whole_arithmetic(writer: Writer, operator: str, a: Term, b: Term) -> Term:
+def _whole_arithmetic(writer: Writer, operator: str, a: Operand, b: Operand) -> Operand:
     low, high = result_range(operator, [(a.low, a.high), (b.low, b.high)])
     if low < SMALLEST or high > LARGEST:
         a, b = writer.simple(a), writer.simple(b)
@@ -182,7 +182,7 @@ def _whole_arithmetic(writer: Writer, operator: str, a: Term, b: Term) -> Term:
     return _fitted(writer, f"({a} {operator} {b})", (low, high), overflows[operator])
 
 
-def _power(writer: Writer, base: Term, exponent: Term) -> Term:
+def _power(writer: Writer, base: Operand, exponent: Operand) -> Operand:
     def power_is(problem: str) -> Callable[..., str]:
         return lambda a, b: f"{show_number(a)} to the power {show_number(b)} {problem}"
 
@@ -208,18 +208,18 @@ def _power(writer: Writer, base: Term, exponent: Term) -> Term:
     return _fitted(writer, f"whole_power({base}, {exponent})", bounds, f"not power_fits({base}, {exponent})")
 
 
-def _floor(writer: Writer, term: Term) -> Term:
+def _floor(writer: Writer, term: Operand) -> Operand:
     return _as_int(writer, floor_of(term)[1])
 
 
-def _as_int(writer: Writer, text: str) -> Term:
-    whole = writer.keep(Term(text, "float"))
+def _as_int(writer: Writer, text: str) -> Operand:
+    whole = writer.keep(Operand(text, "float"))
     return _fitted(writer, f"as_int({whole})", (SMALLEST - 1, LARGEST), f"not fits({whole}, ints)")
 
 
-def _fitted(writer: Writer, text: str, bounds: Range, overflows: str) -> Term:
+def _fitted(writer: Writer, text: str, bounds: Range, overflows: str) -> Operand:
     low, high = bounds
     if low < SMALLEST or high > LARGEST:
         hint = "whole numbers must fit in 64 bits; a decimal point lifts that limit"
         writer.refuse(overflows, "a whole number overflows", hint)
-    return Term(text, "int", min(max(low, SMALLEST), LARGEST), max(min(high, LARGEST), SMALLEST))
+    return Operand(text, "int", min(max(low, SMALLEST), LARGEST), max(min(high, LARGEST), SMALLEST))

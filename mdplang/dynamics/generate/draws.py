@@ -8,14 +8,14 @@ from mdplang.dynamics import memory
 from mdplang.dynamics.functions import rebalance
 from mdplang.dynamics.generate.arithmetic import binary, convert, refuse_if_exact, rounded, whole_number
 from mdplang.dynamics.generate.flow import Branch, Pause
-from mdplang.dynamics.generate.writer import Site, Term, Writer, show_number, truth
+from mdplang.dynamics.generate.writer import Operand, Site, Writer, show_number, truth
 from mdplang.dynamics.memory import COMPLEMENT, DRAWN, LEAST, MOST, PARAMETER, RATIONAL_CELLS, STATE, cell
 
 _OVERSHOOT = 1e-12  # how far outside [0, 1] a probability may be written
 _SLACK = 1e-9  # how far from 1 the weights of a draw may add up to
 
 
-def sample(writer: Writer, distribution: str, parameters: Sequence[Term]) -> Term:
+def sample(writer: Writer, distribution: str, parameters: Sequence[Operand]) -> Operand:
     if distribution == "chance":
         return truth(f"({pick(writer, [parameters[0], None])} == 0)")
     if distribution == "uniform":
@@ -23,7 +23,9 @@ def sample(writer: Writer, distribution: str, parameters: Sequence[Term]) -> Ter
         if least.high > most.low:
             hint = "put the smaller end first"
             writer.refuse(f"{least} > {most}", "uniform({}, {}) has no values".format, hint, least, most)
-        binary(writer, "+", binary(writer, "-", most, least), Term("1", "int", 1, 1))  # their number must not overflow
+        binary(
+            writer, "+", binary(writer, "-", most, least), Operand("1", "int", 1, 1)
+        )  # their number must not overflow
         return _count(writer, memory.UNIFORM, least, most)
     if distribution == "binomial":
         kind, most, role = memory.BINOMIAL, parameters[0], "the number of trials"
@@ -42,10 +44,10 @@ def sample(writer: Writer, distribution: str, parameters: Sequence[Term]) -> Ter
     if most.low < 0:
         writer.refuse(f"{most} < 0", f"{role} is {{}}".format, "keep it from being negative with `max`", most)
     writer.write(f"reals[{PARAMETER}] = {parameter}", f"reals[{COMPLEMENT}] = {_at_least_zero(complement)}")
-    return _count(writer, kind, Term("0", "int", 0, 0), most)
+    return _count(writer, kind, Operand("0", "int", 0, 0), most)
 
 
-def pick(writer: Writer, weights: Sequence[Term | None]) -> Term:
+def pick(writer: Writer, weights: Sequence[Operand | None]) -> Operand:
     """The position of one of the weights. None takes the rest."""
     if fixed := _fixed_probabilities(writer, weights):
         site = Site(memory.LISTED, writer.span, [], [], writer.reserve("rounded", fixed))
@@ -71,7 +73,7 @@ def pick(writer: Writer, weights: Sequence[Term | None]) -> Term:
     return _pause(writer, Site(memory.LISTED, writer.span, [], list(cells), cells), 0, len(weights) - 1)
 
 
-def _fixed_probabilities(writer: Writer, weights: Sequence[Term | None]) -> list[Fraction] | None:
+def _fixed_probabilities(writer: Writer, weights: Sequence[Operand | None]) -> list[Fraction] | None:
     """Worked out beforehand, if the weights are constants and make a distribution."""
     given = [weight for weight in weights if weight]
     if not all(weight.low == weight.high and weight.within(0, 1) for weight in given):
@@ -88,15 +90,15 @@ def _fixed_probabilities(writer: Writer, weights: Sequence[Term | None]) -> list
     return fixed
 
 
-def _complement(writer: Writer, term: Term) -> Term:
-    return rounded(writer, binary(writer, "-", Term("whole(1)", "float"), term))
+def _complement(writer: Writer, term: Operand) -> Operand:
+    return rounded(writer, binary(writer, "-", Operand("whole(1)", "float"), term))
 
 
-def _at_least_zero(term: Term) -> str:
+def _at_least_zero(term: Operand) -> str:
     return f"(0 * {term} if {term} < 0 else {term})"
 
 
-def _probability(writer: Writer, exact: Term) -> Term:
+def _probability(writer: Writer, exact: Operand) -> Operand:
     term = writer.simple(rounded(writer, exact))
     if term.within(0, 1):
         return term
@@ -106,20 +108,20 @@ def _probability(writer: Writer, exact: Term) -> Term:
         "a probability lies in [0, 1]",
         exact,
     )
-    return writer.keep(Term(f"reals[{memory.ONE}] if {term} > 1 else {_at_least_zero(term)}", "rounded"))
+    return writer.keep(Operand(f"reals[{memory.ONE}] if {term} > 1 else {_at_least_zero(term)}", "rounded"))
 
 
-def _count(writer: Writer, kind: int, least: Term, most: Term) -> Term:
+def _count(writer: Writer, kind: int, least: Operand, most: Operand) -> Operand:
     writer.write(f"ints[{LEAST}] = {least}", f"ints[{MOST}] = {most}")
     site = Site(kind, writer.span, [LEAST, MOST], [] if kind == memory.UNIFORM else [PARAMETER, COMPLEMENT])
     return _pause(writer, site, least.low, max(least.low, most.high))
 
 
-def _pause(writer: Writer, site: Site, low: int, high: int) -> Term:
+def _pause(writer: Writer, site: Site, low: int, high: int) -> Operand:
     site.int_cells += [*range(STATE, STATE + writer.slot_count), *writer.assigned_by]
     for variable, holding in writer.changed.items():
         if holding.type == "float":
             site.real_cells += [writer.fractional[slot] + n for slot in variable.slots for n in range(RATIONAL_CELLS)]
     writer.write(Pause(len(writer.sites)))
     writer.sites.append(site)
-    return writer.keep(Term(cell("int", DRAWN), "int", low, high))
+    return writer.keep(Operand(cell("int", DRAWN), "int", low, high))

@@ -12,24 +12,24 @@ from numpy.typing import NDArray
 from mdplang.dynamics.generate import draws
 from mdplang.dynamics.generate.arithmetic import binary, convert, either, unary, whole_number, widest
 from mdplang.dynamics.generate.flow import Branch, Node
-from mdplang.dynamics.generate.writer import Term, Writer, truth
+from mdplang.dynamics.generate.writer import Operand, Writer, truth
 from mdplang.dynamics.memory import ACTION, RATIONAL_CELLS, STATE, cell
 from mdplang.language import ir
 from mdplang.variables import Variable
 
 _STORED_ERROR = 2.0**-50  # a variable keeps only the fact that its value was rounded
 
-Arm = tuple[list[Node], Term]  # what must run before a term, and the term
+Arm = tuple[list[Node], Operand]  # what must run before a term, and the term
 
 
-def value_of(writer: Writer, expr: ir.Expr) -> Term:
+def value_of(writer: Writer, expr: ir.Expr) -> Operand:
     outer, writer.span = writer.span, expr.span or writer.span
     term = writer.short(_translate(writer, expr))
     writer.span = outer
     return term
 
 
-def _translate(writer: Writer, expr: ir.Expr) -> Term:
+def _translate(writer: Writer, expr: ir.Expr) -> Operand:
     match expr:
         case ir.Const():
             if expr.type == "float":  # take the room that a widened whole number would, so 2 and 2.5 share a source
@@ -70,7 +70,7 @@ def _translate(writer: Writer, expr: ir.Expr) -> Term:
             assert_never(expr)
 
 
-def element(writer: Writer, variable: Variable, index: ir.Expr | None) -> int | Term:
+def element(writer: Writer, variable: Variable, index: ir.Expr | None) -> int | Operand:
     """How many slots an element lies beyond the variable's first."""
     if index is None or variable.first_index is None:
         return 0
@@ -78,38 +78,42 @@ def element(writer: Writer, variable: Variable, index: ir.Expr | None) -> int | 
     if isinstance(index, ir.Const) and index.type == "int" and first <= index.value <= last:
         return int(index.value) - first
     position = _checked_index(writer, value_of(writer, index), variable.name, first, last)
-    return Term(f"({position} - {writer.constant('int', first)})", "int") if first else position
+    return Operand(f"({position} - {writer.constant('int', first)})", "int") if first else position
 
 
-def shifted(start: int, offset: int | Term, width: int = 1) -> str:
+def shifted(start: int, offset: int | Operand, width: int = 1) -> str:
     return str(start + width * offset) if isinstance(offset, int) else f"{start} + {width} * {offset}"
 
 
-def place_of(writer: Writer, variable: Variable, offset: int | Term, holding: Term | None, old: bool = False) -> str:
+def place_of(
+    writer: Writer, variable: Variable, offset: int | Operand, holding: Operand | None, old: bool = False
+) -> str:
     if holding and holding.type == "float":
         return shifted(writer.fractional[variable.slot], offset, RATIONAL_CELLS)
     return shifted(STATE + old * writer.slot_count + variable.slot, offset)
 
 
-def stored(writer: Writer, variable: Variable, offset: int | Term, holding: Term | None, old: bool = False) -> Term:
+def stored(
+    writer: Writer, variable: Variable, offset: int | Operand, holding: Operand | None, old: bool = False
+) -> Operand:
     """The value of a variable, which is in range unless it is `holding` something else."""
-    holding = holding or Term("", "bool" if variable.kind == "bool" else "int", variable.low, variable.high)
+    holding = holding or Operand("", "bool" if variable.kind == "bool" else "int", variable.low, variable.high)
     text = cell(holding.type, place_of(writer, variable, offset, holding, old))
     return replace(holding, text=text, error=holding.error and f"({_STORED_ERROR} * magnitude({text}))")
 
 
-def entry(writer: Writer, values: NDArray[Any], position: str) -> Term:
+def entry(writer: Writer, values: NDArray[Any], position: str) -> Operand:
     """An entry of a table, by its position in reading order."""
     if values.dtype == object:
-        return Term(cell("float", f"{writer.table(values)} + {RATIONAL_CELLS} * ({position})"), "float")
+        return Operand(cell("float", f"{writer.table(values)} + {RATIONAL_CELLS} * ({position})"), "float")
     position = f"{writer.table(values)} + {position}"
     if values.dtype == np.bool_:
         return truth(f"(maps[{position}] != 0)")
     low, high = (int(values.min()), int(values.max())) if values.size else (0, 0)
-    return Term(cell("int", position), "int", low, high)
+    return Operand(cell("int", position), "int", low, high)
 
 
-def _checked_index(writer: Writer, index: Term, name: str, first: int, last: int) -> Term:
+def _checked_index(writer: Writer, index: Operand, name: str, first: int, last: int) -> Operand:
     index = whole_number(writer, index, f"the index of `{name}`")
     if not index.within(first, last):
         index = writer.simple(index)
@@ -119,7 +123,7 @@ def _checked_index(writer: Writer, index: Term, name: str, first: int, last: int
     return index
 
 
-def _look_up(writer: Writer, expr: ir.Lookup) -> Term:
+def _look_up(writer: Writer, expr: ir.Lookup) -> Operand:
     values = expr.table.values
     position, conditions = "", []
     for index, length in zip(_values_of(writer, expr.indices), values.shape, strict=True):
@@ -138,7 +142,7 @@ def _look_up(writer: Writer, expr: ir.Lookup) -> Term:
     return _choose(writer, " & ".join(conditions), ([], found), _arm(writer, expr.outside))
 
 
-def _apply(writer: Writer, expr: ir.Apply) -> Term:
+def _apply(writer: Writer, expr: ir.Apply) -> Operand:
     result = value_of(writer, expr.operands[0])
     if expr.operator in ("not", "implies"):
         result = truth(f"(not {result})")
@@ -154,7 +158,7 @@ def _apply(writer: Writer, expr: ir.Apply) -> Term:
     return result
 
 
-def _followed_by(writer: Writer, earlier: Term, expr: ir.Expr) -> tuple[Term, Term]:
+def _followed_by(writer: Writer, earlier: Operand, expr: ir.Expr) -> tuple[Operand, Operand]:
     """Before a draw, the earlier value is worked out. Paths then wait with it, and not its parts, so more merge."""
     draws_before = len(writer.sites)
     nodes, term = _arm(writer, expr)
@@ -164,14 +168,14 @@ def _followed_by(writer: Writer, earlier: Term, expr: ir.Expr) -> tuple[Term, Te
     return earlier, term
 
 
-def _values_of(writer: Writer, exprs: Sequence[ir.Expr]) -> list[Term]:
+def _values_of(writer: Writer, exprs: Sequence[ir.Expr]) -> list[Operand]:
     terms = [value_of(writer, exprs[0])]
     for expr in exprs[1:]:
         terms[-1:] = _followed_by(writer, terms[-1], expr)
     return terms
 
 
-def _connect(writer: Writer, both: bool, left: Term, right: Arm) -> Term:
+def _connect(writer: Writer, both: bool, left: Operand, right: Arm) -> Operand:
     if not right[0]:  # evaluating it anyway is harmless, and quicker to compile than a branch
         return truth(f"({left} {'&' if both else '|'} {right[1]})")
     decided: Arm = [], writer.constant("bool", not both)
@@ -182,13 +186,13 @@ def _arm(writer: Writer, expr: ir.Expr) -> Arm:
     return _set_aside(writer, lambda: value_of(writer, expr))
 
 
-def _set_aside(writer: Writer, translate: Callable[[], Term]) -> Arm:
+def _set_aside(writer: Writer, translate: Callable[[], Operand]) -> Arm:
     with writer.inside() as nodes:
         term = translate()
     return nodes, term
 
 
-def _choose(writer: Writer, condition: str, then: Arm, otherwise: Arm) -> Term:
+def _choose(writer: Writer, condition: str, then: Arm, otherwise: Arm) -> Operand:
     type = widest(then[1].type, otherwise[1].type)
     first, second = convert(writer, then[1], type), convert(writer, otherwise[1], type)
     if not then[0] and not otherwise[0]:
@@ -199,10 +203,10 @@ def _choose(writer: Writer, condition: str, then: Arm, otherwise: Arm) -> Term:
         for nodes, term in ((then[0], first), (otherwise[0], second))
     ]
     writer.write(Branch(condition, *arms))
-    return Term(name, type, min(first.low, second.low), max(first.high, second.high), error)
+    return Operand(name, type, min(first.low, second.low), max(first.high, second.high), error)
 
 
-def _select(writer: Writer, position: Term, values: Sequence[ir.Expr], first: int) -> Term:
+def _select(writer: Writer, position: Operand, values: Sequence[ir.Expr], first: int) -> Operand:
     """The value at a position, found by halving."""
     if len(values) == 1:
         return value_of(writer, values[0])

@@ -7,7 +7,7 @@ from typing import Any, assert_never
 from mdplang.dynamics.generate.arithmetic import convert, floor_of, rounded, widest
 from mdplang.dynamics.generate.expressions import element, place_of, shifted, stored, value_of
 from mdplang.dynamics.generate.flow import Branch
-from mdplang.dynamics.generate.writer import Term, Writer, show_number
+from mdplang.dynamics.generate.writer import Operand, Writer, show_number
 from mdplang.dynamics.memory import PAID, TURNOVER, WEIGHT, cell, stored_in
 from mdplang.language import ir
 from mdplang.variables import Variable
@@ -71,7 +71,7 @@ def settle(writer: Writer) -> None:
     writer.changed, writer.span = {}, outer
 
 
-def _settling(writer: Writer, variable: Variable, holding: Term) -> str:
+def _settling(writer: Writer, variable: Variable, holding: Operand) -> str:
     def describe(value: Any, offset: int) -> str:
         name = variable.name if variable.first_index is None else f"{variable.name}[{variable.first_index + offset}]"
         problem = "which is not a whole number" if value % 1 else f"outside its range {variable.low}..{variable.high}"
@@ -79,12 +79,13 @@ def _settling(writer: Writer, variable: Variable, holding: Term) -> str:
 
     offset = _each_element(variable)
     value, whole = stored(writer, variable, offset, holding), stored(writer, variable, offset, None)
-    blamed = Term(cell("int", shifted(writer.assigned_by.start + variable.slot, offset)), "int")
+    blamed = Operand(cell("int", shifted(writer.assigned_by.start + variable.slot, offset)), "int")
     hint = "guard the action with `when`, keep the value in range with `clamp`, or widen the range"
     if holding.type == "float":
         hint = "round it with `floor` or `ceil`, and keep it in range with `clamp` or a guard"
     failure = [
-        f"    {line}" for line in writer.failure(describe, hint, value, Term(str(offset), "int"), blamed, blames=True)
+        f"    {line}"
+        for line in writer.failure(describe, hint, value, Operand(str(offset), "int"), blamed, blames=True)
     ]
     low, high = writer.constant("int", variable.low), writer.constant("int", variable.high)
     lines = [f"if ({whole} < {low}) | ({whole} > {high}):", *failure]
@@ -95,8 +96,8 @@ def _settling(writer: Writer, variable: Variable, holding: Term) -> str:
     return _for_each_element(variable, lines)
 
 
-def _each_element(variable: Variable) -> int | Term:
-    return 0 if len(variable.initial) == 1 else Term("element", "int")
+def _each_element(variable: Variable) -> int | Operand:
+    return 0 if len(variable.initial) == 1 else Operand("element", "int")
 
 
 def _for_each_element(variable: Variable, lines: list[str]) -> str:
@@ -107,13 +108,13 @@ def _for_each_element(variable: Variable, lines: list[str]) -> str:
 
 def _make_fractional(writer: Writer, variable: Variable) -> str:
     offset = _each_element(variable)
-    target, source = place_of(writer, variable, offset, Term("", "float")), stored(writer, variable, offset, None)
+    target, source = place_of(writer, variable, offset, Operand("", "float")), stored(writer, variable, offset, None)
     return _for_each_element(variable, [stored_in("float", target, f"whole({source})")])
 
 
-def _either(first: Term, second: Term) -> Term:
+def _either(first: Operand, second: Operand) -> Operand:
     low, high = min(first.low, second.low), max(first.high, second.high)
-    return Term("", widest(first.type, second.type), low, high, first.error or second.error)
+    return Operand("", widest(first.type, second.type), low, high, first.error or second.error)
 
 
 def _assign(writer: Writer, statement: ir.Assign) -> None:
@@ -148,7 +149,7 @@ def _pay(writer: Writer, statement: ir.Pay) -> None:
             "a cost must be finite and not negative" if account else "a reward must be finite",
             exact,
         )
-    share = writer.keep(Term(f"reals[{WEIGHT}] * {amount}", "rounded"))
+    share = writer.keep(Operand(f"reals[{WEIGHT}] * {amount}", "rounded"))
     writer.write(f"reals[{PAID + account}] += {share}")
     if not account:
         writer.write(f"reals[{TURNOVER}] += abs({share})")

@@ -14,7 +14,7 @@ from mdplang.diagnostics import Span
 from mdplang.dynamics.generate.expressions import entry, value_of
 from mdplang.dynamics.generate.flow import Node, lay_out
 from mdplang.dynamics.generate.statements import branch, settle, write_block
-from mdplang.dynamics.generate.writer import Fault, Site, Term, Writer
+from mdplang.dynamics.generate.writer import Fault, Operand, Site, Writer
 from mdplang.dynamics.memory import ACTION, ANSWER, ONE, RATIONAL_CELLS, TINY, UNIFORM, CellType
 from mdplang.language import ir
 
@@ -162,7 +162,7 @@ def _step(writer: Writer) -> list[Node]:
     return nodes
 
 
-def _dispatch(writer: Writer, rule: Term, candidates: range) -> None:
+def _dispatch(writer: Writer, rule: Operand, candidates: range) -> None:
     """Find the action's rule by halving."""
     if len(candidates) == 1:
         writer.span = writer.program.rules[candidates[0]].span

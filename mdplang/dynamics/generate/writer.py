@@ -24,7 +24,7 @@ _TEMPORARIES = {"bool": "i", "int": "i", "float": "r", "rounded": "f"}
 
 
 @dataclass(frozen=True)
-class Term:
+class Operand:
     """Source for a value, which cannot fail and changes nothing. Its bounds let needless checks be left out."""
 
     text: str
@@ -43,8 +43,8 @@ class Term:
         return self.low <= number <= self.high
 
 
-def truth(text: str) -> Term:
-    return Term(text, "bool", 0, 1)
+def truth(text: str) -> Operand:
+    return Operand(text, "bool", 0, 1)
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,8 @@ class Writer:
     nodes: list[Node] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     sites: list[Site] = field(default_factory=list)
-    locals: dict[int, Term] = field(default_factory=dict)
-    changed: dict[Variable, Term] = field(default_factory=dict)  # the type and bounds of what a variable now holds
+    locals: dict[int, Operand] = field(default_factory=dict)
+    changed: dict[Variable, Operand] = field(default_factory=dict)  # the type and bounds of what a variable now holds
 
     def __post_init__(self) -> None:
         self.slot_count = sum(len(variable.initial) for variable in self.program.variables)
@@ -104,16 +104,16 @@ class Writer:
             self.rationals.update(zip(cells, values, strict=True))
         return cells
 
-    def constant(self, type: CellType, value: Any) -> Term:
+    def constant(self, type: CellType, value: Any) -> Operand:
         if type == "bool":
-            return Term(str(bool(value)), type, int(value), int(value))
+            return Operand(str(bool(value)), type, int(value), int(value))
         if type == "int" and not SMALLEST <= value <= LARGEST:
             self.refuse("True", "a number does not fit in 64 bits", "write it with a decimal point")
             value = 0
         text = cell(type, self.reserve(type, [value]).start)
         if type == "rounded":
             self.rounded_constants[text] = value
-        return Term(text, type, value, value)
+        return Operand(text, type, value, value)
 
     def table(self, values: NDArray[Any]) -> str:
         """Source for the position at which this table begins."""
@@ -124,7 +124,7 @@ class Writer:
     def temporary(self, type: CellType) -> str:
         return f"{_TEMPORARIES[type]}{next(self._numbers)}"
 
-    def keep(self, term: Term) -> Term:
+    def keep(self, term: Operand) -> Operand:
         """The term's value as of now."""
         if term.text.isidentifier():
             return term
@@ -132,11 +132,11 @@ class Writer:
         self.write(f"{name} = {term}")
         return replace(term, text=name)
 
-    def simple(self, term: Term) -> Term:
+    def simple(self, term: Operand) -> Operand:
         """A term that is cheap to mention twice."""
         return term if _CHEAP.fullmatch(term.text) else self.keep(term)
 
-    def short(self, term: Term) -> Term:
+    def short(self, term: Operand) -> Operand:
         return self.keep(term) if len(term.text) > _LONGEST_TEXT else term
 
     def write(self, *nodes: Node) -> None:
@@ -150,7 +150,7 @@ class Writer:
         self.nodes = outer
 
     def failure(
-        self, message: str | Callable[..., str], hint: str | None, *details: Term, blames: bool = False
+        self, message: str | Callable[..., str], hint: str | None, *details: Operand, blames: bool = False
     ) -> list[str]:
         """The lines that stop the step with a fault."""
         shown = details if self.explaining else ()
@@ -160,7 +160,7 @@ class Writer:
         stores = [stored_in(*place, detail) for place, detail in zip(cells, shown, strict=True)]
         return [*stores, f"return {FAILED - (len(self.faults) - 1)}"]
 
-    def refuse(self, condition: str, message: str | Callable[..., str], hint: str | None, *details: Term) -> None:
+    def refuse(self, condition: str, message: str | Callable[..., str], hint: str | None, *details: Operand) -> None:
         self.write(Branch(condition, self.failure(message, hint, *details)))
 
 

@@ -5,25 +5,25 @@ from dataclasses import dataclass
 
 from mdplang.diagnostics import fault
 from mdplang.interop.rddl.fluents import Fluent, Fluents
-from mdplang.interop.rddl.terms import FALSE, TRUE, Term, apply, first_that_holds, substitute
+from mdplang.interop.rddl.terms import FALSE, TRUE, Ground, apply, first_that_holds, substitute
 from mdplang.limits import Limit
 
 JOINT_ACTIONS = Limit("rddl_actions", 5_000, "combinations of actions")
 
-Setting = tuple[tuple[Fluent, Term], ...]  # the fluents that leave their defaults, with their values
+Setting = tuple[tuple[Fluent, Ground], ...]  # the fluents that leave their defaults, with their values
 
 
 @dataclass(frozen=True)
 class JointAction:
     name: str
     setting: Setting
-    guard: Term
+    guard: Ground
 
 
-def joint_actions(fluents: Fluents, precondition: Term, most_at_once: int) -> list[JointAction]:
+def joint_actions(fluents: Fluents, precondition: Ground, most_at_once: int) -> list[JointAction]:
     """The smallest settings come first. One that breaks the precondition whatever follows is not extended."""
     found: list[JointAction] = []
-    waiting: list[tuple[Setting, int, Term]] = [((), 0, precondition)]
+    waiting: list[tuple[Setting, int, Ground]] = [((), 0, precondition)]
     for setting, decided, condition in waiting:
         undecided = fluents.actions[decided:]
         guard = substitute(condition, {fluent.name: fluent.value for fluent in undecided})
@@ -40,8 +40,8 @@ def joint_actions(fluents: Fluents, precondition: Term, most_at_once: int) -> li
 
 
 def _extensions(
-    fluents: Fluents, undecided: Sequence[Fluent], condition: Term
-) -> Iterator[tuple[int, tuple[Fluent, Term], Term]]:
+    fluents: Fluents, undecided: Sequence[Fluent], condition: Ground
+) -> Iterator[tuple[int, tuple[Fluent, Ground], Ground]]:
     for position, fluent in enumerate(undecided):
         for value in fluents.values_of(fluent.kind):
             if value != fluent.value and (narrowed := substitute(condition, {fluent.name: value})) != FALSE:
@@ -56,12 +56,12 @@ def _name(setting: Setting, fluents: Fluents) -> str:
     return fluents.names.claim("_and_".join(words) or "noop")
 
 
-def fluent_values(fluents: Fluents, actions: Sequence[JointAction]) -> dict[str, Term]:
+def fluent_values(fluents: Fluents, actions: Sequence[JointAction]) -> dict[str, Ground]:
     """Each action fluent in terms of `do(...)`."""
-    doings: dict[str, dict[Term, list[Term]]] = {fluent.name: {} for fluent in fluents.actions}
+    doings: dict[str, dict[Ground, list[Ground]]] = {fluent.name: {} for fluent in fluents.actions}
     for action in actions:
         for fluent, value in action.setting:
-            doings[fluent.name].setdefault(value, []).append(Term("name", leaf=f"do({action.name})", is_truth=True))
+            doings[fluent.name].setdefault(value, []).append(Ground("name", leaf=f"do({action.name})", is_truth=True))
     return {
         fluent.name: first_that_holds(
             ((apply("or", *any_of), value) for value, any_of in doings[fluent.name].items()), fluent.value

@@ -10,7 +10,7 @@ from mdplang.interop.rddl.actions import joint_actions
 from mdplang.interop.rddl.fluents import Fluents
 from mdplang.interop.rddl.grounding import Grounding
 from mdplang.interop.rddl.reading import SMALLER, read_problem
-from mdplang.interop.rddl.terms import FALSE, Term, apply, substitute
+from mdplang.interop.rddl.terms import FALSE, Ground, apply, substitute
 from mdplang.interop.rddl.writing import GroundProblem, write_spec
 from mdplang.language import format_source, parse_program
 from mdplang.storage import PathLike
@@ -67,7 +67,7 @@ def _ground(problem: Any) -> GroundProblem:
     fluents = Fluents(problem)
     grounding = Grounding(problem, fluents)
 
-    def condition(expr: Any, subject: str) -> Term:
+    def condition(expr: Any, subject: str) -> Ground:
         """One that reads only non-fluents is checked now."""
         term = grounding.ground(expr, subject)
         known = substitute(term, fluents.params)

@@ -1,13 +1,14 @@
 """From RDDL's lifted expressions to terms: objects filled in, non-fluents folded, aggregations written out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from mdplang.diagnostics import fault
 from mdplang.interop.rddl.fluents import Fluents
-from mdplang.interop.rddl.functions import ON_CONSTANTS, TRANSLATED, argument_count
 from mdplang.interop.rddl.reading import GROUND_TERMS, SMALLER, unsupported
-from mdplang.interop.rddl.terms import FALSE, TRUE, Term, apply, as_number, constant, first_that_holds
+from mdplang.interop.rddl.terms import FALSE, TRUE, Ground, apply, as_number, constant, first_that_holds
 
 Scope = Mapping[str, str]  # the object that each `?x` stands for
 
@@ -17,10 +18,10 @@ _DECIDED_BY = {"^": (FALSE, FALSE), "&": (FALSE, FALSE), "=>": (FALSE, TRUE), "|
 
 class Grounding:
     def __init__(self, problem: Any, fluents: Fluents) -> None:
-        self.definitions: dict[str, Term] = {}  # intermediate and next-state (`name'`) fluents, each before its uses
+        self.definitions: dict[str, Ground] = {}  # intermediate and next-state (`name'`) fluents, each before its uses
         self._problem = problem
         self._fluents = fluents
-        self._defined: dict[tuple[str, ...], Term] = {}
+        self._defined: dict[tuple[str, ...], Ground] = {}
         self._terms_left = GROUND_TERMS.value
         self._subject = ""
         # Intermediate fluents come first, so that they read the state before any of it changes.
@@ -28,13 +29,13 @@ class Grounding:
             for objects in fluents.objects_of(problem.variable_params[name]):
                 self._fluent(name, objects)
 
-    def ground(self, expr: Any, subject: str, scope: Scope | None = None) -> Term:
+    def ground(self, expr: Any, subject: str, scope: Scope | None = None) -> Ground:
         outer, self._subject = self._subject, subject
         term = self._term(expr, scope or {})
         self._subject = outer
         return term
 
-    def _term(self, expr: Any, scope: Scope) -> Term:
+    def _term(self, expr: Any, scope: Scope) -> Ground:
         self._terms_left -= 1
         if self._terms_left < 0:
             raise GROUND_TERMS.error("the problem", advice=SMALLER)
@@ -68,14 +69,14 @@ class Grounding:
                 return TRANSLATED[operator](first, *(self._term(each, scope) for each in expr.args[1:]))
         raise unsupported(f"`{operator}` in {self._subject}")
 
-    def _fluent(self, name: str, objects: Sequence[str]) -> Term:
+    def _fluent(self, name: str, objects: Sequence[str]) -> Ground:
         if name not in self._problem.cpfs:
             return self._fluents.read(name, objects)
         if (name, *objects) not in self._defined:
             self._defined[name, *objects] = self._define(name, objects)
         return self._defined[name, *objects]
 
-    def _define(self, name: str, objects: Sequence[str]) -> Term:
+    def _define(self, name: str, objects: Sequence[str]) -> Ground:
         parameters, expr = self._problem.cpfs[name]
         kind = self._problem.variable_ranges[name]
         scope = {variable: each for (variable, _), each in zip(parameters, objects, strict=True)}
@@ -86,15 +87,15 @@ class Grounding:
             return before if term == before else self._named(f"{before.leaf}'", term)
         return term if term.is_known else self._named(self._fluents.names.claim(name, *objects), term)
 
-    def _named(self, name: str, term: Term) -> Term:
+    def _named(self, name: str, term: Ground) -> Ground:
         self.definitions[name] = term
-        return Term("name", leaf=name, is_truth=term.is_truth)
+        return Ground("name", leaf=name, is_truth=term.is_truth)
 
-    def _once(self, term: Term) -> Term:
+    def _once(self, term: Ground) -> Ground:
         """For a term that will be written twice: each copy of a draw would be a new draw."""
         return self._named(self._fluents.names.claim(f"drawn{len(self.definitions)}"), term) if term.is_random else term
 
-    def _indexed(self, name: str, arguments: Sequence[Term]) -> Term:
+    def _indexed(self, name: str, arguments: Sequence[Ground]) -> Ground:
         """An argument that is itself a fluent gives a case for each object that it could be."""
         for position, argument in enumerate(arguments):
             if not argument.is_known:
@@ -106,7 +107,7 @@ class Grounding:
                 return first_that_holds(cases, last)
         return self._fluent(name, [self._fluents.objects[argument.leaf] for argument in arguments])
 
-    def _switch(self, parts: Sequence[Any], scope: Scope) -> Term:
+    def _switch(self, parts: Sequence[Any], scope: Scope) -> Ground:
         subject = self._once(self._term(parts[0], scope))
         cases = [
             (apply("==", subject, self._term(case[0], scope)), self._term(case[1], scope))
@@ -121,7 +122,7 @@ class Grounding:
         for objects in self._fluents.objects_of(kinds):
             yield {**scope, **dict(zip(names, objects, strict=True))}
 
-    def _aggregate(self, operator: str, variables: Sequence[Any], body: Any, scope: Scope) -> Term:
+    def _aggregate(self, operator: str, variables: Sequence[Any], body: Any, scope: Scope) -> Ground:
         terms = [self._term(body, inner) for inner in self._scopes(variables, scope)]
         if operator in TRANSLATED:
             return TRANSLATED[operator](*terms)
@@ -130,7 +131,7 @@ class Grounding:
         *members, last = self._fluents.values_of(variables[0][1][1])
         return first_that_holds(zip((apply("==", term, best) for term in terms), members, strict=False), last)
 
-    def _discrete(self, operator: str, parts: Sequence[Any], scope: Scope) -> Term:
+    def _discrete(self, operator: str, parts: Sequence[Any], scope: Scope) -> Ground:
         if operator.endswith("(p)"):
             values = self._fluents.values_of(parts[0][1][1])
             weights = [self._term(parts[-1][0], inner) for inner in self._scopes(parts[:-1], scope)]
@@ -142,7 +143,7 @@ class Grounding:
             weights = [apply("/", weight, total) for weight in weights]
         return apply("draw", *values, *weights)
 
-    def _call(self, function: str, arguments: Sequence[Term]) -> Term:
+    def _call(self, function: str, arguments: Sequence[Ground]) -> Ground:
         if len(arguments) != argument_count(function):
             message = f"`{function}` has {len(arguments)} arguments in {self._subject}"
             raise fault(message, hint=f"give it {argument_count(function)}")
@@ -156,3 +157,53 @@ class Grounding:
         except (ValueError, OverflowError):
             message = f"`{function}[{float(argument.leaf):g}]` in {self._subject} has no finite value"
             raise fault(message, hint="correct its argument") from None
+
+
+def _minus(*operands: Ground) -> Ground:
+    return apply("+", *operands[:-1], apply("*", constant(-1), operands[-1]))
+
+
+def _mean(*operands: Ground) -> Ground:
+    return apply("/", apply("+", *operands), constant(len(operands)))
+
+
+def _round(number: Ground) -> Ground:
+    """A half goes to the even neighbour."""
+    half, two = constant(0.5), constant(2)
+    above = apply("floor", apply("+", number, half))
+    return _minus(above, apply("==", apply("%", number, two), half))
+
+
+def _hypot(*sides: Ground) -> Ground:
+    return apply("sqrt", apply("+", *(apply("**", side, constant(2)) for side in sides)))
+
+
+_RENAMED = {
+    **{same: same for same in ("+", "*", "/", "==", "<", "<=", ">", ">=")},
+    **{same: same for same in ("abs", "floor", "ceil", "exp", "sqrt", "min", "max")},
+    **{"^": "and", "&": "and", "|": "or", "~": "not", "~=": "!=", "<=>": "=="},
+    **{"sgn": "sign", "ln": "log", "div": "//", "mod": "%", "fmod": "%", "pow": "**"},
+    **{"sum": "+", "prod": "*", "minimum": "min", "maximum": "max", "forall": "and", "exists": "or"},
+    **{"Bernoulli": "chance", "Binomial": "binomial"},
+}
+TRANSLATED: dict[str, Callable[..., Ground]] = {
+    **{theirs: partial(apply, ours) for theirs, ours in _RENAMED.items()},
+    "-": _minus,
+    "=>": lambda premise, conclusion: apply("or", apply("not", premise), conclusion),
+    "avg": _mean,
+    "round": _round,
+    "log": lambda number, base: apply("/", apply("log", number), apply("log", base)),
+    "hypot": _hypot,
+    "KronDelta": lambda value: value,
+    "DiracDelta": lambda value: value,
+}
+# A spec has no word for these, so their argument must be a constant.
+ON_CONSTANTS: dict[str, Callable[[float], float]] = {
+    **{name: getattr(math, name) for name in ("cos", "sin", "tan", "acos", "asin", "atan", "cosh", "sinh", "tanh")},
+    "gamma": math.gamma,
+    "lngamma": math.lgamma,
+}
+
+
+def argument_count(function: str) -> int:
+    return 2 if function in ("min", "max", "div", "mod", "fmod", "pow", "log", "hypot") else 1

@@ -16,11 +16,11 @@ _DRAWS = ("chance", "binomial", "draw")
 
 
 @dataclass(frozen=True)
-class Term:
+class Ground:
     """A leaf is a `constant`, a `member` of an enumeration or a `name`. A `draw` has values, then their weights."""
 
     operator: str
-    operands: tuple[Term, ...] = ()
+    operands: tuple[Ground, ...] = ()
     leaf: Any = None
     is_truth: bool = False
 
@@ -49,9 +49,9 @@ class Term:
         return result_range(self.operator, ranges) if self.operator in ("+", "*") else UNBOUNDED
 
 
-def constant(value: bool | int | float | Fraction) -> Term:
+def constant(value: bool | int | float | Fraction) -> Ground:
     """A float is read as its decimal text."""
-    return Term(
+    return Ground(
         "constant", leaf=value if isinstance(value, bool) else Fraction(str(value)), is_truth=isinstance(value, bool)
     )
 
@@ -59,11 +59,11 @@ def constant(value: bool | int | float | Fraction) -> Term:
 TRUE, FALSE, ZERO, ONE = constant(True), constant(False), constant(0), constant(1)
 
 
-def as_number(term: Term) -> Term:
+def as_number(term: Ground) -> Ground:
     return apply("if", term, ONE, ZERO) if term.is_truth else term
 
 
-def substitute(term: Term, values: Mapping[str, Term]) -> Term:
+def substitute(term: Ground, values: Mapping[str, Ground]) -> Ground:
     if term.names.isdisjoint(values):
         return term
     if term.operator == "name":
@@ -71,13 +71,13 @@ def substitute(term: Term, values: Mapping[str, Term]) -> Term:
     return apply(term.operator, *(substitute(operand, values) for operand in term.operands))
 
 
-def first_that_holds(cases: Iterable[tuple[Term, Term]], otherwise: Term) -> Term:
+def first_that_holds(cases: Iterable[tuple[Ground, Ground]], otherwise: Ground) -> Ground:
     for condition, value in reversed(list(cases)):
         otherwise = apply("if", condition, value, otherwise)
     return otherwise
 
 
-def apply(operator: str, *operands: Term) -> Term:
+def apply(operator: str, *operands: Ground) -> Ground:
     match operator:
         case "and" | "or":
             return _connect(operator, operands)
@@ -99,30 +99,30 @@ def apply(operator: str, *operands: Term) -> Term:
     divides_by_zero = operator in ("/", "//", "%") and numbers[1] == ZERO
     if operator in EXACT and all(number.is_known for number in numbers) and not divides_by_zero:
         return constant(EXACT[operator](*(number.leaf for number in numbers)))
-    return Term(operator, numbers, is_truth=operator == "chance")
+    return Ground(operator, numbers, is_truth=operator == "chance")
 
 
-def _flattened(operator: str, operands: Iterable[Term]) -> list[Term]:
+def _flattened(operator: str, operands: Iterable[Ground]) -> list[Ground]:
     return [part for each in operands for part in (each.operands if each.operator == operator else [each])]
 
 
-def _connect(operator: str, operands: Iterable[Term]) -> Term:
+def _connect(operator: str, operands: Iterable[Ground]) -> Ground:
     neutral, decisive = (TRUE, FALSE) if operator == "and" else (FALSE, TRUE)
     parts = [part for part in _flattened(operator, operands) if part != neutral]
     if decisive in parts:
         return decisive
     if not any(part.is_random for part in parts):  # two draws that look alike are still two draws
         parts = list(dict.fromkeys(parts))
-    return Term(operator, tuple(parts), is_truth=True) if len(parts) > 1 else parts[0] if parts else neutral
+    return Ground(operator, tuple(parts), is_truth=True) if len(parts) > 1 else parts[0] if parts else neutral
 
 
-def _negate(term: Term) -> Term:
+def _negate(term: Ground) -> Ground:
     if term in (TRUE, FALSE):
         return constant(not term.leaf)
-    return term.operands[0] if term.operator == "not" else Term("not", (term,), is_truth=True)
+    return term.operands[0] if term.operator == "not" else Ground("not", (term,), is_truth=True)
 
 
-def _accumulate(operator: str, operands: Iterable[Term]) -> Term:
+def _accumulate(operator: str, operands: Iterable[Ground]) -> Ground:
     """The constants become one, which comes first."""
     flat = _flattened(operator, operands)
     known = [Fraction(part.leaf) for part in flat if part.operator == "constant"]
@@ -131,20 +131,20 @@ def _accumulate(operator: str, operands: Iterable[Term]) -> Term:
     if not parts or (operator == "*" and total == ZERO):
         return total
     parts = parts if total == neutral else [total, *parts]
-    return Term(operator, tuple(parts)) if len(parts) > 1 else parts[0]
+    return Ground(operator, tuple(parts)) if len(parts) > 1 else parts[0]
 
 
-def _choose(condition: Term, then: Term, otherwise: Term) -> Term:
+def _choose(condition: Ground, then: Ground, otherwise: Ground) -> Ground:
     if then.is_truth != otherwise.is_truth:
         then, otherwise = as_number(then), as_number(otherwise)
     if condition in (TRUE, FALSE) or then == otherwise:
         return otherwise if condition == FALSE else then
     if {then, otherwise} == {TRUE, FALSE}:
         return condition if then == TRUE else _negate(condition)
-    return Term("if", (condition, then, otherwise), is_truth=then.is_truth)
+    return Ground("if", (condition, then, otherwise), is_truth=then.is_truth)
 
 
-def _compare(operator: str, left: Term, right: Term) -> Term:
+def _compare(operator: str, left: Ground, right: Ground) -> Ground:
     holds = COMPARISONS[operator]
     if left.is_known and right.is_known:
         return constant(holds(left.leaf, right.leaf))
@@ -156,12 +156,12 @@ def _compare(operator: str, left: Term, right: Term) -> Term:
         return constant(verdicts.pop())
     if not (left.is_truth and right.is_truth and operator in ("==", "!=")):
         left, right = as_number(left), as_number(right)
-    return Term(operator, (left, right), is_truth=True)
+    return Ground(operator, (left, right), is_truth=True)
 
 
-def _draw(values: Iterable[Term], weights: Iterable[Term]) -> Term:
+def _draw(values: Iterable[Ground], weights: Iterable[Ground]) -> Ground:
     outcomes = [pair for pair in zip(values, map(as_number, weights), strict=True) if pair[1] != ZERO]
     if len(outcomes) == 1 and outcomes[0][1] == ONE:
         return outcomes[0][0]
     kept = [value for value, _ in outcomes] + [weight for _, weight in outcomes]
-    return Term("draw", tuple(kept or [*values, *weights]))
+    return Ground("draw", tuple(kept or [*values, *weights]))

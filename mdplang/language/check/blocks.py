@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, assert_never, cast
+from dataclasses import dataclass
+from typing import Self, assert_never
 
 from mdplang.diagnostics import SpecError, fault, warning
 from mdplang.language import ir
+from mdplang.language.check.checker import BlockBuilder
+from mdplang.language.check.contexts import START_BLOCK, STEP_BLOCK
+from mdplang.language.check.declarations import declared_variable, for_each_slot, storable
 from mdplang.language.check.formulas import misplaced
 from mdplang.language.check.lists import checked_index
-from mdplang.language.check.names import unknown_name
-from mdplang.language.check.purposes import START_BLOCK, STEP_BLOCK, Purpose
+from mdplang.language.check.moves import mover_of
+from mdplang.language.check.names import unknown_name, verify_names
 from mdplang.language.check.terms import TRUE, Term, apply, as_float_if_huge, constant, negate, read
 from mdplang.language.check.values import TOP, Formula, Scope, Symbol, map_terms, show_members
-from mdplang.language.check.variables import for_each_slot, storable
+from mdplang.language.check.world import world_of
 from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
 from mdplang.language.traversal import walk
 from mdplang.variables import Variable
-
-if TYPE_CHECKING:
-    from mdplang.language.check.checker import Checker
 
 Element = tuple[str, int]
 
@@ -28,40 +28,8 @@ _UNASSIGNABLE: dict[type, str] = {s.Param: "a param", s.Let: "a `let`", s.Functi
 
 
 @dataclass(frozen=True)
-class Writer:
-    """Collects the IR of one block."""
-
-    checker: Checker
-    purpose: Purpose
-    out: list[ir.Statement]
-    certain: bool = True  # no guard or condition stands before it
-    live: bool = True  # no condition before it is constantly false
-
-    def under(self, condition: Term) -> Writer:
-        live = self.live and condition.constant is not False
-        return replace(self, out=[], certain=self.certain and condition.constant is True, live=live)
-
-    def write_if(
-        self, condition: Term, then: Writer, otherwise: Writer | None = None, node: s.Node | None = None
-    ) -> None:
-        arms = then.out, otherwise.out if otherwise else []
-        if condition.constant is not None:
-            self.out.extend(arms[0] if condition.constant else arms[1])
-        elif arms[0] or arms[1]:
-            self.out.append(ir.If(condition.expr, tuple(arms[0]), tuple(arms[1]), span=node.span if node else None))
-
-    def keep(self, term: Term) -> Term:
-        """The term's value as of now."""
-        if term.constant is not None or isinstance(term.expr, ir.Local):
-            return term
-        local = self.checker.new_local(term)
-        self.out.append(ir.Let(cast("ir.Local", local.expr), term.expr, span=term.expr.span))
-        return local
-
-    def finished(self, term: Term, node: s.Node) -> Term:
-        return self.checker.finished(term, node, self.purpose, self.certain)
-
-    def block(self, steps: s.Block, scope: Scope = TOP) -> Writer:
+class BlockChecker(BlockBuilder):
+    def block(self, steps: s.Block, scope: Scope = TOP) -> Self:
         for step in steps:
             self.checker.spend(1, step.span)
             with self.checker.noting_faults():
@@ -81,7 +49,7 @@ class Writer:
                     case s.Loop():
                         self._loop(step, scope)
                     case s.Move():
-                        self.checker.world(s.Name("move", extent=step.extent)).mover.move(self, step)
+                        mover_of(world_of(self.checker, s.Name("move", extent=step.extent))).move(self, step)
                     case _:
                         assert_never(step)
         return self
@@ -96,16 +64,16 @@ class Writer:
         checker = self.checker
         unknown = checker.new_local(TRUE)  # stands in for a faulty condition, so that the arms are checked too
         condition = checker.attempt(
-            lambda: checker.condition(step.condition, self.purpose, scope, self.certain), unknown
+            lambda: checker.condition(step.condition, self.context, scope, self.certain), unknown
         )
         then = self.under(condition).block(step.then, scope)
         self.write_if(condition, then, self.under(negate(condition)).block(step.otherwise, scope), step)
 
     def pay(self, step: s.Pay, scope: Scope = TOP) -> None:
-        if self.purpose is START_BLOCK:
+        if self.context is START_BLOCK:
             raise fault("the `start` block may not pay rewards or costs", step.span, "pay in an action or `every step`")
         checker = self.checker
-        condition = checker.condition(step.condition, self.purpose, scope, self.certain) if step.condition else TRUE
+        condition = checker.condition(step.condition, self.context, scope, self.certain) if step.condition else TRUE
         inner = self.under(condition)
         amount = inner.finished(as_float_if_huge(checker.number(step.amount, scope)), step.amount)
         if step.account and inner.live and (amount.constant or 0) < 0:
@@ -119,7 +87,7 @@ class Writer:
     def _loop(self, step: s.Loop, scope: Scope) -> None:
         passes = self.checker.passes(step.range, scope)
         if not passes:
-            self.checker.verify_names(step, set(scope.locals))
+            verify_names(self.checker, step, set(scope.locals))
         written: set[Element] = set()
         for each in passes:
             begun = len(self.out)
@@ -134,7 +102,7 @@ class Writer:
                 name = found.variable.name
                 message = f"this `for` loop reads an element of `{name}` that an earlier pass wrote"
                 hint = f"to read it as it was before the step, write `old({name}[...])`"
-                if self.purpose is STEP_BLOCK:
+                if self.context is STEP_BLOCK:
                     self.checker.warnings[warning(message, found.span or step.span, hint)] = None
             written |= {element for element in writes if element}
 
@@ -179,9 +147,9 @@ class Writer:
             hint = "an argument, a counter or a `let` keeps its value; name the new one with another `let`"
             raise fault(f"`{word}` is not a variable, so it cannot be assigned", name.span, hint)
         if isinstance(definition, s.Var):
-            return checker.variables.declared(definition, name)
+            return declared_variable(checker, definition, name)
         if word in ("x", "y") and "grid" in checker.settings:
-            return checker.world(name).axes["xy".index(word)]
+            return world_of(checker, name).axes["xy".index(word)]
         if definition is None and word not in ("width", "height"):
             raise unknown_name(checker, name, [])
         what = _UNASSIGNABLE.get(type(definition), "a constant")

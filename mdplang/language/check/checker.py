@@ -5,32 +5,28 @@ Statements come in any order, so each name is worked out when it is first needed
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import count
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from mdplang.diagnostics import Diagnostic, LimitError, Span, SpecError, fault
 from mdplang.language import ir
-from mdplang.language.check import formulas, names, params
-from mdplang.language.check.actions import Actions
-from mdplang.language.check.expressions import value_of
-from mdplang.language.check.kinds import known, mismatch
-from mdplang.language.check.lists import variable_value
-from mdplang.language.check.purposes import Purpose, verify_fits
+from mdplang.language.check.contexts import Context, verify_fits, why_not_constant
+from mdplang.language.check.formulas import Truth, misplaced
 from mdplang.language.check.terms import LARGEST_WHOLE, Term, made_of, read
-from mdplang.language.check.values import TOP, Formula, Row, Scope, Symbol, Value, describe
-from mdplang.language.check.variables import Variables
+from mdplang.language.check.values import TOP, Formula, Items, Scope, Sublist, Symbol, Value, describe
 from mdplang.language.files import Files
-from mdplang.language.limits import SHALLOW, UNROLLED, verify_depth
+from mdplang.language.limits import SHALLOW, SLOTS, UNROLLED, verify_depth
 from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
 from mdplang.language.text.imports import Module
+from mdplang.variables import Variable
 
-if TYPE_CHECKING:
-    from mdplang.language.grid.world import World
-
+Definition = s.Param | s.Let | s.Function | s.Var | s.Place | s.Members
+Evaluator = Callable[["Checker", s.Expr, Scope], Value]
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -38,14 +34,18 @@ _SHORTEN = "shorten the loops, or keep a part that is used many times in a block
 
 
 class Checker:
-    def __init__(self, module: Module, files: Files, replaced: Mapping[str, Any]) -> None:
-        self.module, self.files = module, files
+    def __init__(self, module: Module, files: Files, replaced: Mapping[str, Any], evaluate: Evaluator) -> None:
+        """`evaluate` gives an expression its value. It is handed in, because it builds on everything here."""
+        self.module, self.files, self.replaced, self._evaluate = module, files, replaced, evaluate
         self.statements = module.in_force()
         self.errors: dict[Diagnostic, None] = {}  # these two are ordered sets
         self.warnings: dict[Diagnostic, None] = {}
         self.settings: dict[str, s.Setting] = {}
-        self.names: dict[str, names.Definition] = {}
+        self.names: dict[str, Definition] = {}
+        self.actions: dict[str, s.Action] = {}
+        self.variables: list[Variable] = []
         self.adopted: dict[str, Value] = {}
+        self.adopted_actions: list[str] = []
         self.payments: dict[s.Node, int] = {}
         paid_into = dict.fromkeys(_accounts(tuple(self.statements)))
         self.accounts, self.has_rewards = [name for name in paid_into if name], None in paid_into
@@ -54,9 +54,6 @@ class Checker:
         self._locals = count()
         self._depth, self._spent, self._written, self._budget = 0, 0, 0, UNROLLED.value
         self._declare()
-        self.replaced = params.replacements(self, replaced)
-        self.variables = Variables(self)
-        self.actions = Actions(self)
 
     def _declare(self) -> None:
         first_named: dict[str, s.Name] = {}
@@ -67,17 +64,23 @@ class Checker:
                     if first is not statement:
                         same_file = first.extent.source is statement.extent.source
                         hint = "keep one of them" if same_file else "set it in the importing file, which replaces both"
-                        raise names.defined_twice(f"`{statement.kind}` is set", statement, first, hint)
-                for name, definition in names.definitions(statement):
+                        raise defined_twice(f"`{statement.kind}` is set", statement, first, hint)
+                if isinstance(statement, s.Action):
+                    name, other = statement.name, self.actions.setdefault(statement.name.name, statement)
+                    if other is not statement:
+                        self.errors |= dict.fromkeys(
+                            defined_twice(f"the action `{name.name}` is defined", name, other.name).diagnostics
+                        )
+                for name, definition in definitions(statement):
                     earlier = self.names.setdefault(name.name, definition)
                     first_named.setdefault(name.name, name)
-                    if earlier is not definition and not names.may_share_a_name(earlier, definition):
-                        raise names.defined_twice(f"`{name.name}` is defined", name, first_named[name.name])
+                    if earlier is not definition and not may_share_a_name(earlier, definition):
+                        raise defined_twice(f"`{name.name}` is defined", name, first_named[name.name])
         for axis in ("x", "y"):
             if "grid" in self.settings and axis in self.names:
                 del self.names[axis]
                 hint = "choose another name; the grid declares `x` and `y`"
-                error = names.defined_twice(f"`{axis}` is defined", first_named[axis], self.settings["grid"], hint)
+                error = defined_twice(f"`{axis}` is defined", first_named[axis], self.settings["grid"], hint)
                 self.errors |= dict.fromkeys(error.diagnostics)
 
     def adopt_names(self, program: ir.Program) -> None:
@@ -85,7 +88,7 @@ class Checker:
         self.adopted = {variable.name: read(variable) for variable in program.variables}
         self.adopted |= {name: made_of(expr, []) for name, expr in program.labels.items()}
         self.accounts = list(program.accounts)
-        self.actions.adopt(program.actions)
+        self.adopted_actions = [action.name for action in program.actions]
 
     def lines(self, kind: type[T]) -> list[T]:
         return [statement for statement in self.statements if isinstance(statement, kind)]
@@ -139,7 +142,7 @@ class Checker:
             verify_depth(depth, node.span)
 
     def verify_size(self, value: Value, expr: s.Expr) -> None:
-        sized = value.position if isinstance(value, Symbol) else value.outer if isinstance(value, Row) else value
+        sized = value.position if isinstance(value, Symbol) else value.outer if isinstance(value, Sublist) else value
         if sized.size > self._budget:
             raise UNROLLED.error("this expression", expr.span, _SHORTEN)
         self.verify_depth(sized.depth, expr)
@@ -151,46 +154,15 @@ class Checker:
 
     # Names
 
-    def named(self, name: s.Name, scope: Scope) -> Value:
-        word = name.name
-        if word in scope.locals or word in self.adopted:
-            local = scope.locals[word] if word in scope.locals else self.adopted[word]
-            if isinstance(local, SpecError):
-                raise local
-            return local
-        match self.names.get(word):
-            case s.Param() as param:
-                return self.once(param, name, lambda: params.param_value(self, param))
-            case s.Let() as let:
-                return self.once((let, scope.bare), name, lambda: self.value(let.value, Scope(bare=scope.bare)))
-            case s.Var() as line:
-                variable = self.variables.declared(line, name)
-                if variable.first_index is None:
-                    return variable_value(variable, span=name.span)
-                return self.once(variable, name, lambda: variable_value(variable))
-            case s.Members():
-                return Symbol.of(word, name.span)
-            case s.Function(parameters=parameters):
-                usage = f"{word}({', '.join(parameter.name for parameter in parameters)})"
-                raise fault(f"`{word}` needs its arguments", name.span, f"write `{usage}`")
-            case None if word == "ended":
-                return made_of(ir.Doing(frozenset({ir.NO_ACTION}), span=name.span), [])
-            case None if word not in names.GRID_NAMES or "grid" not in self.settings:
-                raise names.unknown_name(self, name, list(scope.locals))
-        return self.world(name).named(name, scope.bare)
-
-    def verify_names(self, node: object, bound: set[str]) -> None:
-        names.verify_names(self, node, bound)
-
     def is_place(self, word: str) -> bool:
         return isinstance(self.names.get(word), s.Place) or (word == "start" and "grid" in self.settings)
 
-    def world(self, needed_by: s.Name) -> World:
-        if "grid" not in self.settings:
-            raise fault(f"`{needed_by.name}` needs a grid", needed_by.span, "add a line such as `grid 8 x 5`")
-        from mdplang.language.grid.world import World  # which loads NumPy
-
-        return self.once("grid", needed_by, lambda: World(self, self.settings["grid"]))
+    def place(self, variable: Variable) -> Variable:
+        """Give it the next slots. A grid's `x` and `y` take the first two."""
+        slot = self.variables[-1].slots.stop if self.variables else 2 * ("grid" in self.settings)
+        SLOTS.verify(slot + len(variable.initial), "the spec", variable.span)
+        self.variables.append(replace(variable, slot=slot))
+        return self.variables[-1]
 
     def new_local(self, like: Term) -> Term:
         return Term(ir.Local(like.type, next(self._locals)), low=like.low, high=like.high)
@@ -204,7 +176,7 @@ class Checker:
             if self._spent > self._budget or self._depth > SHALLOW:
                 self.spend(0, expr.span)
                 self.verify_depth(self._depth, expr)
-            value = value_of(self, expr, scope)
+            value = self._evaluate(self, expr, scope)
         finally:
             self._depth -= 1
         self.verify_size(value, expr)
@@ -216,24 +188,24 @@ class Checker:
             raise mismatch(value, expr, "a number")
         return value
 
-    def truth(self, expr: s.Expr, scope: Scope = TOP) -> formulas.Truth:
+    def truth(self, expr: s.Expr, scope: Scope = TOP) -> Truth:
         return self.as_truth(self.value(expr, scope), expr)
 
     @staticmethod
-    def as_truth(value: Value, expr: s.Expr) -> formulas.Truth:
+    def as_truth(value: Value, expr: s.Expr) -> Truth:
         if isinstance(value, Formula) or (isinstance(value, Term) and value.type == "bool"):
             return value
         raise mismatch(value, expr, "true or false")
 
-    def condition(self, expr: s.Expr, purpose: Purpose, scope: Scope = TOP, certain: bool = True) -> Term:
+    def condition(self, expr: s.Expr, context: Context, scope: Scope = TOP, certain: bool = True) -> Term:
         truth = self.truth(expr, scope)
         if isinstance(truth, Formula):
-            raise formulas.misplaced(truth, expr.span)
-        return self.finished(truth, expr, purpose, certain)
+            raise misplaced(truth, expr.span)
+        return self.finished(truth, expr, context, certain)
 
-    def finished(self, term: Term, node: s.Node, purpose: Purpose, certain: bool = True) -> Term:
+    def finished(self, term: Term, node: s.Node, context: Context, certain: bool = True) -> Term:
         """A term on its way into the program. `certain` says that nothing keeps it from being evaluated."""
-        verify_fits(term, purpose, node.span)
+        verify_fits(term, context, node.span)
         if certain and term.broken:
             raise SpecError(term.broken)
         self._written += term.size
@@ -276,3 +248,92 @@ def _accounts(block: tuple[s.Node, ...]) -> Iterator[str | None]:
                 yield from _accounts(body)
             case s.Branch():
                 yield from _accounts(line.then + line.otherwise)
+
+
+@dataclass(frozen=True)
+class BlockBuilder:
+    """Collects the IR of one block."""
+
+    checker: Checker
+    context: Context
+    out: list[ir.Statement]
+    certain: bool = True  # no guard or condition stands before it
+    live: bool = True  # no condition before it is constantly false
+
+    def under(self, condition: Term) -> Self:
+        live = self.live and condition.constant is not False
+        return replace(self, out=[], certain=self.certain and condition.constant is True, live=live)
+
+    def write_if(
+        self, condition: Term, then: BlockBuilder, otherwise: BlockBuilder | None = None, node: s.Node | None = None
+    ) -> None:
+        arms = then.out, otherwise.out if otherwise else []
+        if condition.constant is not None:
+            self.out.extend(arms[0] if condition.constant else arms[1])
+        elif arms[0] or arms[1]:
+            self.out.append(ir.If(condition.expr, tuple(arms[0]), tuple(arms[1]), span=node.span if node else None))
+
+    def keep(self, term: Term) -> Term:
+        """The term's value as of now."""
+        if term.constant is not None or isinstance(term.expr, ir.Local):
+            return term
+        local = self.checker.new_local(term)
+        self.out.append(ir.Let(cast("ir.Local", local.expr), term.expr, span=term.expr.span))
+        return local
+
+    def finished(self, term: Term, node: s.Node) -> Term:
+        return self.checker.finished(term, node, self.context, self.certain)
+
+
+def defined_twice(what: str, second: s.Node, first: s.Node, hint: str = "rename one of them") -> SpecError:
+    return SpecError(Diagnostic(f"{what} twice", second.span, hint, related=(first.span,)))
+
+
+def verify_distinct(names: Sequence[s.Name]) -> None:
+    seen: dict[str, s.Name] = {}
+    for name in names:
+        if seen.setdefault(name.name, name) is not name:
+            raise defined_twice(f"`{name.name}` is listed", name, seen[name.name], "rename or remove one of them")
+
+
+def definitions(statement: s.Statement) -> Iterator[tuple[s.Name, Definition]]:
+    domains = []
+    match statement:
+        case s.Param() | s.Let() | s.Function() | s.Place(kind="goal" | "region" | "flag" | "rock"):
+            yield statement.name, statement
+        case s.Var():
+            yield statement.name, statement
+            domains = [statement.domain]
+        case s.Action():
+            domains = [domain for _, domain in statement.arguments]
+    for domain in domains:
+        if isinstance(domain, s.Members):
+            yield from ((member, domain) for member in domain.names)
+
+
+def may_share_a_name(first: Definition, second: Definition) -> bool:
+    """Enumerations may have members in common, and a region may take several lines."""
+    if isinstance(first, s.Place) and isinstance(second, s.Place):
+        return {first.kind, second.kind} <= {"goal", "region"}
+    return isinstance(first, s.Members) and isinstance(second, s.Members)
+
+
+def known(term: Term, expr: s.Expr, role: str) -> bool | int | Fraction:
+    if term.broken:
+        raise SpecError(term.broken)
+    if term.constant is None:
+        hint = "use only numbers, params and what is computed from them"
+        raise fault(f"{role} must be a constant, but {why_not_constant(term)}", expr.span, hint)
+    return term.constant
+
+
+def mismatch(value: Value, expr: s.Expr, wanted: str) -> SpecError:
+    if isinstance(value, Formula):
+        return misplaced(value, expr.span)
+    text = expr.text if len(expr.text) <= 40 else f"{expr.text[:37]}..."
+    hint = f"a number is never a truth value; compare it, as in `{text} > 0`"
+    if isinstance(value, Items | Sublist):
+        hint = f"pick one element, as in `{text}[i]`"
+    elif isinstance(value, Symbol):
+        hint = "text and members of enumerations can only be compared, with `==` or `!=`"
+    return fault(f"expected {wanted}, but `{text}` is {describe(value)}", expr.span, hint)

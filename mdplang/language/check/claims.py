@@ -5,22 +5,19 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from fractions import Fraction
 from itertools import count
-from typing import TYPE_CHECKING, Any, Literal, Protocol, cast
+from typing import Any, Literal, Protocol, cast
 
 from mdplang.diagnostics import Span, SpecError, did_you_mean, fault, warning
 from mdplang.language import ir
+from mdplang.language.check.checker import Checker, defined_twice
+from mdplang.language.check.declarations import plain_constant
 from mdplang.language.check.formulas import as_formula, mixed_nesting, spelling
-from mdplang.language.check.names import defined_twice
-from mdplang.language.check.params import plain_constant
 from mdplang.language.check.terms import LARGEST_FLOAT
 from mdplang.language.check.values import TOP
 from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
 from mdplang.language.text.imports import verify_bindings
 from mdplang.language.traversal import walk
-
-if TYPE_CHECKING:
-    from mdplang.language.check.checker import Checker
 
 Relation = Literal[">=", "<=", "max", "min"]
 Goal = tuple[Relation, Fraction | None]

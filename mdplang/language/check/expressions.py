@@ -3,17 +3,31 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, assert_never, cast
+from typing import Literal, assert_never, cast
 
 from mdplang.diagnostics import Span, SpecError, fault
 from mdplang.language import ir
-from mdplang.language.check import calls, draws, formulas, lists
-from mdplang.language.check.formulas import Truth, as_formula, joined, spelling
-from mdplang.language.check.terms import Binder, Term, add_up, apply, choose, connect, constant
+from mdplang.language.check.actions import doing
+from mdplang.language.check.checker import Checker
+from mdplang.language.check.formulas import (
+    Truth,
+    as_formula,
+    joined,
+    junction,
+    misplaced,
+    opposite,
+    over,
+    spelling,
+    verify_reach,
+)
+from mdplang.language.check.lists import element, length
+from mdplang.language.check.names import USAGE, named, unknown_function, verify_names
+from mdplang.language.check.terms import Binder, Term, add_up, apply, choose, connect, constant, draw, old, sample
 from mdplang.language.check.values import (
     Formula,
     Items,
     Scope,
+    Sublist,
     Symbol,
     Value,
     compare_symbols,
@@ -21,13 +35,11 @@ from mdplang.language.check.values import (
     map_terms,
     merge,
 )
+from mdplang.language.check.world import world_of
 from mdplang.language.limits import DEADLINE
 from mdplang.language.numbers import COMPARISONS, read_number
 from mdplang.language.text import syntax as s
 from mdplang.language.text.mistakes import percentage
-
-if TYPE_CHECKING:
-    from mdplang.language.check.checker import Checker
 
 _LONG_SUM = 20  # past this many operands, a difference is a sum of negations, which does not nest
 
@@ -35,7 +47,7 @@ _LONG_SUM = 20  # past this many operands, a difference is a sum of negations, w
 def value_of(checker: Checker, expr: s.Expr, scope: Scope) -> Value:
     match expr:
         case s.Name():
-            return checker.named(expr, scope)
+            return named(checker, expr, scope)
         case s.Number():
             return constant(read_number(expr.digits, expr.span), expr.span)
         case s.Literal(value):
@@ -46,13 +58,13 @@ def value_of(checker: Checker, expr: s.Expr, scope: Scope) -> Value:
             return Items(tuple([checker.value(item, scope) for item in expr.items]))
         case s.Index():
             base, index = checker.value(expr.base, scope), checker.number(expr.index, scope)
-            return lists.element(checker, base, index, expr.base.text.partition("[")[0] or "the list", expr.span)
+            return element(checker, base, index, expr.base.text.partition("[")[0] or "the list", expr.span)
         case s.Call():
-            return calls.call(checker, expr, scope)
+            return _call(checker, expr, scope)
         case s.Comprehension():
-            return calls.comprehension(checker, expr, scope)
+            return _comprehension(checker, expr, scope)
         case s.Weighted():
-            return draws.weighted(checker, expr, scope)
+            return _weighted(checker, expr, scope)
         case s.Prefix():
             return _prefix(checker, expr, scope)
         case s.Chain():
@@ -70,7 +82,7 @@ def _formula(checker: Checker, expr: s.Expr, scope: Scope) -> Formula:
 def _prefix(checker: Checker, expr: s.Prefix, scope: Scope) -> Value:
     match expr.operator.word:
         case "not":
-            return formulas.opposite(checker.truth(expr.operand, scope), expr.span)
+            return opposite(checker.truth(expr.operand, scope), expr.span)
         case "-":
             return apply("neg", [checker.number(expr.operand, scope)], expr.span)
         case "+":
@@ -92,7 +104,7 @@ def _temporal(
     parts = [_formula(checker, operand, scope) for operand in operands]
     name = cast("Literal['X', 'F', 'G', 'U', 'W']", operator.word)
     span = operator.extent.through(bounds.extent).span if bounds else operator.span
-    return formulas.over(ir.Temporal(name, tuple(part.node for part in parts), low, high, span=span), parts)
+    return over(ir.Temporal(name, tuple(part.node for part in parts), low, high, span=span), parts)
 
 
 def _chain(checker: Checker, chain: s.Chain, scope: Scope) -> Value:
@@ -101,13 +113,13 @@ def _chain(checker: Checker, chain: s.Chain, scope: Scope) -> Value:
         return _comparison(checker, chain, [checker.value(operand, scope) for operand in chain.operands], 0)
     if word not in ("and", "or", "->", "<->", "U", "W"):
         return _arithmetic(checker, chain, scope)
-    formulas.verify_reach(chain)
+    verify_reach(chain)
     if word in ("U", "W"):
         return _temporal(checker, chain.operators[0], chain.operands, chain.bounds, scope)
     operands = [checker.truth(operand, scope) for operand in chain.operands]
     if word in ("and", "or"):
         written = [(operand, scope) for operand in chain.operands]
-        return formulas.junction("and" if word == "and" else "or", operands, written, chain.span)
+        return junction("and" if word == "and" else "or", operands, written, chain.span)
     result, text, span = operands[0], spelling(chain.operands[0], scope), chain.span
     for operand, source in zip(operands[1:], chain.operands[1:], strict=True):
         following = spelling(source, scope)
@@ -154,7 +166,7 @@ def compare(operator: ir.Operator, left: Value, right: Value, span: Span) -> Ter
         return apply(operator, [left, right], span)
     for value in (left, right):
         if isinstance(value, Formula):
-            raise formulas.misplaced(value, span)
+            raise misplaced(value, span)
     if isinstance(left, Symbol | Items) and type(left) is type(right) and operator not in ("==", "!="):
         raise fault(f"`{operator}` compares numbers, not {describe(left)}", span, "use `==` or `!=`")
     if isinstance(left, Symbol) and isinstance(right, Symbol):
@@ -189,3 +201,112 @@ def _either(condition: Term, then: Value, otherwise: Value, span: Span) -> Value
         pairs = zip(then.items, otherwise.items, strict=True)
         return replace(then, items=tuple([_either(condition, *pair, span) for pair in pairs]), variable=None)
     return merge([then, otherwise], lambda terms: choose(condition, terms[0], terms[1], span), span)
+
+
+def _call(checker: Checker, expr: s.Call, scope: Scope) -> Value:
+    name, definition = expr.function.name, checker.names.get(expr.function.name)
+    if isinstance(definition, s.Function):
+        return _expand(checker, definition, expr, scope)
+    if checker.is_place(name) and (name not in USAGE or len(expr.arguments) == 2):
+        verify_arguments(expr, f"{name}(a, b)")
+        a, b = (checker.number(argument, scope) for argument in expr.arguments)
+        return world_of(checker, expr.function).covers(expr.function, a, b, scope.bare)
+    if name not in USAGE:
+        raise unknown_function(checker, expr.function, scope)
+    if name in ("sum", "any", "all", "draw", "total"):
+        raise fault(f"`{name}` cannot be used like this", expr.span, f"for example: `{USAGE[name]}`")
+    verify_arguments(expr, USAGE[name])
+    return _built_in(checker, name, expr, scope)
+
+
+def verify_arguments(expr: s.Call, usage: str) -> None:
+    open_ended, given = usage.endswith("...)"), len(expr.arguments)
+    wanted = 0 if usage.endswith("()") else usage.count(",") + (not open_ended)
+    if given < wanted or (given > wanted and not open_ended):
+        count = f"{wanted}{' or more' * open_ended} argument{'s' * (wanted != 1)}"
+        raise fault(f"`{expr.function.name}` takes {count}, not {given}", expr.span, f"write `{usage}`")
+
+
+def _built_in(checker: Checker, name: str, expr: s.Call, scope: Scope) -> Value:
+    first, span = expr.arguments[0], expr.span
+    match name:
+        case "do":
+            return doing(checker, first, scope, span)
+        case "old":
+            return _old(checker.value(first, scope), expr)
+        case "has" | "count":
+            return world_of(checker, expr.function).collected(first, name == "has")
+        case "len":
+            value = checker.value(first, scope)
+            if not isinstance(value, Items | Sublist):
+                raise fault(f"`len` needs a list or an array, not {describe(value)}", first.span, "write `len([1, 2])`")
+            return length(checker, value, span)
+    numbers = [checker.number(argument, scope) for argument in expr.arguments]
+    match name:
+        case "at":
+            return world_of(checker, expr.function).at(numbers[0], numbers[1], span)
+        case "wall":
+            return world_of(checker, expr.function).is_wall(numbers[0], numbers[1], scope.bare, span)
+        case "clamp":
+            return apply("min", [apply("max", numbers[:2], span), numbers[2]], span)
+        case "chance" | "uniform" | "binomial" | "poisson":
+            return sample(name, numbers, span)
+    return apply(cast("ir.Operator", name), numbers, span)
+
+
+def _old(value: Value, expr: s.Call) -> Value:
+    if isinstance(value, Formula):
+        raise misplaced(value, expr.span)
+    if isinstance(value, Term) and isinstance(value.expr, ir.Read):
+        value = value._replace(expr=replace(value.expr, span=expr.span))
+    return map_terms(value, old)
+
+
+def _expand(checker: Checker, function: s.Function, expr: s.Call, scope: Scope) -> Value:
+    names = [parameter.name for parameter in function.parameters]
+    verify_arguments(expr, f"{function.name.name}({', '.join(names)})")
+    binder = Binder(checker.new_local)
+    arguments = [map_terms(checker.value(argument, scope), binder.once) for argument in expr.arguments]
+    inner = Scope(dict(zip(names, arguments, strict=True)), scope.bare)
+    # The scope is kept with the result, so that no other value can take the identity of an argument.
+    key = function, scope.bare, *(_identity(argument) for argument in arguments)
+    _, result = checker.once(key, expr.function, lambda: (inner, checker.value(function.body, inner)), function)
+    if binder.bound and isinstance(result, Items | Sublist | Formula):
+        message = f"`{function.name.name}` gives {describe(result)}, so its arguments cannot be random"
+        raise fault(message, expr.span, "draw first, with a `let` in a block")
+    return map_terms(result, binder.around) if binder.bound else result
+
+
+def _identity(value: Value) -> object:
+    return value.expr if isinstance(value, Term) and value.constant is not None and not value.broken else id(value)
+
+
+def _comprehension(checker: Checker, expr: s.Comprehension, scope: Scope) -> Value:
+    name = expr.function.name
+    if name not in ("sum", "any", "all"):
+        hint = "only `sum`, `any` and `all` do" + "; list the arguments instead" * (name in ("min", "max"))
+        raise fault(f"`{name}` does not run over a range", expr.function.span, hint)
+    scopes = [
+        scope.plus(expr.counter.name, constant(each, expr.counter.span)) for each in checker.passes(expr.range, scope)
+    ]
+    if not scopes:
+        verify_names(checker, expr, set(scope.locals))
+    if name == "sum":
+        return add_up([checker.number(expr.body, inner) for inner in scopes], expr.span)
+    truths = [checker.truth(expr.body, inner) for inner in scopes]
+    written = [(expr.body, inner) for inner in scopes]
+    return junction("and" if name == "all" else "or", truths, written, expr.span)
+
+
+def _weighted(checker: Checker, expr: s.Weighted, scope: Scope) -> Value:
+    if expr.function.name != "draw":
+        message = f"`{expr.function.name}` does not take `value: probability` pairs"
+        raise fault(message, expr.function.span, "write `draw(1: 0.8, 0: else)`")
+    rests = [value for value, weight in expr.outcomes if weight is None]
+    if rests[1:]:
+        raise fault("only one outcome can take the rest", rests[1].span, "give the others their probabilities")
+    values = [checker.value(value, scope) for value, _ in expr.outcomes]
+    weights = [checker.number(weight, scope) if weight else None for _, weight in expr.outcomes]
+    if len(rests) == len(values):
+        return values[0]
+    return merge(values, lambda terms: draw(terms, weights, expr.span), expr.span)

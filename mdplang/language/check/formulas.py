@@ -6,7 +6,7 @@ from typing import Literal
 
 from mdplang.diagnostics import Diagnostic, Span, SpecError, fault
 from mdplang.language import ir
-from mdplang.language.check.purposes import FORMULA, verify_fits
+from mdplang.language.check.contexts import FORMULA, verify_fits
 from mdplang.language.check.terms import Term, connect, negate
 from mdplang.language.check.values import Formula, Scope
 from mdplang.language.numbers import show

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from mdplang.diagnostics import Span, fault
 from mdplang.language import ir
-from mdplang.language.check import formulas
+from mdplang.language.check.checker import Checker
+from mdplang.language.check.formulas import misplaced
 from mdplang.language.check.terms import Binder, Term, apply, broken, choose, constant, look_up, read, table_of
-from mdplang.language.check.values import Formula, Items, Row, Symbol, Value, describe, merge
+from mdplang.language.check.values import Formula, Items, Sublist, Symbol, Value, describe, merge
 from mdplang.language.numbers import show
 from mdplang.variables import Variable
-
-if TYPE_CHECKING:
-    from mdplang.language.check.checker import Checker
 
 
 def variable_value(variable: Variable, index: Term | None = None, span: Span | None = None) -> Value:
@@ -40,8 +37,8 @@ def checked_index(index: Term, name: str, first: int, length: int, span: Span) -
 
 
 def element(checker: Checker, base: Value, index: Term, name: str, span: Span) -> Value:
-    if isinstance(base, Row):
-        return _pick(checker, Row(base.outer, (*base.indices, index), base.name), span)
+    if isinstance(base, Sublist):
+        return _pick(checker, Sublist(base.outer, (*base.indices, index), base.name), span)
     if not isinstance(base, Items):
         raise fault(f"`{name}` is {describe(base)}, so it cannot be indexed", span, "only lists and arrays can")
     index = checked_index(index, name, base.first, len(base.items), span)
@@ -49,31 +46,33 @@ def element(checker: Checker, base: Value, index: Term, name: str, span: Span) -
         return variable_value(base.variable, index, span)
     if index.constant is not None and not index.broken:
         return base.items[int(index.constant) - base.first]
-    return _pick(checker, Row(base, (index,), name), span)
+    return _pick(checker, Sublist(base, (index,), name), span)
 
 
-def length(checker: Checker, value: Items | Row, span: Span) -> Value:
+def length(checker: Checker, value: Items | Sublist, span: Span) -> Value:
     if isinstance(value, Items):
         return constant(len(value.items), span)
     if value.outer.array is not None:
         return constant(value.outer.array.shape[len(value.indices)], span)
 
     def measure(inner: Value) -> Value:
-        if not isinstance(inner, Items | Row):
+        if not isinstance(inner, Items | Sublist):
             raise fault(f"`{value.name}` mixes lists with other values", span, "make every item a list")
         return length(checker, inner, span)
 
     return _select(checker, value, measure, span)
 
 
-def _pick(checker: Checker, row: Row, span: Span) -> Value:
+def _pick(checker: Checker, row: Sublist, span: Span) -> Value:
     array = row.outer.array
     if array is not None:
         return look_up(ir.Table(row.name, array), row.indices, span=span) if len(row.indices) == array.ndim else row
     inner: Value = row.outer
     for _ in row.indices:
         inner = max(inner.items, key=_depth, default=inner) if isinstance(inner, Items) else inner
-    is_list = isinstance(inner, Row) or (isinstance(inner, Items) and inner.depth + len(row.indices) <= row.outer.depth)
+    is_list = isinstance(inner, Sublist) or (
+        isinstance(inner, Items) and inner.depth + len(row.indices) <= row.outer.depth
+    )
     return row if is_list else _select(checker, row, lambda value: value, span)
 
 
@@ -81,7 +80,7 @@ def _depth(value: Value) -> int:
     return value.depth if isinstance(value, Items) else 0
 
 
-def _select(checker: Checker, row: Row, finish: Callable[[Value], Value], span: Span) -> Value:
+def _select(checker: Checker, row: Sublist, finish: Callable[[Value], Value], span: Span) -> Value:
     """For a list that is no table: index every item, and choose among the results by halving."""
     items, (index, *others) = row.outer.items, row.indices
     alternatives = []
@@ -91,7 +90,7 @@ def _select(checker: Checker, row: Row, finish: Callable[[Value], Value], span: 
             item = element(checker, item, other, row.name, span)
         alternatives.append(finish(item))
     if any(isinstance(alternative, Formula) for alternative in alternatives):
-        raise formulas.misplaced(next(each for each in alternatives if isinstance(each, Formula)), span)
+        raise misplaced(next(each for each in alternatives if isinstance(each, Formula)), span)
     from_zero = apply("-", [index, constant(row.outer.first)], span) if row.outer.first else index
     binder = Binder(checker.new_local)
     position = binder.once(look_up(table_of(row.name, range(len(items))), [from_zero], span=span))

@@ -1,61 +1,75 @@
-"""Which statement defines each value's name, and whether the names in a piece of text are all known."""
+"""What a name stands for, and the faults for unknown ones."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
-from mdplang.diagnostics import Diagnostic, SpecError, did_you_mean, fault
-from mdplang.language.check.calls import USAGE, unknown_function
-from mdplang.language.check.values import TOP
+from mdplang.diagnostics import SpecError, did_you_mean, fault
+from mdplang.language import ir
+from mdplang.language.check.checker import Checker, verify_distinct
+from mdplang.language.check.declarations import declared_variable, param_value
+from mdplang.language.check.lists import variable_value
+from mdplang.language.check.terms import made_of
+from mdplang.language.check.values import TOP, Scope, Symbol, Value
+from mdplang.language.check.world import world_of
 from mdplang.language.text import syntax as s
 
-if TYPE_CHECKING:
-    from mdplang.language.check.checker import Checker
-
-Definition = s.Param | s.Let | s.Function | s.Var | s.Place | s.Members
-
+USAGE = {
+    "min": "min(a, b, ...)", "max": "max(a, b, ...)", "abs": "abs(a)", "sign": "sign(a)", "floor": "floor(a)",
+    "ceil": "ceil(a)", "sqrt": "sqrt(a)", "exp": "exp(a)", "log": "log(a)", "clamp": "clamp(v, lo, hi)",
+    "len": "len(list)", "do": "do(action)", "old": "old(e)", "chance": "chance(p)", "uniform": "uniform(a, b)",
+    "binomial": "binomial(n, p)", "poisson": "poisson(mean, cap)", "at": "at(a, b)", "wall": "wall(a, b)",
+    "has": "has(flag)", "count": "count(rock)", "sum": "sum(e for i in a..b)", "any": "any(e for i in a..b)",
+    "all": "all(e for i in a..b)", "draw": "draw(1: 0.8, 0: else)", "total": "require total(energy) <= 30",
+}  # fmt: skip
 GRID_NAMES = ("x", "y", "width", "height", "map_x", "map_y", "start", "wall")
 
 
-def defined_twice(what: str, second: s.Node, first: s.Node, hint: str = "rename one of them") -> SpecError:
-    return SpecError(Diagnostic(f"{what} twice", second.span, hint, related=(first.span,)))
+def named(checker: Checker, name: s.Name, scope: Scope) -> Value:
+    word = name.name
+    if word in scope.locals or word in checker.adopted:
+        local = scope.locals[word] if word in scope.locals else checker.adopted[word]
+        if isinstance(local, SpecError):
+            raise local
+        return local
+    match checker.names.get(word):
+        case s.Param() as param:
+            return checker.once(param, name, lambda: param_value(checker, param))
+        case s.Let() as let:
+            return checker.once((let, scope.bare), name, lambda: checker.value(let.value, Scope(bare=scope.bare)))
+        case s.Var() as line:
+            variable = declared_variable(checker, line, name)
+            if variable.first_index is None:
+                return variable_value(variable, span=name.span)
+            return checker.once(variable, name, lambda: variable_value(variable))
+        case s.Members():
+            return Symbol.of(word, name.span)
+        case s.Function(parameters=parameters):
+            usage = f"{word}({', '.join(parameter.name for parameter in parameters)})"
+            raise fault(f"`{word}` needs its arguments", name.span, f"write `{usage}`")
+        case None if word == "ended":
+            return made_of(ir.Doing(frozenset({ir.NO_ACTION}), span=name.span), [])
+        case None if word not in GRID_NAMES or "grid" not in checker.settings:
+            raise unknown_name(checker, name, list(scope.locals))
+    return world_of(checker, name).named(name, scope.bare)
 
 
-def verify_distinct(names: Sequence[s.Name]) -> None:
-    seen: dict[str, s.Name] = {}
-    for name in names:
-        if seen.setdefault(name.name, name) is not name:
-            raise defined_twice(f"`{name.name}` is listed", name, seen[name.name], "rename or remove one of them")
-
-
-def definitions(statement: s.Statement) -> Iterator[tuple[s.Name, Definition]]:
-    domains = []
-    match statement:
-        case s.Param() | s.Let() | s.Function() | s.Place(kind="goal" | "region" | "flag" | "rock"):
-            yield statement.name, statement
-        case s.Var():
-            yield statement.name, statement
-            domains = [statement.domain]
-        case s.Action():
-            domains = [domain for _, domain in statement.arguments]
-    for domain in domains:
-        if isinstance(domain, s.Members):
-            yield from ((member, domain) for member in domain.names)
-
-
-def may_share_a_name(first: Definition, second: Definition) -> bool:
-    """Enumerations may have members in common, and a region may take several lines."""
-    if isinstance(first, s.Place) and isinstance(second, s.Place):
-        return {first.kind, second.kind} <= {"goal", "region"}
-    return isinstance(first, s.Members) and isinstance(second, s.Members)
+def unknown_function(checker: Checker, name: s.Name, scope: Scope) -> SpecError:
+    if name.name in scope.locals or name.name in checker.names:
+        hint = "index a list with `[ ]`; multiply with `*`"
+        return fault(f"`{name.name}` is not a function, and takes no arguments", name.span, hint)
+    functions = [each for each, line in checker.names.items() if isinstance(line, s.Function | s.Place)]
+    hint = did_you_mean(name.name, [*USAGE, *functions]) or f"define it with `let {name.name}(a) = ...`"
+    if name.name in checker.actions:
+        hint = f"to test for that action, write `do({name.name}(...))`"
+    return fault(f"unknown function `{name.name}`", name.span, hint)
 
 
 def unknown_name(checker: Checker, name: s.Name, local_names: Sequence[str]) -> SpecError:
     word = name.name
     known = [*local_names, *checker.names, *checker.adopted, "true", "false", "ended"]
     hint = did_you_mean(word, known + list(GRID_NAMES[:4]) * ("grid" in checker.settings))
-    if word in checker.actions.declared:
+    if word in checker.actions:
         hint = f"`{word}` is an action; to test for it, write `do({word})`"
     elif word in checker.accounts:
         hint = f"`{word}` is a cost account; limit it with `require total({word}) <= ...`"
@@ -77,7 +91,7 @@ def verify_names(checker: Checker, node: object, bound: set[str]) -> None:
                 bound = bound | {part.name.name} if isinstance(part, s.Let) else bound
         case s.Name(name):
             if name not in bound and name not in checker.names:
-                checker.named(node, TOP)
+                checker.value(node)
         case s.Call(function, arguments):
             definition = checker.names.get(function.name)
             if isinstance(definition, s.Function):

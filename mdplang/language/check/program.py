@@ -1,27 +1,29 @@
-"""Checks every statement, and puts the program together."""
+"""Checks every statement and setting, and puts the program together."""
 
 from __future__ import annotations
 
+from fractions import Fraction
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from pathlib import PurePath
+from typing import NamedTuple, cast
 
-from mdplang.diagnostics import Diagnostic, SpecError, fault
+from mdplang.diagnostics import Diagnostic, SpecError, did_you_mean, fault
 from mdplang.language import ir
-from mdplang.language.check import settings
-from mdplang.language.check.actions import Family
-from mdplang.language.check.blocks import Writer
+from mdplang.language.check.actions import DIRECTIONS, Family, action_families
+from mdplang.language.check.blocks import BlockChecker
 from mdplang.language.check.checker import Checker
 from mdplang.language.check.claims import check_claims, check_expectation
+from mdplang.language.check.contexts import FORMULA, GUARD, PAYMENT, START_BLOCK, STEP_BLOCK, TERMINAL, fits
+from mdplang.language.check.declarations import as_plain
+from mdplang.language.check.moves import mover_of
 from mdplang.language.check.names import verify_function
-from mdplang.language.check.params import as_plain
-from mdplang.language.check.purposes import FORMULA, GUARD, PAYMENT, START_BLOCK, STEP_BLOCK, TERMINAL, fits
-from mdplang.language.check.terms import FALSE, TRUE, Term, apply, connect, constant
-from mdplang.language.check.values import TOP, Scope, Symbol, Value
-from mdplang.language.grid.directions import DIRECTIONS
+from mdplang.language.check.places import Places
+from mdplang.language.check.terms import FALSE, LARGEST_FLOAT, TRUE, Term, apply, connect, constant
+from mdplang.language.check.values import Scope, Symbol, Value
+from mdplang.language.check.world import World, world_of
+from mdplang.language.limits import HORIZON
+from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
-
-if TYPE_CHECKING:
-    from mdplang.language.grid.world import World
 
 _MOST_ERRORS = 20
 
@@ -32,10 +34,11 @@ def check_program(checker: Checker) -> ir.Program:
         raise fault(f"{name} is empty", source.span(0, 0), "declare a `grid`, or variables and actions")
     world = checker.attempt(lambda: _world(checker), None)
     labels = _definitions(checker)
-    timing = settings.timing(checker)
-    start, before, after = (Writer(checker, purpose, []) for purpose in (START_BLOCK, PAYMENT, STEP_BLOCK))
-    if world:
-        checker.attempt(partial(world.places.begin, start), None)
+    timing = _timing(checker)
+    start, before, after = (BlockChecker(checker, context, []) for context in (START_BLOCK, PAYMENT, STEP_BLOCK))
+    places = Places(world) if world else None
+    if places:
+        checker.attempt(partial(places.begin, start), None)
     for line in checker.lines(s.Pay):
         checker.attempt(partial(before.pay, line), None)
     actions, rules = checker.attempt(lambda: _actions(checker, world), ((), ()))
@@ -46,26 +49,26 @@ def check_program(checker: Checker) -> ir.Program:
         for line in checker.lines(s.Terminal)
     ]
     grid = None
-    if world:
+    if places:
         with checker.noting_faults():
-            world.places.finish(start, after, rules)
-            terminal.insert(0, world.places.terminal())
-            grid = world.places.picture()
+            places.finish(start, after, rules)
+            terminal.insert(0, places.terminal())
+            grid = places.picture()
     claims = check_claims(checker, timing)
     abstractions = [
         checker.attempt(partial(check, checker, checker.settings[kind]), None)
-        for kind, check in (("minimize", settings.minimize), ("clusters", settings.clusters))
+        for kind, check in (("minimize", _minimize), ("clusters", _clusters))
         if kind in checker.settings
     ]
     expectations = [
         checker.attempt(partial(check_expectation, checker, line, claims), None) for line in checker.lines(s.Expect)
     ]
-    title = checker.attempt(lambda: settings.title(checker), "")
+    title = checker.attempt(lambda: _title(checker), "")
     if checker.errors:
         raise SpecError(*_in_reading_order(checker, list(checker.errors))[:_MOST_ERRORS])
     return ir.Program(
         title=title,
-        variables=(*(world.axes if world else ()), *checker.variables.placed),
+        variables=(*(world.axes if world else ()), *checker.variables),
         start=tuple(start.out),
         terminal=connect("or", terminal).expr,
         actions=actions,
@@ -81,8 +84,7 @@ def check_program(checker: Checker) -> ir.Program:
         expectations=tuple(filter(None, expectations)),
         grid=grid,
         params={
-            line.name.name: as_plain(checker.named(line.name, TOP), line.value, "a param")
-            for line in checker.lines(s.Param)
+            line.name.name: as_plain(checker.value(line.name), line.value, "a param") for line in checker.lines(s.Param)
         },
         labels=labels,
         payments=tuple(line.span for line in checker.payments),
@@ -105,10 +107,10 @@ def _in_reading_order(checker: Checker, diagnostics: list[Diagnostic]) -> list[D
 
 def _world(checker: Checker) -> World | None:
     if grid := checker.settings.get("grid"):
-        return checker.world(s.Name("grid", extent=grid.extent))
+        return world_of(checker, s.Name("grid", extent=grid.extent))
     for line in checker.statements:
         if isinstance(line, s.Place) or (isinstance(line, s.Setting) and line.kind in ("slip", "moves")):
-            checker.attempt(partial(checker.world, s.Name(line.text.split()[0], extent=line.extent)), None)
+            checker.attempt(partial(world_of, checker, s.Name(line.text.split()[0], extent=line.extent)), None)
     return None
 
 
@@ -123,8 +125,8 @@ def _definitions(checker: Checker) -> dict[str, ir.Expr]:
                 if isinstance(line, s.Place) and "grid" not in checker.settings:
                     continue
                 if isinstance(line, s.Place) and line.kind in ("flag", "rock"):
-                    checker.world(line.name).holder(line, line.name)
-                value = checker.named(line.name, TOP)
+                    world_of(checker, line.name).holder(line, line.name)
+                value = checker.value(line.name)
                 is_truth = isinstance(value, Term) and value.type == "bool" and not value.broken
                 if isinstance(line, s.Let | s.Place) and is_truth and fits(cast("Term", value), FORMULA):
                     labels[line.name.name] = cast("Term", value).expr
@@ -132,10 +134,10 @@ def _definitions(checker: Checker) -> dict[str, ir.Expr]:
 
 
 def _actions(checker: Checker, world: World | None) -> tuple[tuple[ir.Action, ...], tuple[ir.Rule, ...]]:
-    families = checker.actions.families(s.Name("the actions", extent=checker.statements[0].extent)).values()
+    families = action_families(checker, s.Name("the actions", extent=checker.statements[0].extent)).values()
     moves = [family.name for family in families if family.line is None and family.name in DIRECTIONS]
     rules = []
-    if world and (rule := checker.attempt(partial(world.mover.rule, moves), None)):
+    if world and (rule := checker.attempt(partial(mover_of(world).rule, moves), None)):
         rules.append(rule)
     actions = []
     for family in families:
@@ -160,5 +162,62 @@ def _rule(checker: Checker, family: Family) -> ir.Rule:
     scope, guard = Scope(values), TRUE
     if line.guard:
         guard = checker.attempt(partial(checker.condition, line.guard, GUARD, scope), checker.new_local(TRUE))
-    body = Writer(checker, STEP_BLOCK, []).under(guard).block(line.body, scope)
+    body = BlockChecker(checker, STEP_BLOCK, []).under(guard).block(line.body, scope)
     return ir.Rule(tuple(arguments), guard.expr, tuple(body.out) if body.live else (), span=line.name.span)
+
+
+class Timing(NamedTuple):
+    discount: Fraction
+    horizon: int | None
+
+
+def _title(checker: Checker) -> str:
+    if line := checker.settings.get("title"):
+        return checker.text(line.values[0], "the title").text or ""
+    return PurePath(next(iter(checker.module.sources))).stem
+
+
+def _timing(checker: Checker) -> Timing:
+    # In place of a faulty setting stands one that brings on no further faults.
+    return Timing(
+        checker.attempt(lambda: _discount(checker), Fraction(1)),
+        checker.attempt(lambda: _horizon(checker), HORIZON.value),
+    )
+
+
+def _discount(checker: Checker) -> Fraction:
+    line = checker.settings.get("discount")
+    discount = checker.constant(line.values[0], "the discount") if line else Fraction(1)
+    if line and not 0 < discount <= 1:
+        message = f"a discount lies in (0, 1], but this is {show(discount)}"
+        raise fault(message, line.values[0].span, "write one such as 0.95, or 1 for none")
+    if line and discount != 1 and float(discount) in (0, 1):
+        message = f"this discount is too close to {float(discount):g} for 64-bit floats to tell them apart"
+        raise fault(message, line.values[0].span, "write one such as 0.95, or 1 for none")
+    return discount
+
+
+def _horizon(checker: Checker) -> int | None:
+    if not (line := checker.settings.get("horizon")):
+        return None
+    expr = line.values[0]
+    HORIZON.verify(int(checker.constant(expr, "the horizon")), "the horizon", expr.span, "use a discount instead")
+    return checker.whole(expr, "the horizon", least=1)
+
+
+def _minimize(checker: Checker, line: s.Setting) -> ir.Abstraction:
+    within = checker.constant(line.options[0].values[0], "the margin") if line.options else Fraction(0)
+    if not 0 <= within <= LARGEST_FLOAT:
+        raise fault(f"the margin cannot be {show(within)}", line.options[0].span, "write one such as 0.05")
+    return ir.Abstraction("minimize", within=within, span=line.span)
+
+
+def _clusters(checker: Checker, line: s.Setting) -> ir.Abstraction:
+    count = checker.whole(line.values[0], "the number of clusters", least=1)
+    options = {option.key: option.values[0] for option in line.options}
+    method = options["by"].text if "by" in options else "fluid"
+    if method not in ("fluid", "distance"):
+        hint = did_you_mean(method, ["fluid", "distance"]) or "write `by fluid` or `by distance`"
+        raise fault(f"unknown way to cluster: `{method}`", options["by"].span, hint)
+    seed = checker.whole(options["seed"], "the seed", least=0) if "seed" in options else 0
+    return ir.Abstraction("fluid" if method == "fluid" else "distance", count, seed, span=line.span)

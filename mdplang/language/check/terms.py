@@ -1,19 +1,26 @@
 """Numbers and truth values: IR expressions under construction, with constants folded as they are built."""
 
+from __future__ import annotations
+
 import math
 import sys
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from mdplang.diagnostics import Diagnostic, Span
 from mdplang.language import ir
-from mdplang.language.numbers import COMPARISONS, Number, UndefinedError, calculate
+from mdplang.language.numbers import COMPARISONS, Number, UndefinedError, calculate, show
 from mdplang.language.ranges import UNBOUNDED, result_range
+from mdplang.language.traversal import before_step
 from mdplang.variables import Variable
 
 LARGEST_WHOLE = 2**63 - 1
 LARGEST_FLOAT = int(sys.float_info.max)
+Distribution = Literal["chance", "uniform", "binomial", "poisson"]
+
+SLACK = Fraction(1, 10**9)  # how far from 1 the weights of a draw may add up to
+OVERSHOOT = Fraction(1, 10**12)  # how far outside [0, 1] a probability may be written
 
 
 class Term(NamedTuple):
@@ -189,3 +196,45 @@ class Binder:
             bind = made_of(ir.Bind(body.type, local.expr, value.expr, body.expr, span=value.expr.span), [value, body])
             body = bind._replace(low=body.low, high=body.high)
         return body
+
+
+def old(term: Term) -> Term:
+    return term if term.constant is not None else term._replace(expr=before_step(term.expr))
+
+
+def sample(distribution: Distribution, parameters: Sequence[Term], span: Span | None) -> Term:
+    exprs = tuple(parameter.expr for parameter in parameters)
+    term = made_of(ir.Sample("bool" if distribution == "chance" else "int", distribution, exprs, span=span), parameters)
+    if distribution in ("chance", "binomial"):
+        term = _with_probabilities(term, parameters[-1:], span)
+    counts = {"uniform": parameters, "binomial": parameters[:1], "poisson": parameters[1:]}.get(distribution, ())
+    known = [count.constant for count in counts if count.constant is not None]
+    for number in known:
+        if number % 1:
+            message = f"`{distribution}` needs a whole number, not {show(number)}"
+            term = broken(term, message, span, "round it with `floor` or `ceil`")
+    if len(known) == 2 and known[0] > known[1]:
+        message = f"uniform({show(known[0])}, {show(known[1])}) has no values"
+        term = broken(term, message, span, "put the smaller end first")
+    return term._replace(low=parameters[0].low if distribution == "uniform" else 0)
+
+
+def draw(values: Sequence[Term], weights: Sequence[Term | None], span: Span | None) -> Term:
+    values = [as_float_if_huge(value) for value in values]
+    given = [weight for weight in weights if weight]
+    parts = tuple(value.expr for value in values), tuple(weight and weight.expr for weight in weights)
+    term = _with_probabilities(made_of(ir.Draw(widest(values), *parts, span=span), given, values), given, span)
+    known = [weight.constant for weight in given if weight.constant is not None]
+    total, has_rest = sum(known), len(given) < len(weights)
+    if len(known) == len(given) and (total - 1 if has_rest else abs(total - 1)) > SLACK:
+        hint = "lower one of them" if has_rest else "make them add up to 1, or give the last one as `else`"
+        term = broken(term, f"the probabilities add up to {show(total)}, not 1", span, hint)
+    return term._replace(low=min(value.low for value in values), high=max(value.high for value in values))
+
+
+def _with_probabilities(term: Term, probabilities: Sequence[Term], span: Span | None) -> Term:
+    for probability in probabilities:
+        if probability.constant is not None and not -OVERSHOOT <= probability.constant <= 1 + OVERSHOOT:
+            message = f"{show(probability.constant)} is not a probability"
+            return broken(term, message, span, "probabilities lie in [0, 1]")
+    return term

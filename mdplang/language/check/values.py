@@ -79,7 +79,7 @@ class Items:
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class Sublist:
     """A list inside a list, picked by indices that are not known until the run."""
 
     outer: Items
@@ -96,7 +96,7 @@ class Formula:
     depth: int
 
 
-Value = Term | Symbol | Items | Row | Formula
+Value = Term | Symbol | Items | Sublist | Formula
 
 
 @dataclass(frozen=True)
@@ -138,10 +138,10 @@ def map_terms(value: Value, change: Callable[[Term], Term]) -> Value:
             items = tuple([map_terms(item, change) for item in value.items])
             same = all(new is old for new, old in zip(items, value.items, strict=True))
             return value if same else Items(items, value.first)
-        case Row():
+        case Sublist():
             outer = map_terms(value.outer, change)
             assert isinstance(outer, Items)
-            return Row(outer, tuple(map(change, value.indices)), value.name)
+            return Sublist(outer, tuple(map(change, value.indices)), value.name)
     return value
 
 

@@ -1,1 +1,1 @@
-"""Maps, and the grid statements rewritten as variables, tables and rules."""
+"""Readers of maps: drawn, Moving AI and ROS."""

@@ -1,12 +1,11 @@
-"""The map that a `grid` line names: plain, drawn, or in a file."""
+"""Maps as text: drawn ones, and the Moving AI format."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass
 from fractions import Fraction
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -14,11 +13,6 @@ from numpy.typing import NDArray
 
 from mdplang.diagnostics import Span, fault
 from mdplang.language.limits import CELLS
-from mdplang.language.numbers import show
-from mdplang.language.text import syntax as s
-
-if TYPE_CHECKING:
-    from mdplang.language.check.checker import Checker
 
 Layer = NDArray[np.bool_]  # [y, x]
 Line = tuple[int, str]  # its number in the file, and its text
@@ -32,53 +26,6 @@ class Map:
     walls: Layer
     characters: NDArray[Any] | None = None  # code points, [y, x]
     frame: tuple[Fraction, Fraction, Fraction] | None = None  # metres at the lower left corner, and a cell's side
-
-
-def read_map(checker: Checker, line: s.Setting) -> Map:
-    first = line.values[0]
-    if line.form == "size":
-        sides = [checker.constant(side, "a side of the grid") for side in line.values]
-        CELLS.verify(int(sides[0] * sides[1]) * (sides[0] > 0), "the grid", line.span)
-        width, height = (checker.whole(side, "a side of the grid", least=1) for side in line.values)
-        return Map(np.zeros((height, width), np.bool_))
-    if isinstance(first, s.Literal) and line.form == "drawn":
-        return drawn_map(str(first.value), first.span)
-    path, options = _locate(checker, first), _ros_options(checker, line)
-    if path.suffix.lower() in (".yaml", ".yml"):
-        from mdplang.language.grid.ros import ros_map
-
-        return ros_map(checker.files, path, first.span, **options)
-    if options:
-        message = f"`{line.options[0].key}` is for ROS maps only"
-        raise fault(message, line.options[0].span, "remove it, or name the map's `.yaml` file")
-    if path.suffix.lower() in (".pgm", ".png"):
-        raise fault(f"{path} is an image, not a map", first.span, "name the ROS `.yaml` file that describes it")
-    reader = moving_ai_map if path.suffix.lower() == ".map" else drawn_map
-    return reader(checker.files.text(path, first.span), Span(str(path), 1))
-
-
-def _locate(checker: Checker, expr: s.Expr) -> Path:
-    """From the file in which the text is written, or else the one with the `grid` line."""
-    symbol = checker.text(expr, "a map's path")
-    written, sources = symbol.position.expr.span, checker.module.sources
-    folders = [expr.extent.source.folder]
-    if written:
-        folders.insert(0, sources[written.file].folder)
-    else:  # it came from the command line or from Python
-        folders = [next(iter(sources.values())).folder, *folders, Path()]
-    paths = [folder / (symbol.text or "") for folder in folders]
-    return next(filter(checker.files.has, paths), paths[0])
-
-
-def _ros_options(checker: Checker, line: s.Setting) -> dict[str, Fraction]:
-    options: dict[str, Fraction] = {}
-    for option in line.options:
-        if option.key in options:
-            raise fault(f"`{option.key}` is given twice", option.span, "keep one of them")
-        metres = options[option.key] = checker.constant(option.values[0], f"`{option.key}`")
-        if not 0 <= metres < 10**9 or (metres == 0 and option.key == "cell"):
-            raise fault(f"`{option.key}` cannot be {show(metres)}", option.span, "give a positive length in metres")
-    return options
 
 
 def _lines(text: str, first: Span) -> list[Line]:

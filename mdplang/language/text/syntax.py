@@ -167,8 +167,7 @@ class Move(Node):
     to_place: bool
 
 
-Step = Assign | Let | Pay | Branch | Loop | Move
-Block = tuple[Step, ...]
+Block = tuple[Assign | Let | Pay | Branch | Loop | Move, ...]
 
 
 # Top-level statements

@@ -4,23 +4,20 @@ from __future__ import annotations
 
 from fractions import Fraction
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
 from mdplang.diagnostics import fault
 from mdplang.language import ir
-from mdplang.language.check.blocks import Writer
-from mdplang.language.check.names import defined_twice
-from mdplang.language.check.purposes import PLACE_REWARD
+from mdplang.language.check.actions import DIRECTIONS, listed_moves
+from mdplang.language.check.checker import BlockBuilder, defined_twice
+from mdplang.language.check.contexts import PLACE_REWARD
+from mdplang.language.check.moves import mover_of
 from mdplang.language.check.terms import FALSE, TRUE, Term, as_float_if_huge, connect, look_up, negate, read
-from mdplang.language.check.values import TOP
-from mdplang.language.grid.directions import DIRECTIONS, listed_moves
+from mdplang.language.check.world import World
 from mdplang.language.text import syntax as s
 from mdplang.language.traversal import walk
-
-if TYPE_CHECKING:
-    from mdplang.language.grid.world import World
 
 _OPTIONS = {
     "goal": ("reward", "terminal"),
@@ -35,7 +32,7 @@ class Places:
         self._world, self._checker = world, world.checker
         self._rewards: dict[s.Place, Term] = {}
 
-    def begin(self, start: Writer) -> None:
+    def begin(self, start: BlockBuilder) -> None:
         """Check every line's cells, and put the agent on the start."""
         world, checker = self._world, self._checker
         for line in world.lines:
@@ -45,19 +42,19 @@ class Places:
         lines = [line for line in world.lines if line.kind == "start"]
         if not lines:
             raise fault("a grid needs a start", world.line.span, "add a line such as `start at (0, 0)`")
-        world.mover.jump(start, world.union(lines, lines[0].name), lines[0].name)
+        mover_of(world).jump(start, world.union(lines, lines[0].name), lines[0].name)
 
     def _verify_side(self, side: str, length: int) -> None:
         """`grid width x height` may take these from params of the same names."""
         line = self._checker.names.get(side)
         if line is None:
             return
-        value = self._checker.named(line.name, TOP) if isinstance(line, s.Param | s.Let) else None
+        value = self._checker.value(line.name) if isinstance(line, s.Param | s.Let) else None
         if not isinstance(value, Term) or value.constant != length:
             hint = f"choose another name; the grid declares `{side}`, as {length}"
             raise defined_twice(f"`{side}` is defined", line, self._world.line, hint)
 
-    def finish(self, start: Writer, after: Writer, rules: tuple[ir.Rule, ...]) -> None:
+    def finish(self, start: BlockBuilder, after: BlockBuilder, rules: tuple[ir.Rule, ...]) -> None:
         """The end of a step: the agent must be on the floor; places pay; then they are collected."""
         self._verify_on_floor(start, start.out)
         self._verify_on_floor(after, (rules, after.out))
@@ -67,16 +64,16 @@ class Places:
                 self._checker.attempt(partial(self._arrive, line, after, collecting), None)
         after.out.extend(collecting.out)
 
-    def _verify_on_floor(self, writer: Writer, earlier: object) -> None:
+    def _verify_on_floor(self, builder: BlockBuilder, earlier: object) -> None:
         assignments = [node for node in walk(earlier) if isinstance(node, ir.Assign)]
         by_hand = [node.span for node in assignments if node.variable in self._world.axes and node.span]
-        writer.out.append(ir.Settle())
+        builder.out.append(ir.Settle())
         if by_hand:
             on_floor = negate(self._world.is_wall(*self._world.position))
             hint = "test `wall(x, y)` after changing `x` or `y`, or use `move`, which stops at walls"
-            writer.out.append(ir.Verify(on_floor.expr, "the agent ends up inside a wall", hint, span=by_hand[-1]))
+            builder.out.append(ir.Verify(on_floor.expr, "the agent ends up inside a wall", hint, span=by_hand[-1]))
 
-    def _arrive(self, line: s.Place, paying: Writer, collecting: Writer) -> None:
+    def _arrive(self, line: s.Place, paying: BlockBuilder, collecting: BlockBuilder) -> None:
         world, checker = self._world, self._checker
         _verify_options(line)
         x, y = world.position
@@ -131,7 +128,7 @@ class Places:
         overlap = lines[1:] and sum(world.layer(line).values.sum() for line in lines) > cells.values.sum()
         amount = None if overlap or len(amounts) > 1 else amounts.pop()
         reward = None if amount is None else Fraction(amount)
-        shut = world.mover.doors[first].expr if first.kind == "door" else None
+        shut = mover_of(world).doors[first].expr if first.kind == "door" else None
         return ir.Place(
             first.name.name, cast("Any", first.kind), cells, _ends_run(first), reward, shut, span=first.span
         )

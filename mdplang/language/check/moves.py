@@ -4,27 +4,35 @@ from __future__ import annotations
 
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 
 from mdplang.diagnostics import Span, did_you_mean, fault
 from mdplang.language import ir
-from mdplang.language.check import draws
-from mdplang.language.check.blocks import Writer
-from mdplang.language.check.calls import old
+from mdplang.language.check.actions import DIRECTIONS, direction, listed_moves
+from mdplang.language.check.checker import BlockBuilder
 from mdplang.language.check.claims import not_a_probability
-from mdplang.language.check.purposes import DOOR, SLIP, START_BLOCK, STEP_BLOCK
-from mdplang.language.check.terms import FALSE, TRUE, Term, apply, connect, constant, look_up, negate, table_of
-from mdplang.language.grid.directions import DIRECTIONS, direction, listed_moves
+from mdplang.language.check.contexts import DOOR, SLIP, START_BLOCK, STEP_BLOCK
+from mdplang.language.check.terms import (
+    FALSE,
+    OVERSHOOT,
+    TRUE,
+    Term,
+    apply,
+    connect,
+    constant,
+    draw,
+    look_up,
+    negate,
+    old,
+    sample,
+    table_of,
+)
+from mdplang.language.check.world import World
 from mdplang.language.text import syntax as s
 
-if TYPE_CHECKING:
-    from mdplang.language.grid.world import World
-
 Offset = tuple[int, int]
-
-_ROUNDING = Fraction(1, 10**12)
 
 
 class Mover:
@@ -45,7 +53,7 @@ class Mover:
         amount = self._slip_amount(line, count > 1) if line else FALSE
         if not moves:
             return None
-        body = Writer(self._checker, STEP_BLOCK, [])
+        body = BlockBuilder(self._checker, STEP_BLOCK, [])
         argument, way = self._checker.new_local(constant(0)), constant(0)
         moving = TRUE if "stay" not in moves else apply("!=", [argument, constant(moves.index("stay"))])
         inner = body.under(moving)
@@ -76,60 +84,64 @@ class Mover:
         return amount
 
     @staticmethod
-    def _draw_way(writer: Writer, amount: Term, count: int, span: Span) -> Term:
+    def _draw_way(builder: BlockBuilder, amount: Term, count: int, span: Span) -> Term:
         """0 is the way that was meant."""
         if amount.constant is None:
-            amount = writer.keep(amount)
-            ends = [apply(">=", [amount, constant(-_ROUNDING)]), apply("<=", [amount, constant(1 + _ROUNDING)])]
+            amount = builder.keep(amount)
+            ends = [apply(">=", [amount, constant(-OVERSHOOT)]), apply("<=", [amount, constant(1 + OVERSHOOT)])]
             message, hint = "the slip is not a probability", "a probability lies in [0, 1]"
-            writer.out.append(ir.Verify(connect("and", ends).expr, message, hint, span=span))
-        share = writer.keep(apply("/", [amount, constant(count - 1)], span))
-        return draws.draw([constant(way) for way in range(count)], [None, *[share] * (count - 1)], span)
+            builder.out.append(ir.Verify(connect("and", ends).expr, message, hint, span=span))
+        share = builder.keep(apply("/", [amount, constant(count - 1)], span))
+        return draw([constant(way) for way in range(count)], [None, *[share] * (count - 1)], span)
 
-    def _shift(self, writer: Writer, dx: Term, dy: Term, maybe_diagonal: bool) -> None:
+    def _shift(self, builder: BlockBuilder, dx: Term, dy: Term, maybe_diagonal: bool) -> None:
         x, y = self._world.position
-        to_x, to_y = writer.keep(apply("+", [x, dx])), writer.keep(apply("+", [y, dy]))
-        blocked = self._blocked(writer, to_x, to_y)
+        to_x, to_y = builder.keep(apply("+", [x, dx])), builder.keep(apply("+", [y, dy]))
+        blocked = self._blocked(builder, to_x, to_y)
         if maybe_diagonal:
-            beside = connect("or", [self._blocked(writer, to_x, y), self._blocked(writer, x, to_y)])
+            beside = connect("or", [self._blocked(builder, to_x, y), self._blocked(builder, x, to_y)])
             diagonal = [apply("!=", [offset, constant(0)]) for offset in (dx, dy)]
             blocked = connect("or", [blocked, connect("and", [*diagonal, beside])])
         self._checker.spend(blocked.size, self._world.line.span)
-        writer.out.append(ir.If(negate(blocked).expr, self._go(to_x, to_y)))
+        builder.out.append(ir.If(negate(blocked).expr, self._go(to_x, to_y)))
 
-    def _blocked(self, writer: Writer, x: Term, y: Term) -> Term:
+    def _blocked(self, builder: BlockBuilder, x: Term, y: Term) -> Term:
         reasons = [self._world.is_wall(x, y)]
         for line, shut in self.doors.items():
             in_door = look_up(self._world.layer(line), [y, x], FALSE)
-            reasons.append(connect("and", [in_door, shut if writer.purpose is START_BLOCK else old(shut)]))
+            reasons.append(connect("and", [in_door, shut if builder.context is START_BLOCK else old(shut)]))
         return connect("or", reasons)
 
     def _go(self, x: Term, y: Term) -> ir.Block:
         """These have no span, which tells them from the spec's own assignments: they never end in a wall."""
         return tuple(ir.Assign(axis, None, term.expr) for axis, term in zip(self._world.axes, (x, y), strict=True))
 
-    def move(self, writer: Writer, step: s.Move) -> None:
+    def move(self, builder: BlockBuilder, step: s.Move) -> None:
         name, world = step.where, self._world
         if not step.to_place:
             dx, dy = DIRECTIONS[direction(name)]
-            self._shift(writer, constant(dx), constant(dy), bool(dx and dy))
+            self._shift(builder, constant(dx), constant(dy), bool(dx and dy))
             return
         if not self._checker.is_place(name.name):
             places = [line.name.name for line in world.lines if line.kind not in ("wall", "door")]
             hint = did_you_mean(name.name, places) or "name `start`, `goal`, a region, a flag or a rock"
             raise fault(f"`{name.name}` is not a place", name.span, hint)
-        self.jump(writer, world.union(world.lines_of(name.name), name), name)
+        self.jump(builder, world.union(world.lines_of(name.name), name), name)
 
-    def jump(self, writer: Writer, cells: ir.Table, name: s.Name) -> None:
+    def jump(self, builder: BlockBuilder, cells: ir.Table, name: s.Name) -> None:
         """To any of the cells, equally likely."""
         ys, xs = self._checker.once(("cells", id(cells)), name, cells.values.nonzero)
         if not len(xs):
             message, hint = f"`{name.name}` has no open cell", "give it at least one that is not a wall"
-            if writer.certain:
+            if builder.certain:
                 raise fault(message, name.span, hint)
-            writer.out.append(ir.Verify(FALSE.expr, message, hint, span=name.span))
+            builder.out.append(ir.Verify(FALSE.expr, message, hint, span=name.span))
             return
         which = constant(0)
         if len(xs) > 1:
-            which = writer.keep(draws.sample("uniform", [which, constant(len(xs) - 1)], name.span))
-        writer.out.extend(self._go(*(look_up(ir.Table(name.name, axis), [which]) for axis in (xs, ys))))
+            which = builder.keep(sample("uniform", [which, constant(len(xs) - 1)], name.span))
+        builder.out.extend(self._go(*(look_up(ir.Table(name.name, axis), [which]) for axis in (xs, ys))))
+
+
+def mover_of(world: World) -> Mover:
+    return world.checker.once("mover", s.Name("moves", extent=world.line.extent), lambda: Mover(world))

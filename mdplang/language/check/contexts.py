@@ -1,4 +1,4 @@
-"""What an expression may read depends on where it stands."""
+"""Expression contexts: what an expression may read depends on where it stands."""
 
 from dataclasses import dataclass
 
@@ -9,21 +9,21 @@ from mdplang.language.traversal import walk
 
 
 @dataclass(frozen=True)
-class Purpose:
+class Context:
     name: str  # completes "... cannot be used in"
     allows: frozenset[str] = frozenset()
 
 
-FORMULA = Purpose("a formula", frozenset({"do", "ended"}))
-GUARD = Purpose("a guard")
-TERMINAL = Purpose("`terminal when`")
-WHERE = Purpose("`where`")
-PAYMENT = Purpose("a top-level `reward` or `cost`", frozenset({"do"}))
-SLIP = Purpose("`slip`", frozenset({"do"}))
-DOOR = Purpose("a door's condition", frozenset({"do"}))
-PLACE_REWARD = Purpose("a place's reward", frozenset({"do", "old"}))
-START_BLOCK = Purpose("the `start` block", frozenset({"random"}))
-STEP_BLOCK = Purpose("a block", frozenset({"do", "old", "random"}))
+FORMULA = Context("a formula", frozenset({"do", "ended"}))
+GUARD = Context("a guard")
+TERMINAL = Context("`terminal when`")
+WHERE = Context("`where`")
+PAYMENT = Context("a top-level `reward` or `cost`", frozenset({"do"}))
+SLIP = Context("`slip`", frozenset({"do"}))
+DOOR = Context("a door's condition", frozenset({"do"}))
+PLACE_REWARD = Context("a place's reward", frozenset({"do", "old"}))
+START_BLOCK = Context("the `start` block", frozenset({"random"}))
+STEP_BLOCK = Context("a block", frozenset({"do", "old", "random"}))
 
 _ADVICE = {
     "do": "no action has been chosen at that point; have the action set a variable, and test that",
@@ -47,21 +47,21 @@ def _feature(node: ir.Node) -> tuple[str, str] | None:
     return None
 
 
-def fits(term: Term, purpose: Purpose) -> bool:
-    return all(feature[0] in purpose.allows for feature in map(_feature, walk(term.expr)) if feature)
+def fits(term: Term, context: Context) -> bool:
+    return all(feature[0] in context.allows for feature in map(_feature, walk(term.expr)) if feature)
 
 
-def verify_fits(term: Term, purpose: Purpose, span: Span) -> None:
+def verify_fits(term: Term, context: Context, span: Span) -> None:
     for node in walk(term.expr):
         if isinstance(node, ir.Const) and not -LARGEST_FLOAT <= node.value <= LARGEST_FLOAT:
             raise fault("a number here is too large for a 64-bit float", span, "keep it below 1e308")
         feature = _feature(node)
-        if feature and feature[0] not in purpose.allows:
+        if feature and feature[0] not in context.allows:
             # If it came by way of a `let`, show both lines. A draw is out of place where it is written.
             origin = node.span or span
             places = [origin] if (origin.file, origin.line) == (span.file, span.line) else [span, origin]
             first, *others = places[::-1] if feature[0] == "random" else places
-            message = f"`{feature[1]}` cannot be used in {purpose.name}"
+            message = f"`{feature[1]}` cannot be used in {context.name}"
             raise SpecError(Diagnostic(message, first, _ADVICE[feature[0]], related=tuple(others)))
 
 

@@ -1,0 +1,266 @@
+"""A grid as expressions see it: its map, the position, the cells of each place, and what has been collected."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from functools import cached_property, reduce
+from pathlib import Path
+from unicodedata import normalize
+
+import numpy as np
+
+from mdplang.diagnostics import Span, did_you_mean, fault
+from mdplang.language import ir
+from mdplang.language.check.checker import Checker
+from mdplang.language.check.contexts import WHERE
+from mdplang.language.check.terms import FALSE, TRUE, Term, add_up, apply, connect, constant, look_up, read, table_of
+from mdplang.language.check.values import Scope
+from mdplang.language.evaluate import evaluate
+from mdplang.language.grid.maps import Layer, Map, drawn_map, moving_ai_map
+from mdplang.language.limits import CELLS, PLACE_CELLS, SLOTS, WHERE_WORK
+from mdplang.language.numbers import show
+from mdplang.language.text import syntax as s
+from mdplang.language.traversal import walk
+from mdplang.variables import Variable
+
+_CELLS_AT_ONCE = 1 << 16
+
+
+class World:
+    """`bare` asks for something as it would be without the `wall` lines, which is how they themselves see it."""
+
+    def __init__(self, checker: Checker, line: s.Setting) -> None:
+        self.checker, self.line = checker, line
+        self.map = _read_map(checker, line)
+        self.height, self.width = self.map.walls.shape
+        self.lines = checker.lines(s.Place)
+        PLACE_CELLS.verify(self.map.walls.size * len(self.lines), "the grid", line.span, "list more cells on one line")
+
+    @cached_property
+    def axes(self) -> tuple[Variable, Variable]:
+        """They hold a start cell from the outset, unless finding one takes a `where`, which reads them."""
+        listed = (line for line in self.lines if line.kind == "start" and not isinstance(line.cells[0], s.Where))
+        first = self.checker.attempt(lambda: next((self.layer(line, True).values.argmax() for line in listed), 0), 0)
+        y, x = divmod(int(first), self.width)
+        return (
+            Variable("x", "int", 0, self.width - 1, 0, (x,), span=self.line.span),
+            Variable("y", "int", 0, self.height - 1, 1, (y,), span=self.line.span),
+        )
+
+    @property
+    def position(self) -> tuple[Term, Term]:
+        return read(self.axes[0]), read(self.axes[1])
+
+    # Layers
+
+    def walls(self, bare: bool = False) -> ir.Table:
+        def add_lines() -> ir.Table:
+            layers = (self.layer(line, bare=True).values for line in self.lines if line.kind == "wall" and not bare)
+            return ir.Table("wall", reduce(np.logical_or, layers, self.map.walls))
+
+        return self.checker.once(("walls", bare), s.Name("wall", extent=self.line.extent), add_lines)
+
+    def layer(self, line: s.Place, bare: bool = False, needed_by: s.Name | None = None) -> ir.Table:
+        def find() -> ir.Table:
+            return ir.Table(line.name.name, _cells_of(self, line, self.walls(bare).values, bare))
+
+        return self.checker.once((line, bare), needed_by or line.name, find)
+
+    def lines_of(self, name: str) -> list[s.Place]:
+        named = [line for line in self.lines if line.name.name == name and line.kind not in ("wall", "door")]
+        return [line for line in named if line.kind != "start"] or named
+
+    def union(self, lines: list[s.Place], name: s.Name, bare: bool = False) -> ir.Table:
+        layers = [self.layer(line, bare, name) for line in lines]
+        if len(layers) == 1:
+            return layers[0]
+
+        def unite() -> ir.Table:
+            nowhere = np.zeros(self.map.walls.shape, np.bool_)
+            return ir.Table(name.name, reduce(np.logical_or, (layer.values for layer in layers), nowhere))
+
+        return self.checker.once((*lines, "union", bare), name, unite)
+
+    # Expressions
+
+    def named(self, name: s.Name, bare: bool) -> Term:
+        if name.name in ("width", "height") and not self.checker.is_place(name.name):
+            return constant(self.width if name.name == "width" else self.height, name.span)
+        x, y = (read(axis, span=name.span) for axis in self.axes)
+        if self.checker.is_place(name.name):
+            return self.covers(name, x, y, bare)
+        if name.name == "wall":
+            return self.is_wall(x, y, bare, name.span)
+        if name.name in ("map_x", "map_y"):
+            if self.map.frame is None:
+                raise fault(f"`{name.name}` is for ROS maps only", name.span, f"use `{name.name[-1]}`, in cells")
+            return look_up(self._centres[name.name], [x if name.name == "map_x" else y], span=name.span)
+        return x if name.name == "x" else y
+
+    @cached_property
+    def _centres(self) -> dict[str, ir.Table]:
+        """Tables, so that each is the float nearest to the exact figure and `map_x <= 1.15` means what it says."""
+        assert self.map.frame
+        left, bottom, side = self.map.frame
+        xs = [left + side * Fraction(2 * x + 1, 2) for x in range(self.width)]
+        ys = [bottom + side * Fraction(2 * y + 1, 2) for y in reversed(range(self.height))]
+        return {"map_x": table_of("map_x", xs, "float"), "map_y": table_of("map_y", ys, "float")}
+
+    def covers(self, place: s.Name, x: Term, y: Term, bare: bool = False) -> Term:
+        return look_up(self.union(self.lines_of(place.name), place, bare), [y, x], FALSE, place.span)
+
+    def is_wall(self, x: Term, y: Term, bare: bool = False, span: Span | None = None) -> Term:
+        return look_up(self.walls(bare), [y, x], TRUE, span)
+
+    def at(self, x: Term, y: Term, span: Span) -> Term:
+        pairs = zip(self.axes, (x, y), strict=True)
+        return connect("and", [apply("==", [read(axis, span=span), term], span) for axis, term in pairs], span)
+
+    def collectable(self, expr: s.Expr) -> s.Place:
+        line = self.checker.names.get(expr.name) if isinstance(expr, s.Name) else None
+        if isinstance(line, s.Place) and line.kind in ("flag", "rock"):
+            return line
+        known = [line.name.name for line in self.lines if line.kind in ("flag", "rock")]
+        hint = did_you_mean(expr.text, known) or "only flags and rocks are collected; see `flag key at (1, 0)`"
+        raise fault(f"`{expr.text[:40]}` is not a flag or a rock", expr.span, hint)
+
+    def holder(self, line: s.Place, needed_by: s.Name) -> Variable | None:
+        """The variable that says what has been collected. Rocks without cells have none."""
+
+        def declare() -> Variable | None:
+            count = int(self.layer(line).values.sum()) if line.kind == "rock" else 1
+            SLOTS.verify(
+                count, f"`{line.name.name}`", line.span, "a `region` or a `flag` needs no variable for each cell"
+            )
+            first = 0 if line.kind == "rock" else None
+            variable = Variable(line.name.name, "bool", 0, 1, 0, (0,) * count, first, span=line.name.span)
+            return self.checker.place(variable) if count else None
+
+        return self.checker.once((line, "holder"), needed_by, declare)
+
+    def collected(self, expr: s.Expr, all_of_it: bool) -> Term:
+        """`has(expr)`, or else `count(expr)`."""
+        line = self.collectable(expr)
+        holder = self.holder(line, s.Name(line.name.name, extent=expr.extent))
+        indices = [constant(index) for index in range(len(holder.initial))] if holder else []
+        parts = [read(holder, index if line.kind == "rock" else None, expr.span) for index in indices if holder]
+        self.checker.spend(len(parts), expr.span)
+        return connect("and", parts, expr.span) if all_of_it else add_up(parts, expr.span)
+
+
+def world_of(checker: Checker, needed_by: s.Name) -> World:
+    if "grid" not in checker.settings:
+        raise fault(f"`{needed_by.name}` needs a grid", needed_by.span, "add a line such as `grid 8 x 5`")
+    return checker.once("grid", needed_by, lambda: World(checker, checker.settings["grid"]))
+
+
+def _read_map(checker: Checker, line: s.Setting) -> Map:
+    first = line.values[0]
+    if line.form == "size":
+        sides = [checker.constant(side, "a side of the grid") for side in line.values]
+        CELLS.verify(int(sides[0] * sides[1]) * (sides[0] > 0), "the grid", line.span)
+        width, height = (checker.whole(side, "a side of the grid", least=1) for side in line.values)
+        return Map(np.zeros((height, width), np.bool_))
+    if isinstance(first, s.Literal) and line.form == "drawn":
+        return drawn_map(str(first.value), first.span)
+    path, options = _locate(checker, first), _ros_options(checker, line)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        from mdplang.language.grid.ros import ros_map  # which loads Pillow and YAML
+
+        return ros_map(checker.files, path, first.span, **options)
+    if options:
+        message = f"`{line.options[0].key}` is for ROS maps only"
+        raise fault(message, line.options[0].span, "remove it, or name the map's `.yaml` file")
+    if path.suffix.lower() in (".pgm", ".png"):
+        raise fault(f"{path} is an image, not a map", first.span, "name the ROS `.yaml` file that describes it")
+    reader = moving_ai_map if path.suffix.lower() == ".map" else drawn_map
+    return reader(checker.files.text(path, first.span), Span(str(path), 1))
+
+
+def _locate(checker: Checker, expr: s.Expr) -> Path:
+    """From the file in which the text is written, or else the one with the `grid` line."""
+    symbol = checker.text(expr, "a map's path")
+    written, sources = symbol.position.expr.span, checker.module.sources
+    folders = [expr.extent.source.folder]
+    if written:
+        folders.insert(0, sources[written.file].folder)
+    else:  # it came from the command line or from Python
+        folders = [next(iter(sources.values())).folder, *folders, Path()]
+    paths = [folder / (symbol.text or "") for folder in folders]
+    return next(filter(checker.files.has, paths), paths[0])
+
+
+def _ros_options(checker: Checker, line: s.Setting) -> dict[str, Fraction]:
+    options: dict[str, Fraction] = {}
+    for option in line.options:
+        if option.key in options:
+            raise fault(f"`{option.key}` is given twice", option.span, "keep one of them")
+        metres = options[option.key] = checker.constant(option.values[0], f"`{option.key}`")
+        if not 0 <= metres < 10**9 or (metres == 0 and option.key == "cell"):
+            raise fault(f"`{option.key}` cannot be {show(metres)}", option.span, "give a positive length in metres")
+    return options
+
+
+def _cells_of(world: World, line: s.Place, walls: Layer, bare: bool) -> Layer:
+    """Without the fixed `walls`."""
+    cells = np.zeros(walls.shape, np.bool_)
+    for part in line.cells:
+        match part:
+            case s.Rectangle():
+                rows, columns = _rectangle(world, part, Scope(bare=bare))
+                is_single = not isinstance(part.x, s.Range) and not isinstance(part.y, s.Range)
+                if is_single and walls[rows, columns].any() and line.kind != "wall":
+                    hint = "cells are (x, y), with (0, 0) at the top left; choose an open one"
+                    raise fault(f"the cell ({columns.start}, {rows.start}) is a wall", part.span, hint)
+                cells[rows, columns] = True
+            case s.Literal():
+                cells |= _marked(world, part)
+            case s.Where():
+                cells = _where(world, part.condition, walls, bare or line.kind == "door")
+    return cells & ~walls
+
+
+def _rectangle(world: World, rectangle: s.Rectangle, scope: Scope) -> tuple[slice, slice]:
+    height, width = world.map.walls.shape
+    sides = []
+    for side in (rectangle.x, rectangle.y):
+        ends = (side.low, side.high) if isinstance(side, s.Range) else (side, side)
+        low, high = (world.checker.whole(end, "a coordinate", scope) for end in ends)
+        if low > high + 1:  # a range such as 1..n - 2 may shrink to nothing
+            raise fault(f"the range {low}..{high} runs backward", side.span, "put the smaller end first")
+        sides.append(range(low, high + 1))
+    xs, ys = sides
+    if not xs or not ys:
+        return slice(0), slice(0)
+    if xs[0] < 0 or ys[0] < 0 or xs[-1] >= width or ys[-1] >= height:
+        shown = ", ".join(f"{side[0]}..{side[-1]}" if side[0] < side[-1] else str(side[0]) for side in sides)
+        hint = f"cells are (x, y), with x in 0..{width - 1} from the left and y in 0..{height - 1} from the top"
+        raise fault(f"({shown}) is off the map, which is {width} x {height}", rectangle.span, hint)
+    return slice(ys.start, ys.stop), slice(xs.start, xs.stop)
+
+
+def _marked(world: World, mark: s.Literal) -> Layer:
+    character, characters = normalize("NFC", str(mark.value)), world.map.characters
+    if len(character) != 1:
+        raise fault(f"{mark.text} is not one character", mark.span, "list them one by one, as in `'A', 'B'`")
+    message = f"the character {mark.text} is not on the map"
+    if characters is None:
+        raise fault(message, mark.span, "only a drawn or Moving AI map has characters; give cells such as `(0, 0)`")
+    cells = characters == np.uint32(ord(character))
+    if not cells.any():
+        raise fault(message, mark.span, f"the map has: {' '.join(map(chr, np.unique(characters)[:40].tolist()))}")
+    return cells
+
+
+def _where(world: World, expr: s.Expr, walls: Layer, bare: bool) -> Layer:
+    condition = world.checker.condition(expr, WHERE, Scope(bare=bare))
+    for node in walk(condition.expr):
+        if isinstance(node, ir.Read) and node.variable.name not in ("x", "y"):
+            message = f"`where` may read only the position, constants and other places, not `{node.variable.name}`"
+            raise fault(message, expr.span, "a place does not move; for one that does, use `let` and `every step`")
+    WHERE_WORK.verify(condition.size * walls.size, "this `where`", expr.span, "draw the cells on a map")
+    cells, width = np.zeros(walls.size, np.bool_), walls.shape[1]
+    for first in range(0, walls.size, _CELLS_AT_ONCE):
+        floor = first + np.flatnonzero(~walls.reshape(-1)[first : first + _CELLS_AT_ONCE])
+        cells[floor] = evaluate(condition.expr, world.axes, np.stack([floor % width, floor // width]).T)
+    return cells.reshape(walls.shape)
