@@ -19,7 +19,7 @@ _FUNCTIONS = (
     "old", "chance", "uniform", "binomial", "poisson", "draw", "at", "wall", "has", "count", "total",
 )  # fmt: skip
 _NAME = r"[^\W\d]\w*"
-_NOT_ASSIGNED = r"\b(?![^\S\n]*[-+]?=|\[)"
+_NOT_ASSIGNED = r"\b(?![^\S\n]*(?:[-+]?=|[]),}*/<>])|\[)"
 
 
 class MdpLexer(RegexLexer):
@@ -42,12 +42,12 @@ class MdpLexer(RegexLexer):
             (r"(every)([^\S\n]+)(step)\b", bygroups(Keyword, Whitespace, Keyword), "operator"),
             (r"(?:start|goal|wall)\b(?=[^\S\n]+(?:at|where)\b)", Keyword, "operator"),
             (r"(move|grid)([^\S\n]+)(to|from)\b", bygroups(Keyword, Whitespace, Keyword), "value"),
+            (r"(terminal|minimize)([^\S\n]+)(when|within)\b", bygroups(Keyword, Whitespace, Keyword), "value"),
             (words(_STATEMENTS, suffix=_NOT_ASSIGNED), Keyword, "value"),
             default("value"),
         ],
         "value": [
             (r"(?:if|else)\b", Keyword),
-            (r"(?:when|within)\b(?=[^\S\n]+[\w(!~.])", Keyword),
             (r"(?:not|always|eventually|next|G|F|X)\b", Operator.Word),
             (r"(?:true|false)\b", Keyword.Constant, ("#pop", "operator")),
             (words(_FUNCTIONS, suffix=r"(?=\()"), Name.Builtin, ("#pop", "operator")),
@@ -63,13 +63,16 @@ class MdpLexer(RegexLexer):
             (r"#.*", Comment.Single),
             (r"\n", Whitespace, "#pop"),
             (r"[;{}]", Punctuation, "#pop"),
-            (r"(with)([^\S\n]+)((?:(?:max|min)[^\S\n]+)?probability)\b", bygroups(Keyword, Whitespace, Keyword)),
+            (
+                r"(with)([^\S\n]+)((?:(?:max|min)[^\S\n]+)?probability)\b(?!\s*=[^=])",
+                bygroups(Keyword, Whitespace, Keyword),
+            ),
             (r"in[^\S\n]+place\b|terminal\b", Keyword),
             (r"(?:and|or|until|U|W)\b", Operator.Word, ("#pop", "value")),
             (r"x(?![^\W\d])", Keyword, ("#pop", "value")),
             (words((*_CONNECTING, "at"), suffix=r"\b"), Keyword, ("#pop", "value")),
             (r"\.\.|[-+*/%<>=!&|~]+", Operator, ("#pop", "value")),
-            (r"[(\[,:]", Punctuation, ("#pop", "value")),
+            (r":[^\S\n]*\{|[(\[,:]", Punctuation, ("#pop", "value")),
             (r"[)\]]", Punctuation),
             (r"(?=[^\W\d]|\.?\d)", Text, ("#pop", "value")),
             (r".", Text),
