@@ -10,8 +10,7 @@ import numpy as np
 import mdplang
 from benchmarks.generated import drawn_map
 from benchmarks.suites import markdown, timed, verdict
-from mdplang.routing.queries import Query
-from mdplang.routing.trips import Trip, answer, scored
+from mdplang.routing.queries import Query, QueryResult, answer, scored
 
 _PLAIN = "slip 0.3\nreward -1\n"
 _CONGESTED = """
@@ -39,7 +38,7 @@ def run(maps: Path | None, quick: bool) -> str:
     return markdown([*heading, "pays off after", "targets"], rows)
 
 
-def _seconds_to_act(trip: Trip, run: list[dict[str, int]]) -> float:
+def _seconds_to_act(trip: QueryResult, run: list[dict[str, int]]) -> float:
     return timed(lambda: list(map(trip.route.act, run)), runs=1)[0]
 
 
@@ -47,7 +46,7 @@ def _row(name: str, file: Path, dynamics: str, count: int) -> list[str]:
     model = mdplang.loads(f'param file = ""\ngrid from file\nstart where true\n{dynamics}', file=str(file.resolve()))
     states, random = model.states, np.random.default_rng(0)
     preparing, hierarchy = timed(model.hierarchy, runs=1)
-    inside = np.flatnonzero(hierarchy.zone_of == np.bincount(hierarchy.zone_of).argmax())
+    inside = np.flatnonzero(hierarchy.component_of == np.bincount(hierarchy.component_of).argmax())
     queries = [Query(*(states[int(end)] for end in random.choice(inside, 2, replace=False))) for _ in range(count)]
     trips = [scored(answer(hierarchy, query)) for query in queries]
     runs = [[states[state] for state in trip.route.sample(seed=0)[:-1]] for trip in trips]

@@ -20,8 +20,7 @@ from mdplang.workspace.finding import output_names
 if TYPE_CHECKING:
     from mdplang.api import Model
     from mdplang.routing import Hierarchy
-    from mdplang.routing.queries import Query
-    from mdplang.routing.trips import Trip
+    from mdplang.routing.queries import Query, QueryResult
 
 _ROWS_SHOWN = 20
 
@@ -48,23 +47,23 @@ def run_route(arguments: Namespace) -> Exit:
     prepare_seconds = perf_counter() - began
     if arguments.save:
         hierarchy.save(arguments.save)
-    trips, example = _travel(hierarchy, queries, arguments.score)
+    results, example = _answer_all(hierarchy, queries, arguments.score)
     page = arguments.output / output_names([arguments.spec])[arguments.spec] / "routes.html"
     if arguments.report:
         from mdplang.report.routes import write_route_report
 
-        write_route_report(model.program, hierarchy, prepare_seconds, trips, example, page)
+        write_route_report(model.program, hierarchy, prepare_seconds, results, example, page)
     if arguments.json:
         facts = {"states": len(model.states), "levels": hierarchy.sizes, "prepare_seconds": prepare_seconds}
-        print_result(arguments, {**facts, "queries": [_trip_json(trip, arguments.score) for trip in trips]})
+        print_result(arguments, {**facts, "queries": [_result_json(answered, arguments.score) for answered in results]})
     else:
         say(f"prepared {' -> '.join(f'{size:,}' for size in hierarchy.sizes)} states in {prepare_seconds:.2f} s")
-        say("\n".join(_trip_lines(trips)) + (f"\nsee {page}" if arguments.report else ""))
-    if stranded := [trip for trip in trips if trip.obstacle]:
-        tell(f"{counted(len(stranded), 'query has', 'queries have')} no route; the first: {stranded[0].obstacle}")
+        say("\n".join(_result_lines(results)) + (f"\nsee {page}" if arguments.report else ""))
+    if unreachable := [answered for answered in results if answered.obstacle]:
+        tell(f"{counted(len(unreachable), 'query has', 'queries have')} no route; the first: {unreachable[0].obstacle}")
     if arguments.open and arguments.report:
         options.open_page(page)
-    return Exit.NO if stranded else Exit.OK
+    return Exit.NO if unreachable else Exit.OK
 
 
 def _queries(model: Model, arguments: Namespace) -> list[Query]:
@@ -84,41 +83,42 @@ def _queries(model: Model, arguments: Namespace) -> list[Query]:
     raise fault("say which routes to find", hint="give either `--queries FILE.scen`, or `--from x=1,y=2 --to x=9,y=9`")
 
 
-def _travel(hierarchy: Hierarchy, queries: Sequence[Query], score: bool) -> tuple[list[Trip], list[int]]:
-    """Every trip without its plan, since thousands would fill the memory, and a run of the last route found."""
-    from mdplang.routing.trips import answer, scored
+def _answer_all(hierarchy: Hierarchy, queries: Sequence[Query], score: bool) -> tuple[list[QueryResult], list[int]]:
+    """Every result without its plan, since thousands would fill the memory, and a run of the last route found."""
+    from mdplang.routing.queries import answer, scored
 
-    trips, last = [], None
+    results, last = [], None
     with progress.task("Routing", len(queries)) as update:
         for query in queries:
-            trip = answer(hierarchy, query)
-            last = trip.route or last
-            trips.append(replace(scored(trip) if score else trip, route=None))
-            update(len(trips))
-    return trips, last.sample(seed=0) if last else []
+            answered = answer(hierarchy, query)
+            last = answered.route or last
+            results.append(replace(scored(answered) if score else answered, route=None))
+            update(len(results))
+    return results, last.sample(seed=0) if last else []
 
 
-def _trip_json(trip: Trip, score: bool) -> Result:
-    result = {**trip.query._asdict(), "seconds": trip.seconds, "reachable": trip.obstacle is None}
-    if trip.obstacle:
-        result["reason"] = trip.obstacle
-    return result | ({"cost": trip.cost, "optimal": trip.optimal, "flat_seconds": trip.flat_seconds} if score else {})
+def _result_json(answered: QueryResult, score: bool) -> Result:
+    result = {**answered.query._asdict(), "seconds": answered.seconds, "reachable": answered.obstacle is None}
+    if answered.obstacle:
+        result["reason"] = answered.obstacle
+    if score:
+        result |= {"cost": answered.cost, "optimal": answered.optimal, "flat_seconds": answered.flat_seconds}
+    return result
 
 
-def _trip_lines(trips: Sequence[Trip]) -> Iterator[str]:
-    if not trips:
+def _result_lines(results: Sequence[QueryResult]) -> Iterator[str]:
+    if not results:
         return
-    losses = [trip.loss for trip in trips if trip.loss is not None]
+    losses = [answered.loss for answered in results if answered.loss is not None]
     rows = [["from", "to", "time", *(("cost", "optimal", "loss") if losses else ("", "", ""))]]
-    for trip in trips[:_ROWS_SHOWN]:
-        figures = ["unreachable" if trip.obstacle else "", "", ""]
-        if trip.loss is not None:
-            figures = [digits.number(trip.cost, 6), digits.number(trip.optimal, 6), f"{trip.loss:.1%}"]
-        ends = [",".join(f"{name}={value}" for name, value in end.items()) for end in trip.query]
-        rows.append([*ends, f"{1000 * trip.seconds:.2f} ms", *figures])
-    yield table(rows + [["...", *[""] * 5]] * (len(trips) > _ROWS_SHOWN))
-    if len(trips) > 1:
-        typical = (
-            f"{counted(len(trips), 'query', 'queries')}, typically {1000 * median(t.seconds for t in trips):.2f} ms"
-        )
+    for answered in results[:_ROWS_SHOWN]:
+        figures = ["unreachable" if answered.obstacle else "", "", ""]
+        if answered.loss is not None:
+            figures = [digits.number(answered.cost, 6), digits.number(answered.optimal, 6), f"{answered.loss:.1%}"]
+        ends = [",".join(f"{name}={value}" for name, value in end.items()) for end in answered.query]
+        rows.append([*ends, f"{1000 * answered.seconds:.2f} ms", *figures])
+    yield table(rows + [["...", *[""] * 5]] * (len(results) > _ROWS_SHOWN))
+    if len(results) > 1:
+        milliseconds = 1000 * median(answered.seconds for answered in results)
+        typical = f"{counted(len(results), 'query', 'queries')}, typically {milliseconds:.2f} ms"
         yield typical + (f"; loss {mean(losses):.1%} on average, {max(losses):.1%} at worst" if losses else "")

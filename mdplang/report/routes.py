@@ -19,7 +19,7 @@ from mdplang.storage import PathLike, write_text
 
 if TYPE_CHECKING:
     from mdplang.routing import Hierarchy
-    from mdplang.routing.trips import Trip
+    from mdplang.routing.queries import QueryResult
 
 _MOST_ROWS = 500
 _MOST_CENTRES = 1_500
@@ -38,7 +38,7 @@ def write_route_report(
     program: ir.Program,
     hierarchy: Hierarchy,
     prepare_seconds: float,
-    trips: Sequence[Trip],
+    trips: Sequence[QueryResult],
     example: Sequence[int],
     path: PathLike,
 ) -> None:

@@ -4,8 +4,7 @@ After Isaza, Szepesvári, Bulitko and Greiner, "Speeding up planning in Markov d
 constructed abstractions" (UAI 2008). `levels.py` holds the method and its guarantee.
 """
 
-from mdplang.routing.hierarchy import Hierarchy, load_hierarchy
-from mdplang.routing.preparation import prepare
+from mdplang.routing.hierarchy import Hierarchy, load_hierarchy, prepare
 from mdplang.routing.route import Route, Unreachable
 
 __all__ = ["Hierarchy", "Route", "Unreachable", "load_hierarchy", "prepare"]

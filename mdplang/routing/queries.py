@@ -1,11 +1,15 @@
-"""Starts and goals from a Moving AI `.scen` file."""
+"""Queries: read from a Moving AI `.scen` file, answered and timed, and scored against a flat solve."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from time import perf_counter
 from typing import Any, NamedTuple
 
 from mdplang.diagnostics import Span, fault
 from mdplang.language.files import Files
+from mdplang.routing.hierarchy import Hierarchy
+from mdplang.routing.route import Route, Unreachable
 
 _COLUMNS = "bucket, map, map width, map height, start x, start y, goal x, goal y, length"
 
@@ -42,3 +46,44 @@ def evenly(queries: list[Query], count: int | None) -> list[Query]:
     if count is None or count >= len(queries):
         return queries
     return [queries[round(taken * (len(queries) - 1) / max(count - 1, 1))] for taken in range(count)]
+
+
+@dataclass(frozen=True)
+class QueryResult:
+    query: Query
+    seconds: float  # all the planning: following the route only looks up the cheapest of a few options
+    route: Route | None = None
+    obstacle: str | None = None  # why there is no route
+    cost: float | None = None
+    optimal: float | None = None
+    flat_seconds: float | None = None
+
+    @property
+    def loss(self) -> float | None:
+        """The extra cost, as a share of the optimum."""
+        if self.cost is None or self.optimal is None:
+            return None
+        return max(0.0, self.cost / self.optimal - 1) if self.optimal else 0.0
+
+    @property
+    def speed_up(self) -> float | None:
+        return None if self.flat_seconds is None else self.flat_seconds / self.seconds
+
+
+def answer(hierarchy: Hierarchy, query: Query) -> QueryResult:
+    if query.start not in hierarchy.states:
+        shown = ", ".join(f"{name} = {value}" for name, value in query.start.items())
+        return QueryResult(query, 0.0, obstacle=f"the model has no state with {shown} to start from")
+    began = perf_counter()
+    try:
+        route = hierarchy.route(*query)
+    except Unreachable as error:
+        return QueryResult(query, perf_counter() - began, obstacle=error.diagnostics[0].message)
+    return QueryResult(query, perf_counter() - began, route)
+
+
+def scored(result: QueryResult) -> QueryResult:
+    if result.route is None:
+        return result
+    optimal, seconds = result.route.solve_flat()
+    return replace(result, cost=result.route.cost(), optimal=optimal, flat_seconds=seconds)

@@ -1,5 +1,7 @@
 """Routes on many kinds of model, against value iteration and plain linear algebra."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -25,17 +27,36 @@ def test_routes_arrive_for_certain_at_nearly_the_least_cost(name):
     mdp, states = MODELS[name]()
     hierarchy, random = prepare(mdp, states, SMALL), np.random.default_rng(1)
     assert len(hierarchy.sizes) >= 3
-    zone = np.flatnonzero(hierarchy.zone_of == np.bincount(hierarchy.zone_of[hierarchy.zone_of >= 0]).argmax())
+    component = np.flatnonzero(
+        hierarchy.component_of == np.bincount(hierarchy.component_of[hierarchy.component_of >= 0]).argmax()
+    )
     losses = []
-    for start, goal in random.choice(zone, (8, 2), replace=False).tolist():
+    for start, goal in random.choice(component, (8, 2), replace=False).tolist():
         route = hierarchy.route(start, goal)
         cost, arrival = chain_cost(route.chain()[0])
-        least = least_costs(mdp.restrict(np.isin(mdp.owners, zone)), [goal])[start]
+        least = least_costs(mdp.restrict(np.isin(mdp.owners, component)), [goal])[start]
         assert (route.method, arrival, route.cost(), route.solve_flat()[0]) == (
             "hierarchy", approx(1), approx(cost), approx(least),
         )  # fmt: skip
         losses.append(cost / least - 1)
     assert min(losses) > -1e-9 and np.mean(losses) < 0.05 and max(losses) < 0.2
+
+
+@pytest.mark.parametrize("unit", [1e-13, 1e-9, 1e9])
+def test_the_unit_of_cost_does_not_matter(unit):
+    mdp, states = grid(rooms(95), slip=0.5, cost=1 + 3 * patches(95, 7, seed=1))
+    route = prepare(replace(mdp, rewards=mdp.rewards * unit), states, SMALL).route(0, len(states) - 1)
+    least = least_costs(mdp, [len(states) - 1])[0]
+    assert (route.cost() / unit, route.solve_flat()[0] / unit) == approx(
+        (chain_cost(route.chain()[0])[0] / unit, least)
+    )
+    assert route.cost() / unit < 1.1 * least
+
+
+def test_a_tiny_risk_is_a_risk():
+    text = "var n: 0..2 = 0\naction go { n = 1; if chance(1e-13) { n = 2 } }\nterminal when n > 0\nreward -1"
+    with pytest.raises(Unreachable, match="with probability 1"):
+        mdplang.loads(text).hierarchy().route("n=0", "n=1")
 
 
 def test_a_model_with_no_sense_of_nearness_still_gets_good_routes():
