@@ -9,7 +9,7 @@ import numpy as np
 import mdplang
 from benchmarks.contenders import Clock
 from benchmarks.processes import SPECS
-from mdplang.abstraction.fluid import fluid_communities, transition_graph
+from mdplang.abstraction.clusters import fluid_communities, transition_graph
 
 
 def ours(clock: Clock, size: int, count: int) -> float:

@@ -73,7 +73,7 @@ def merge(mdp: Mdp, labels: Sequence[Label], blocks: Indices, kinds: Indices, *,
 
     blocks, first_states = number_in_order(blocks)
     small_choice, first_choices = number_in_order(_pair_up(blocks[mdp.owners], kinds))
-    # In an exact quotient one member speaks for all, which adds no rounding.
+    # In an exact quotient one member stands for all, which adds no rounding.
     members = first_choices if exact else np.arange(mdp.choice_count, dtype=np.int32)
     shape = (len(first_choices), mdp.choice_count)
     gather = csr_array((np.ones(len(members)), (small_choice[members], members)), shape=shape)
@@ -96,13 +96,6 @@ def merge(mdp: Mdp, labels: Sequence[Label], blocks: Indices, kinds: Indices, *,
         for label in labels
     )
     return Quotient(small, small_labels, blocks, small_choice, mdp.owners, exact, 0.0 if exact else None)
-
-
-def with_terminal_states_apart(mdp: Mdp, clusters: Indices) -> Indices:
-    """A block for every state, given a cluster for each one that is not terminal."""
-    blocks = np.arange(mdp.state_count, dtype=np.int32) + mdp.state_count
-    blocks[~mdp.terminal] = clusters
-    return blocks
 
 
 def number_in_order(keys: NDArray[np.generic]) -> tuple[Indices, Indices]:

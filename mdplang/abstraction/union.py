@@ -3,13 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
 from mdplang.mdp import Indices, Label, Mdp
 from mdplang.mdp.layout import offsets
 
-ExactNumbers = tuple[Mdp, Sequence[Fraction], Sequence[Fraction]]  # a model, its probabilities and its rewards
+
+class ExactModel(NamedTuple):
+    """A model with the exact counterparts of its numbers."""
+
+    mdp: Mdp
+    probabilities: Sequence[Fraction]
+    rewards: Sequence[Fraction]
+    discount: Fraction
 
 
 def disjoint_union(*parts: Mdp) -> Mdp:
@@ -17,20 +25,21 @@ def disjoint_union(*parts: Mdp) -> Mdp:
     return union_with_labels(parts, [()] * len(parts))[0]
 
 
-def exact_union(*parts: ExactNumbers) -> ExactNumbers:
-    """The union of models that each come with their exact probabilities and rewards."""
+def exact_union(*parts: ExactModel) -> ExactModel:
     # With positions in place of its numbers, the union shows where each number went.
     numbered, outcomes, choices = [], 0.0, 0.0
-    for mdp, chances, amounts in parts:
+    for mdp, chances, amounts, _ in parts:
         numbered.append(
             replace(mdp, probabilities=outcomes + np.arange(len(chances)), rewards=choices + np.arange(len(amounts)))
         )
         outcomes, choices = outcomes + len(chances), choices + len(amounts)
     union = disjoint_union(*numbered)
-    probabilities = np.concatenate([np.array(part[1], object) for part in parts])[union.probabilities.astype(int)]
-    rewards = np.concatenate([np.array(part[2], object) for part in parts])[union.rewards.astype(int)]
+    probabilities = np.concatenate([np.array(part.probabilities, object) for part in parts])[
+        union.probabilities.astype(int)
+    ]
+    rewards = np.concatenate([np.array(part.rewards, object) for part in parts])[union.rewards.astype(int)]
     union = replace(union, probabilities=probabilities.astype(float), rewards=rewards.astype(float))
-    return union, probabilities.tolist(), rewards.tolist()
+    return ExactModel(union, probabilities.tolist(), rewards.tolist(), parts[0].discount)
 
 
 def union_with_labels(parts: Sequence[Mdp], labels: Sequence[Sequence[Label]]) -> tuple[Mdp, tuple[Label, ...]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from fractions import Fraction
 from functools import cached_property
@@ -18,7 +18,7 @@ from mdplang.diagnostics import did_you_mean, fault
 from mdplang.dynamics import Dynamics, build
 from mdplang.engines import explicit
 from mdplang.interval import Interval
-from mdplang.mdp import Bools, Floats, Label, Mdp
+from mdplang.mdp import Bools, Floats, Label
 from mdplang.problem import conditions_of
 from mdplang.results import result_json
 from mdplang.solved import BaseModel, BaseSolution
@@ -27,7 +27,7 @@ from mdplang.storage import PathLike
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
-    from mdplang.abstraction import Distances, Quotient
+    from mdplang.abstraction import Distances, ExactModel, Quotient
     from mdplang.policy import Policy
     from mdplang.routing import Hierarchy
     from mdplang.simulation.statistics import Statistics, Trace
@@ -198,14 +198,12 @@ class Model(BaseModel):
         known = {indices(pair): estimate for pair, estimate in (estimates or {}).items()}
         if not exact:
             return abstraction.distances(self.mdp, asked, discount, tolerance=tolerance, estimates=known, trace=trace)
-        if discount is None and self.program.discount < 1:
-            discount = self.program.discount
-        return abstraction.exact_distances(*self.exact_numbers, asked, discount, estimates=known, trace=trace)
+        return abstraction.exact_distances(self.exact_numbers, asked, discount, estimates=known, trace=trace)
 
     @cached_property
-    def exact_numbers(self) -> tuple[Mdp, Sequence[Fraction], Sequence[Fraction]]:
+    def exact_numbers(self) -> ExactModel:
         """The model built again in fractions, with each outcome's probability and each choice's reward."""
-        from mdplang.abstraction import verify_exact_fits
+        from mdplang.abstraction import ExactModel, verify_exact_fits
 
         if not self.program.rules:
             raise fault("exact distances need exact numbers, and arrays hold floats", hint="write the model as a spec")
@@ -215,7 +213,7 @@ class Model(BaseModel):
             message = "in exact arithmetic this spec reaches other states than in floats"
             raise fault(message, hint="compare whole numbers in its conditions")
         assert built.exact_probabilities is not None and built.exact_rewards is not None
-        return built.mdp, built.exact_probabilities, built.exact_rewards
+        return ExactModel(built.mdp, built.exact_probabilities, built.exact_rewards, self.program.discount)
 
     def hierarchy(self, saved: PathLike | None = None) -> Hierarchy:
         """Prepare for many `.route(start, goal)` queries, or read a hierarchy that was saved for this very model."""

@@ -18,7 +18,7 @@ from mdplang.results import Result
 
 if TYPE_CHECKING:
     from mdplang.abstraction import Quotient
-    from mdplang.abstraction.metric.trace import Coupling
+    from mdplang.abstraction.metric.search import Coupling
     from mdplang.api import Model
 
 MEMBERS_SHOWN = 4

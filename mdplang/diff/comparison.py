@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdplang.abstraction import Distances, disjoint_union, distance_discount, distances, exact_distances
-from mdplang.abstraction.equivalence import Pairing, Side
+from mdplang.abstraction.equivalence import Difference, ModelPair, Side
 from mdplang.abstraction.metric.query import Pair
 from mdplang.abstraction.metric.search import PAIRS
 from mdplang.abstraction.union import exact_union
-from mdplang.abstraction.witness import Difference
 from mdplang.api import Model, Solution
 from mdplang.diagnostics import LimitError, SpecError
 from mdplang.diff.questions import Match, match_by_meaning, match_by_name, requirement_changes
@@ -35,7 +34,7 @@ class Comparison:
 
     def __init__(self, old: Model, new: Model, discount: Any = None, thorough: bool = False) -> None:
         self.old, self.new = old, new
-        self.discount = distance_discount(old.mdp, discount)
+        self.discount = float(distance_discount(old.mdp, discount))
         self._limits = {} if thorough else QUICK_SEARCH
         self.matches = match_by_name(old.program.questions, new.program.questions)
         self.difference = self._difference()
@@ -104,10 +103,10 @@ class Comparison:
     def _alike_without_atoms(self) -> bool:
         return self._pairing([]).is_equivalent()
 
-    def _pairing(self, matches: Sequence[Match]) -> Pairing:
+    def _pairing(self, matches: Sequence[Match]) -> ModelPair:
         atoms = _atoms(matches)
         old = Side(self.old.mdp, [self.old.label(atom.condition) for atom, _ in atoms])
-        return Pairing(old, Side(self.new.mdp, [self.new.label(atom.condition) for _, atom in atoms]))
+        return ModelPair(old, Side(self.new.mdp, [self.new.label(atom.condition) for _, atom in atoms]))
 
 
 def _atoms(matches: Sequence[Match]) -> list[tuple[ir.Atom, ir.Atom]]:
@@ -176,7 +175,5 @@ def distances_across(
     if not exact:
         union = disjoint_union(left.mdp, right.mdp)
         return distances(union, asked, discount, tolerance=tolerance, estimates=estimates, trace=trace)
-    if discount is None and left.program.discount < 1:
-        discount = left.program.discount
     numbers = exact_union(left.exact_numbers, right.exact_numbers)
-    return exact_distances(*numbers, asked, discount, estimates=estimates, trace=trace)
+    return exact_distances(numbers, asked, discount, estimates=estimates, trace=trace)

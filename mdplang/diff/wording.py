@@ -4,7 +4,7 @@ import math
 from typing import assert_never
 
 from mdplang import digits
-from mdplang.abstraction.witness import Difference
+from mdplang.abstraction.equivalence import Difference
 from mdplang.answer import Figure
 from mdplang.api import Solution
 from mdplang.diagnostics import SpecError

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+import mdplang
 from mdplang.abstraction import minimize
 from mdplang.mdp import Label
 from tests.abstraction.examples import plain_classes, plain_values, random_table, slip_grid, with_copies
@@ -55,7 +56,23 @@ def merges(first, second, **options):
 
 def test_rounding_keeps_no_states_apart():
     assert merges((0.1 + 0.2, {2: 0.1, 3: 0.2, 4: 0.7}), (0.3, {2: 0.3, 4: 0.7}))
-    assert merges((0.1 + 0.2 - 0.3, {2: 1.0}), (0.0, {2: 1.0}))
+    assert merges((1.001 - 1, {2: 1.0}), (0.001, {2: 1.0}))
+    text = """
+        var n: 0..1 = 0
+        start { n = uniform(0, 1) }
+        discount 0.5
+        action bet { if chance(0.3) { reward 0.7 * n } else { reward -0.3 * n } }
+        action add { reward 0.1 * n; reward 0.2 * n; reward -0.3 * n }
+    """
+    assert mdplang.loads(text).minimize().mdp.state_count == 1
+
+
+@pytest.mark.parametrize(("first", "second"), [(0, 1e-13), (1e-13, 2e-13), (-1e-15, 1e-15), (1e-9, 1.0001e-9)])
+def test_a_large_reward_hides_no_small_one(first, second):
+    table = {0: {"a": (first, {2: 1.0})}, 1: {"a": (second, {2: 1.0})}, 2: {"a": (-1e9, {2: 1.0})}}
+    mdp = mdp_from_dict(table)
+    as_costs = replace(mdp, rewards=np.zeros(3), costs={"risk": mdp.rewards})
+    assert [minimize(each).mdp.state_count for each in (mdp, as_costs)] == [3, 3]
 
 
 @pytest.mark.parametrize(

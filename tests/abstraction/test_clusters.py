@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 from mdplang.abstraction import average, cluster_by_fluid, minimize
-from mdplang.abstraction.fluid import fluid_communities
+from mdplang.abstraction.clusters import fluid_communities
 from mdplang.mdp import Label
 from tests.abstraction.examples import forest, slip_grid
 from tests.models import mdp_from_dict

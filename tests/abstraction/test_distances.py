@@ -1,5 +1,6 @@
 """Bisimilarity distances against fixed-point iteration with POT, and the laws that they obey."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from pytest import approx
 
 import mdplang
-from mdplang.abstraction import disjoint_union, distances, exact_distances
+from mdplang.abstraction import ExactModel, disjoint_union, distances, exact_distances
 from tests.abstraction.examples import plain_distances, plain_values, random_table
 from tests.models import mdp_from_dict
 
@@ -32,8 +33,30 @@ def test_exact_and_float_distances_agree(seed):
     choices = [table[state][action] for state in range(len(table)) for action in sorted(table[state])]
     chances = [Fraction(chance) for _, outcomes in choices for chance in outcomes.values()]
     mdp = mdp_from_dict(table)
-    found = exact_distances(mdp, chances, [Fraction(reward) for reward, _ in choices], None, Fraction(9, 10))
+    found = exact_distances(ExactModel(mdp, chances, [Fraction(reward) for reward, _ in choices], Fraction(1)))
     assert [float(each) for each in found.exact] == approx(distances(mdp, None, 0.9).values, abs=1e-8)
+
+
+@pytest.mark.parametrize("unit", [1e-13, 1e-9])
+@pytest.mark.parametrize("seed", range(3))
+def test_small_rewards_give_small_distances_with_all_their_digits(seed, unit):
+    mdp = mdp_from_dict(random_table(seed), discount=0.5)
+    found = distances(replace(mdp, rewards=mdp.rewards * unit))
+    assert found.matrix() / unit == approx(plain_distances(mdp, 0.5), abs=1e-8)
+    assert found.error < 1e-8 * unit
+
+
+def test_exact_distances_take_the_specs_exact_discount_by_default():
+    model = mdplang.loads("var n: 0..1 = 0\nstart { n = uniform(0, 1) }\naction stay { reward n }\ndiscount 1 / 3")
+    assert [model.distance(0, 1, discount, exact=True) for discount in (None, 0.1)] == [Fraction(3, 2), Fraction(10, 9)]
+
+
+def test_a_trace_shows_a_tiny_move():
+    table = {0: {"a": (0, {2: 1.0, 3: 1e-18})}, 1: {"a": (0, {2: 1.0, 4: 1e-18})}}
+    table |= {state: {"a": (state, {state: 1.0})} for state in (2, 3, 4)}
+    couplings = []
+    distances(mdp_from_dict(table), [(0, 1)], trace=couplings.append)
+    assert couplings[0].moves == ((2, 2, 1.0), (3, 4, 1e-18))
 
 
 def test_a_model_is_at_no_distance_from_its_copy():

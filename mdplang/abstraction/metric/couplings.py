@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mdplang.kernels import kernel
 from mdplang.mdp import Floats, Indices
 
-ENDED = -1  # the offer of a terminal state: its one choice answers every action
+ENDED = -1  # the action set of a terminal state: its one choice matches every action
 SAME = 0  # the pair that stands for every (s, s)
 LEFT, RIGHT, FIRST_COUPLING, COUPLINGS = range(4)  # columns of `Graph.pairs`; a pair with no couplings is a leaf
 PAIR_COUNT, COUPLING_COUNT = range(2)  # entries of `Graph.counts`
@@ -27,8 +27,8 @@ class Space(NamedTuple):
     successors: Indices
     probabilities: Floats
     rewards: Floats
-    offers: Indices  # equal for states with the same actions
-    marks: Floats  # (states, k) no column differs by more than the distance; column 0 adds up to at least it
+    action_sets: Indices  # equal for states with the same actions
+    bounds: Floats  # (states, k) no column differs by more than the distance; column 0 adds up to at least it
     discount: float
     largest: float
 
@@ -54,7 +54,7 @@ class Scratch(NamedTuple):
 
 
 @kernel
-def north_west(chances: Any, left: int, rows: int, right: int, columns: int, parents: Any, masses: Any) -> None:
+def northwest_corner(chances: Any, left: int, rows: int, right: int, columns: int, parents: Any, masses: Any) -> None:
     """A first coupling, which matches the outcomes in their order."""
     row, column, node = 0, 0, rows
     supply, demand = chances[left], chances[right]
@@ -73,7 +73,7 @@ def north_west(chances: Any, left: int, rows: int, right: int, columns: int, par
 
 
 @kernel
-def cheapen(scratch: Scratch, rows: int, columns: int, parents: Any, masses: Any, noise: Any) -> int:
+def transportation_simplex(scratch: Scratch, rows: int, columns: int, parents: Any, masses: Any, noise: Any) -> int:
     """Pivot until no edge saves more than `noise`, and count the pivots. Runs on floats or on fractions."""
     costs, potentials, depths, stack = scratch
     nodes, pivots, row = rows + columns, 0, 0
@@ -99,9 +99,9 @@ def cheapen(scratch: Scratch, rows: int, columns: int, parents: Any, masses: Any
         saving, entering = noise, -1
         for _ in range(rows):
             for column in range(columns):
-                gain = potentials[row] + potentials[rows + column] - costs[row * columns + column]
-                if gain > saving and not (bland and entering >= 0):
-                    saving, entering = gain, rows + column
+                reduced_cost = potentials[row] + potentials[rows + column] - costs[row * columns + column]
+                if reduced_cost > saving and not (bland and entering >= 0):
+                    saving, entering = reduced_cost, rows + column
             if entering >= 0:
                 break
             row = row + 1 if row + 1 < rows else 0
@@ -143,14 +143,14 @@ def probe(slots: Indices, pairs: Indices, states: int, left: int, right: int) ->
 
 
 @kernel
-def guess(offers: Indices, marks: Floats, largest: float, left: int, right: int) -> tuple[float, float]:
+def initial_bounds(action_sets: Indices, bounds: Floats, largest: float, left: int, right: int) -> tuple[float, float]:
     """Bounds on a distance, without looking at couplings."""
-    if offers[left] != offers[right] and min(offers[left], offers[right]) != ENDED:
+    if action_sets[left] != action_sets[right] and min(action_sets[left], action_sets[right]) != ENDED:
         return largest, largest
     lower = 0.0
-    for column in range(1, marks.shape[1]):
-        lower = max(lower, abs(marks[left, column] - marks[right, column]))
-    return lower, max(lower, min(largest, marks[left, 0] + marks[right, 0]))
+    for column in range(1, bounds.shape[1]):
+        lower = max(lower, abs(bounds[left, column] - bounds[right, column]))
+    return lower, max(lower, min(largest, bounds[left, 0] + bounds[right, 0]))
 
 
 @kernel
@@ -161,20 +161,21 @@ def enter(space: Space, graph: Graph, lefts: Indices, rights: Indices, numbers: 
         left, right = int(min(lefts[index], rights[index])), int(max(lefts[index], rights[index]))
         numbers[index] = SAME
         if left != right:
-            slot = probe(slots, pairs, len(space.offers), left, right)
+            slot = probe(slots, pairs, len(space.action_sets), left, right)
             if slots[slot] == 0:
                 pair = counts[PAIR_COUNT]
                 counts[PAIR_COUNT] += 1
                 if pair < len(pairs):
                     slots[slot], pairs[pair, LEFT], pairs[pair, RIGHT] = pair, left, right
-                    graph.lower[pair], graph.upper[pair] = guess(space.offers, space.marks, space.largest, left, right)
+                    least, most = initial_bounds(space.action_sets, space.bounds, space.largest, left, right)
+                    graph.lower[pair], graph.upper[pair] = least, most
             numbers[index] = slots[slot]
 
 
 @kernel
 def improve(space: Space, graph: Graph, scratch: Scratch, chosen: Indices) -> float:
     """Give each chosen pair its cheapest couplings at the costs `lower`, and update those. Gives the largest change."""
-    first_choice, first_outcome, successors, probabilities, rewards, offers, marks, discount, largest = space
+    first_choice, first_outcome, successors, probabilities, rewards, action_sets, bounds, discount, largest = space
     slots, pairs, lower, _, counts, reward_gaps, first_node, all_parents, all_masses, targets = graph
     costs, lefts, rights = scratch.costs, scratch.depths, scratch.stack
     change = 0.0
@@ -182,32 +183,35 @@ def improve(space: Space, graph: Graph, scratch: Scratch, chosen: Indices) -> fl
         one, other = pairs[pair, LEFT], pairs[pair, RIGHT]
         fresh = pairs[pair, COUPLINGS] == 0
         if fresh:
-            busy = other if offers[one] == ENDED else one
+            acting = other if action_sets[one] == ENDED else one
             pairs[pair, FIRST_COUPLING] = counts[COUPLING_COUNT]
-            pairs[pair, COUPLINGS] = first_choice[busy + 1] - first_choice[busy]
+            pairs[pair, COUPLINGS] = first_choice[acting + 1] - first_choice[acting]
             counts[COUPLING_COUNT] += pairs[pair, COUPLINGS]
         best = 0.0
         for action in range(pairs[pair, COUPLINGS]):
             coupling = pairs[pair, FIRST_COUPLING] + action
-            mine = first_choice[one] + (0 if offers[one] == ENDED else action)
-            yours = first_choice[other] + (0 if offers[other] == ENDED else action)
+            mine = first_choice[one] + (0 if action_sets[one] == ENDED else action)
+            yours = first_choice[other] + (0 if action_sets[other] == ENDED else action)
             left, right = int(first_outcome[mine]), int(first_outcome[yours])
             rows, columns = int(first_outcome[mine + 1]) - left, int(first_outcome[yours + 1]) - right
             first, end = first_node[coupling], first_node[coupling] + rows + columns
             parents, masses = all_parents[first:end], all_masses[first:end]
             if fresh:
                 reward_gaps[coupling], first_node[coupling + 1] = abs(rewards[mine] - rewards[yours]), end
-                north_west(probabilities, left, rows, right, columns, parents, masses)
-            dearest = 0.0
+                northwest_corner(probabilities, left, rows, right, columns, parents, masses)
+            highest = 0.0
             for row in range(rows):
                 for column in range(columns):
                     low = int(min(successors[left + row], successors[right + column]))
                     high = int(max(successors[left + row], successors[right + column]))
-                    known = slots[probe(slots, pairs, len(offers), low, high)]
-                    cost = lower[known] if known or low == high else guess(offers, marks, largest, low, high)[0]
+                    known = slots[probe(slots, pairs, len(action_sets), low, high)]
+                    cost = lower[known]
+                    if not known and low != high:
+                        cost, _ = initial_bounds(action_sets, bounds, largest, low, high)
                     costs[row * columns + column] = cost
-                    dearest = max(dearest, cost)
-            if cheapen(scratch, rows, columns, parents, masses, 1e-15 * (rows + columns) * dearest) or fresh:
+                    highest = max(highest, cost)
+            noise = 1e-15 * (rows + columns) * highest
+            if transportation_simplex(scratch, rows, columns, parents, masses, noise) or fresh:
                 for node in range(rows + columns):
                     lefts[node] = rights[node] = 0
                     if masses[node] > 0:

@@ -14,18 +14,19 @@ from typing import Any
 import numpy as np
 
 from mdplang import progress
-from mdplang.abstraction.metric.couplings import Scratch, cheapen, north_west
-from mdplang.abstraction.metric.query import Distances, Pair, Question, distance_discount
+from mdplang.abstraction.metric.couplings import Scratch, northwest_corner, transportation_simplex
+from mdplang.abstraction.metric.query import Distances, Pair, Query, as_fraction, distance_discount
 from mdplang.abstraction.metric.rational import System
-from mdplang.abstraction.metric.trace import Coupling
+from mdplang.abstraction.metric.search import Coupling
+from mdplang.abstraction.union import ExactModel
 from mdplang.limits import Limit
 from mdplang.mdp import Indices, Mdp
 
 EXACT_PAIRS = Limit("exact_pairs", 3_000, "pairs of states")
 EXACT_OUTCOMES = Limit("exact_outcomes", 1_000_000, "outcomes")
-ROUGH_NOISE = 1 << 20  # in units of the last bit of an approximate solution
+APPROXIMATE_NOISE = 1 << 20  # in units of the last bit of an approximate solution
 
-Move = tuple[int, list[int], list[int]]  # a reward, successors and their probabilities, in whole units
+_Choice = tuple[int, list[int], list[int]]  # a reward, successors and their probabilities, in whole units
 
 
 def verify_exact_fits(mdp: Mdp) -> None:
@@ -33,24 +34,22 @@ def verify_exact_fits(mdp: Mdp) -> None:
 
 
 def exact_distances(
-    mdp: Mdp,
-    probabilities: Sequence[Fraction],
-    rewards: Sequence[Fraction],
+    model: ExactModel,
     pairs: Sequence[Pair] | Indices | None = None,
     discount: Fraction | float | None = None,
     *,
     estimates: Mapping[Pair, Fraction | float] | None = None,
     trace: Callable[[Coupling], None] | None = None,
 ) -> Distances:
-    """Like `distances`, given the exact counterparts of the model's arrays. A float is read as its decimal text."""
-    verify_exact_fits(mdp)
-    rough_discount = distance_discount(mdp, discount)
-    question = Question.of(mdp, pairs, estimates, EXACT_PAIRS)
-    fixed = {_ordered(*pair): _fraction(value) for pair, value in (estimates or {}).items()}
-    search = _Search(mdp, probabilities, rewards, _fraction(discount or rough_discount), fixed, trace)
+    """Like `distances`, in fractions. A float is read as its decimal text."""
+    verify_exact_fits(model.mdp)
+    discount = distance_discount(model, discount)
+    query = Query.of(model.mdp, pairs, estimates, EXACT_PAIRS)
+    fixed = {_ordered(*pair): as_fraction(value) for pair, value in (estimates or {}).items()}
+    search = _Search(model._replace(discount=discount), fixed, trace)
     with progress.task("Measuring exact distances"):
-        exact = search.run([_ordered(*pair) for pair in question.asked.tolist()])
-    return Distances(question.asked, np.array(exact, float), 0.0, rough_discount, len(search.trees), tuple(exact))
+        exact = search.run([_ordered(*pair) for pair in query.asked.tolist()])
+    return Distances(query.asked, np.array(exact, float), 0.0, float(discount), len(search.trees), tuple(exact))
 
 
 @dataclass
@@ -75,14 +74,9 @@ class _Search:
     """Probabilities are counted in 1 / `whole`, rewards in 1 / `unit`, and distances in 1 / (`unit` * `scale`)."""
 
     def __init__(
-        self,
-        mdp: Mdp,
-        probabilities: Sequence[Fraction],
-        rewards: Sequence[Fraction],
-        discount: Fraction,
-        fixed: Mapping[Pair, Fraction],
-        trace: Callable[[Coupling], None] | None,
+        self, model: ExactModel, fixed: Mapping[Pair, Fraction], trace: Callable[[Coupling], None] | None
     ) -> None:
+        mdp, probabilities, rewards, discount = model
         self.mdp, self.discount, self.trace, self.round = mdp, discount, trace, 0
         rows = [probabilities[mdp.outcomes_of(choice)] for choice in range(mdp.choice_count)]
         self.rows = [row if (total := sum(row)) == 1 else [chance / total for chance in row] for row in rows]
@@ -101,7 +95,7 @@ class _Search:
     def run(self, query: Sequence[Pair]) -> list[Fraction]:
         self._explore(list(query))
         # Most of the changes are found at a low precision, where they are cheap.
-        for solver, noise in ((System.approximate, ROUGH_NOISE), (System.solve, 0)):
+        for solver, noise in ((System.approximate, APPROXIMATE_NOISE), (System.solve, 0)):
             while self.trees:
                 self._solve(solver)
                 if not (self._choose_actions(noise) or self._choose_couplings(noise)):
@@ -113,16 +107,16 @@ class _Search:
             pair = waiting.pop()
             if self._is_known(pair):
                 continue
-            left, right = map(self._offer, pair)
+            left, right = map(self._choices, pair)
             if (left and right and left.keys() != right.keys()) or not (left or right):
                 self.fixed[pair] = self.largest if left else 0
                 continue
             EXACT_PAIRS.verify(len(self.trees) + 1, "the search for these exact distances", advice="ask for floats")
-            rests = [(0, [state], [self.whole]) for state in pair]
-            trees = [_first_tree(a, left.get(a, rests[0]), right.get(a, rests[1])) for a in left or right]
+            loops = [(0, [state], [self.whole]) for state in pair]
+            trees = [_first_tree(a, left.get(a, loops[0]), right.get(a, loops[1])) for a in left or right]
             self.trees[pair], self.chosen[pair] = trees, trees[0]
             for tree in trees:
-                self._cheapen(tree, 0)
+                self._pivot(tree, 0)
                 waiting += self._adopt(pair, tree)
 
     def _solve(self, solver: Callable[[System], tuple[Any, int]]) -> None:
@@ -156,21 +150,22 @@ class _Search:
 
     def _choose_couplings(self, noise: int) -> bool:
         self.round += 1
-        changed = [(pair, tree) for pair, trees in self.trees.items() for tree in trees if self._cheapen(tree, noise)]
+        changed = [(pair, tree) for pair, trees in self.trees.items() for tree in trees if self._pivot(tree, noise)]
         self._explore([target for pair, tree in changed for target in self._adopt(pair, tree)])
         return bool(changed)
 
-    def _cheapen(self, tree: _Tree, noise: int) -> bool:
+    def _pivot(self, tree: _Tree, noise: int) -> bool:
         """Whether the coupling changed. Of equally cheap ones it takes one that needs least exploring."""
         nodes, before = len(tree.parents), set(tree.moves())
         cells = [_ordered(left, right) for left in tree.lefts for right in tree.rights]
         costs = [2 * nodes * self._cost(pair) + (not self._is_known(pair)) for pair in cells]
         scratch: Any = Scratch._make([costs, [0] * nodes, [0] * nodes, [0] * nodes])
-        cheapen.interpreted(scratch, len(tree.lefts), len(tree.rights), tree.parents, tree.masses, noise * nodes**2)
+        shape = len(tree.lefts), len(tree.rights)
+        transportation_simplex.interpreted(scratch, *shape, tree.parents, tree.masses, noise * nodes**2)
         return before != set(tree.moves())
 
     def _adopt(self, pair: Pair, tree: _Tree) -> list[Pair]:
-        """Tell of a new coupling, and give the pairs that it leads to."""
+        """Trace a new coupling, and give the pairs that it leads to."""
         if self.trace:
             moves = tuple(sorted((left, right, Fraction(mass, self.whole)) for left, right, mass in tree.moves()))
             distance = self._cost(pair) / (self.unit * self.scale)
@@ -185,7 +180,7 @@ class _Search:
             return self.fixed[pair] * self.scale
         return self.values.get(pair, 0)
 
-    def _offer(self, state: int) -> dict[int, Move]:
+    def _choices(self, state: int) -> dict[int, _Choice]:
         mdp = self.mdp
         return {
             int(mdp.actions[choice]): (
@@ -197,16 +192,12 @@ class _Search:
         }
 
 
-def _first_tree(action: int, left: Move, right: Move) -> _Tree:
+def _first_tree(action: int, left: _Choice, right: _Choice) -> _Tree:
     rows, columns = len(left[1]), len(right[1])
     parents, masses = [0] * (rows + columns), [0] * (rows + columns)
-    north_west.interpreted(left[2] + right[2], 0, rows, rows, columns, parents, masses)
+    northwest_corner.interpreted(left[2] + right[2], 0, rows, rows, columns, parents, masses)
     return _Tree(action, abs(left[0] - right[0]), left[1], right[1], parents, masses)
 
 
 def _ordered(left: int, right: int) -> Pair:
     return (left, right) if left <= right else (right, left)
-
-
-def _fraction(number: Fraction | float) -> Fraction:
-    return number if isinstance(number, Fraction) else Fraction(str(number))

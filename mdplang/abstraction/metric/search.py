@@ -6,6 +6,8 @@ couplings with every leaf at its upper bound give an upper bound. Leaves are exp
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +15,7 @@ from numpy.typing import NDArray
 from mdplang.abstraction.metric import couplings
 from mdplang.abstraction.metric.couplings import COUPLINGS, ENDED, LEFT, PAIR_COUNT, RIGHT, Graph, Scratch, Space
 from mdplang.limits import Limit
-from mdplang.mdp import Floats, Indices
+from mdplang.mdp import Floats, Indices, Mdp
 
 PAIRS = Limit("pairs", 5_000_000, "pairs of states")
 COUPLED = Limit("coupled", 120_000_000, "outcomes in its couplings")
@@ -23,6 +25,8 @@ CHEAP_CELLS = 500_000
 
 SUBJECT = "the search for these distances"
 ADVICE = "ask for fewer pairs, a lower discount or a looser tolerance"
+
+Moves = tuple[tuple[int, int, float | Fraction], ...]
 
 
 class Search:
@@ -67,12 +71,12 @@ class Search:
             for _ in range(4):
                 threshold = min(threshold, gap) / 10
                 self._explore(query, threshold)
-                if not (leaves := self._has_open_leaves()) or len(self.explored) > 1.2 * before:
+                if not (leaves := self._has_uncertain_leaves()) or len(self.explored) > 1.2 * before:
                     break
             error = max(tolerance() / 4, gap / 100 if leaves else 0)
             self._solve(error)
             if leaves:
-                self._settle(upper, error * (1 - self.space.discount))
+                self._iterate(upper, error * (1 - self.space.discount))
             else:
                 upper[self.explored] = lower[self.explored]
             gap = float((upper[query] - lower[query]).max())
@@ -87,7 +91,7 @@ class Search:
         frontier, fresh = np.unique(query), [self.explored]
         while len(frontier):
             leaves = frontier[(graph.pairs[frontier, COUPLINGS] == 0) & (graph.upper[frontier] > graph.lower[frontier])]
-            self._admit(leaves)
+            self._reserve(leaves)
             self._improve(leaves)
             fresh.append(leaves)
             reached = []
@@ -100,17 +104,19 @@ class Search:
     def _solve(self, error: float) -> None:
         """Bring `lower` within `error` of the distances that the present leaves imply."""
         enough = error * (1 - self.space.discount)  # a pass contracts by the discount
-        aim = np.inf
+        residual = np.inf
         while (change := self._improve(self.explored[::-1].copy())) > enough:
-            aim = max(min(aim / 2, change / 30), enough / 2)
-            self._settle(self.graph.lower, aim)
+            residual = max(min(residual / 2, change / 30), enough / 2)
+            self._iterate(self.graph.lower, residual)
             self.on_round(self)
         self.on_round(self)
 
-    def _settle(self, values: Floats, aim: float) -> None:
+    def _iterate(self, values: Floats, residual: float) -> None:
         chunks = list(self._chunks(self.explored))
         backwards = [chunk[::-1].copy() for chunk in reversed(chunks)]
-        while max((couplings.sweep(self.graph, self.space.discount, values, c) for c in backwards), default=0) > aim:
+        while (
+            max((couplings.sweep(self.graph, self.space.discount, values, c) for c in backwards), default=0) > residual
+        ):
             chunks, backwards = backwards, chunks
 
     def _improve(self, pairs: Indices) -> float:
@@ -118,7 +124,7 @@ class Search:
         self._verify_room()
         return max(changes, default=0.0)
 
-    def _has_open_leaves(self) -> bool:
+    def _has_uncertain_leaves(self) -> bool:
         known = slice(0, self.graph.counts[PAIR_COUNT])
         graph = self.graph
         return bool(((graph.pairs[known, COUPLINGS] == 0) & (graph.upper[known] > graph.lower[known])).any())
@@ -131,12 +137,12 @@ class Search:
     def _sizes(self, pairs: Indices) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """For each pair, the nodes of its couplings, and at least the cells of its transport problems."""
         lefts, rights = self.graph.pairs[pairs, LEFT], self.graph.pairs[pairs, RIGHT]
-        ended = self.space.offers == ENDED
+        ended = self.space.action_sets == ENDED
         left = np.where(ended[lefts], self._actions[rights], self._widths[lefts])
         right = np.where(ended[rights], self._actions[lefts], self._widths[rights])
         return left + right, left * self._widest[rights]
 
-    def _admit(self, leaves: Indices) -> None:
+    def _reserve(self, leaves: Indices) -> None:
         nodes, cells = self._sizes(leaves)
         self._nodes += int(nodes.sum())
         self._cells += int(cells.sum())
@@ -165,3 +171,51 @@ class Search:
             masses=np.zeros(nodes),
             targets=np.zeros(nodes, np.int32),
         )
+
+
+@dataclass(frozen=True)
+class Coupling:
+    round: int
+    left: int
+    right: int
+    action: str
+    moves: Moves  # a successor of each side, and the probability that they come together
+    distance: float  # of the pair, as of this round
+
+
+class Tracer:
+    """`states` gives the number that the listener knows for each state of the searched `mdp`."""
+
+    def __init__(self, mdp: Mdp, states: Indices, listener: Callable[[Coupling], None]) -> None:
+        self._mdp, self._states, self._listener = mdp, states.tolist(), listener
+        self._reported: dict[int, Moves] = {}
+        self._round = 0
+
+    def __call__(self, search: Search) -> None:
+        self._round += 1
+        mdp, graph = self._mdp, search.graph
+        for pair in search.explored:
+            left, right, first_coupling, _ = graph.pairs[pair].tolist()
+            for offset, choice in enumerate(mdp.choices_of(left) or mdp.choices_of(right)):
+                coupling = first_coupling + offset
+                moves = tuple(sorted(self._moves(search, coupling, left, right, offset)))
+                if self._reported.get(coupling) != moves:
+                    self._reported[coupling] = moves
+                    sides, action = (self._states[left], self._states[right]), mdp.action_names[mdp.actions[choice]]
+                    self._listener(Coupling(self._round, *sides, action, moves, float(graph.lower[pair])))
+
+    def _moves(
+        self, search: Search, coupling: int, left: int, right: int, offset: int
+    ) -> Iterator[tuple[int, int, float]]:
+        space, graph = search.space, search.graph
+        ends: list[int] = []
+        chances: list[float] = []
+        for state in (left, right):
+            choice = space.first_choice[state] + (0 if self._mdp.terminal[state] else offset)
+            outcomes = slice(space.first_outcome[choice], space.first_outcome[choice + 1])
+            ends += space.successors[outcomes].tolist()
+            chances += space.probabilities[outcomes].tolist()
+        nodes = slice(graph.first_node[coupling], graph.first_node[coupling + 1])
+        for node, (parent, mass) in enumerate(zip(graph.parents[nodes], graph.masses[nodes].tolist(), strict=True)):
+            if mass > 1e-14 * min(chances[node], chances[parent]):  # or it is what rounding left over
+                yield self._states[ends[min(node, parent)]], self._states[ends[max(node, parent)]], mass
