@@ -2,16 +2,29 @@
 
 import math
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mdplang.cli import options
 from mdplang.cli.output import Exit, counted, exit_code, print_json, printable, say, styled, tell, warn, worst
+from mdplang.diagnostics import Diagnostic, fault, warning
+from mdplang.language import ir
+from mdplang.language.traversal import estimate_size, walk
+from mdplang.limits import Limit
 from mdplang.results import as_spec_error, failure_json, status_of
 from mdplang.storage import RESULT_FORMAT_VERSION
 from mdplang.workspace.finding import find_bases, find_specs
 
+if TYPE_CHECKING:
+    from mdplang.mdp import Mdp
+
 LARGEST_SPELT_OUT = 10**15
+
+# Paths of the step that are run: for every spec, and for one whose ranges would let it pass a limit.
+_FIRST_PATHS = 300
+_MORE_PATHS = 20_000
 
 
 def declare_check(parser: ArgumentParser) -> None:
@@ -40,11 +53,11 @@ def run_check(arguments: Namespace) -> Exit:
 
 
 def _check(spec: Path, arguments: Namespace) -> None:
-    from mdplang.language import estimate_size, read_program
+    from mdplang.language import read_program
 
     program = read_program(spec, arguments.params)
-    size = estimate_size(program)
-    warn(program.warnings)
+    size, warnings = estimate_size(program), (*program.warnings, *_look_ahead(program))
+    warn(warnings)
     if arguments.json:
         print_json(
             {
@@ -53,12 +66,95 @@ def _check(spec: Path, arguments: Namespace) -> None:
                 "status": "ok",
                 "states_at_most": size if size < LARGEST_SPELT_OUT else None,
                 "actions": len(program.actions),
-                "warnings": [found.to_json() for found in program.warnings],
+                "warnings": [found.to_json() for found in warnings],
                 "errors": [],
             }
         )
         return
-    states = counted(size, "state") if size < LARGEST_SPELT_OUT else f"1e{math.ceil(math.log10(size))} states"
+    states = counted(size, "state") if size < LARGEST_SPELT_OUT else f"{_roughly(size)} states"
     facts = [styled("ok", "green"), f"at most {states}", counted(len(program.actions), "action")]
     facts += [counted(len(program.requirements), "requirement")] if program.requirements else []
     say(f"{styled(printable(str(spec)), 'bold')}: {', '.join(facts)}")
+
+
+def _look_ahead(program: ir.Program) -> list[Diagnostic]:
+    """Raises the faults that `compile` would meet at once, and warns of the limits that it is likely to pass."""
+    from mdplang.dynamics.preview import preview
+    from mdplang.language.evaluate import evaluate
+    from mdplang.logic import Monitor
+    from mdplang.logic.monitor import MONITOR_STATES
+
+    first, warnings = preview(program, _FIRST_PATHS), []
+    for question in program.questions:
+        if not isinstance(question.subject, ir.Total):
+            for atom in Monitor(question.subject, question.name).atoms:
+                evaluate(atom.condition, program.variables, first.rows)
+            if (states := _monitor_states(question.subject, program.horizon)) > MONITOR_STATES.value:
+                subject, advice = f"the monitor of `{question.name}`", "start nested windows at 0, or shorten them"
+                warnings.append(replace(_likely(MONITOR_STATES, states, subject, advice), span=question.span))
+    if program.has_rewards and program.discount == 1 and program.horizon is None:
+        _verify_can_end(program, first.built.mdp if first.built else None)
+    if _limit_passed(program, estimate_size(program), first.transitions_per_state):
+        more = first if first.built else preview(program, _MORE_PATHS)
+        if passed := _limit_passed(program, more.likely_states(), more.transitions_per_state):
+            limit, _, subject, advice = passed
+            if more.built and program.horizon:
+                raise limit.error(subject, advice=advice)
+            warnings.append(_likely(*passed))
+    return warnings
+
+
+def _likely(limit: Limit, amount: int, subject: str, advice: str) -> Diagnostic:
+    message = f"{subject} is likely to have about {_roughly(amount)} {limit.unit}, and the limit is {limit.value:,}"
+    return warning(message, hint=limit.error(subject, advice=advice).diagnostics[0].hint)
+
+
+def _limit_passed(program: ir.Program, states: int, transitions_per_state: float) -> tuple[Limit, int, str, str] | None:
+    """The first that a model of this size passes: with the amount, what has it, and advice."""
+    from mdplang.dynamics.explorer import SMALLER, STATE_VALUES, STATES, TRANSITIONS
+
+    transitions = states * round(1000 * transitions_per_state) // 1000
+    slots = sum(len(variable.slots) for variable in program.variables)
+    sizes = [(STATES, states), (TRANSITIONS, transitions), (STATE_VALUES, states * slots)]
+    amounts = [(limit, amount, "the model", SMALLER) for limit, amount in sizes]
+    deadlines = [node.high or 0 for node in walk(program.requirements) if isinstance(node, ir.Temporal)]
+    if steps := program.horizon or max(deadlines, default=0):
+        from mdplang.solve.induction import TIMED_WORK
+
+        amounts.append((TIMED_WORK, steps * transitions, "planning over time", "shorten the horizon or the deadlines"))
+    return next((each for each in amounts if each[1] > each[0].value), None)
+
+
+def _monitor_states(formula: ir.Formula, horizon: int | None, open_for: float = 0) -> int:
+    """A window that may open at many steps needs a bit for each step of its delay, and a counter for the rest."""
+    if isinstance(formula, ir.Atom):
+        return 1
+    own = 1
+    if isinstance(formula, ir.Temporal) and formula.operator != "X":
+        steps = min(math.inf if formula.high is None else formula.high, horizon or math.inf)
+        if open_for and formula.high is not None:
+            own = 2 ** int(min(formula.low, open_for, steps, 600)) + int(steps)
+        open_for += max(0, steps - formula.low)
+    return max(own, *(_monitor_states(operand, horizon, open_for) for operand in formula.operands))
+
+
+def _verify_can_end(program: ir.Program, mdp: "Mdp | None") -> None:
+    """`mdp` is the whole model, if it is small."""
+    from mdplang.mdp.graph import almost_surely_reach
+
+    if program.terminal == ir.Const("bool", False) or (mdp and not mdp.terminal.any()):
+        cause = "no terminal state can be reached"
+    elif mdp and not almost_surely_reach(mdp, mdp.terminal)[0][mdp.start > 0].all():
+        cause = "no policy is sure to reach a terminal state"
+    else:
+        return
+    goals = [place.span for place in program.grid.places if place.terminal] if program.grid else []
+    spans = [*goals, program.terminal.span, *(rule.span for rule in program.rules), *program.payments]
+    hint = "add a terminal state that is sure to be reached (`goal`, `terminal when`), a `discount` or a `horizon`"
+    raise fault(f"the run may never end, so it has no total reward: {cause}", next(filter(None, spans), None), hint)
+
+
+def _roughly(number: int) -> str:
+    if number >= LARGEST_SPELT_OUT:
+        return f"1e{math.ceil(math.log10(number))}"
+    return f"{round(number, 2 - len(str(number))):,}"

@@ -82,7 +82,7 @@ def _walk(dynamics: Dynamics, explorer: Explorer, seconds: float | None = None) 
             return False
         if stop == walk.TOO_MUCH_WORK:
             raise TimeoutError if hasty else explorer.too_many_outcomes()
-        raise _explain(dynamics, explorer, routine, stop)
+        raise explain_stop(dynamics, explorer, routine, stop)
 
     with progress.task("Building states") as update:
         enter(explorer.machine, initial_row(dynamics.program.variables))
@@ -91,10 +91,10 @@ def _walk(dynamics: Dynamics, explorer: Explorer, seconds: float | None = None) 
         start = list(explorer.walk.probabilities[: counts[walk.STATES]])
         while not run(walk.EVERY_STATE):
             update(int(counts[walk.VISITING]))
-    return _collect(explorer, start)
+    return collect(explorer, start)
 
 
-def _explain(dynamics: Dynamics, explorer: Explorer, routine: int, stop: int) -> SpecError:
+def explain_stop(dynamics: Dynamics, explorer: Explorer, routine: int, stop: int) -> SpecError:
     machine, code = explorer.machine, dynamics.code
     row = [int(value) for value in machine.ints[STATE + machine.slot_count : STATE + 2 * machine.slot_count]]
     action = int(machine.ints[ACTION])
@@ -110,7 +110,7 @@ def _explain(dynamics: Dynamics, explorer: Explorer, routine: int, stop: int) ->
     return dynamics.explain(routine, row, action)
 
 
-def _collect(explorer: Explorer, start: list[Fraction]) -> Built:
+def collect(explorer: Explorer, start: list[Fraction]) -> Built:
     code, program = explorer.code, explorer.code.program
     states, choices = int(explorer.counts[walk.STATES]), int(explorer.counts[walk.CHOICES])
     outcomes = int(explorer.walk.first_outcome[choices])

@@ -21,7 +21,7 @@ STATE_VALUES = Limit("state_values", 200_000_000, "values (states times variable
 TRANSITIONS = Limit("transitions", 250_000_000, "transitions")
 OUTCOMES = Limit("outcomes", 10_000_000, "outcomes")
 
-_SMALLER = "narrow the ranges of its variables, or use fewer of them"
+SMALLER = "narrow the ranges of its variables, or use fewer of them"
 _MOST_INDEXED = 2**31 - 2
 _QUEUED_WORDS_FOR_OUTCOME = 12
 _WORD_BITS = 63
@@ -102,7 +102,7 @@ class Explorer:
             count = self._more(STATES, len(buffers.latest), 2)
             count = min(count, STATE_VALUES.value // max(self.machine.slot_count, 1))
             if count <= len(buffers.latest):
-                raise STATE_VALUES.error("the model's table of states", advice=_SMALLER)
+                raise STATE_VALUES.error("the model's table of states", advice=SMALLER)
             self._resize(keys=(count + 1) * buffers.word_count, latest=count, first_choice=count + 1)
             keys = int(self.counts[walk.LARGEST_KEY]) + 1
             self._replace(index=keys if keys <= _SPARSEST_INDEX * count else _power_of_two(2 * count))
@@ -127,7 +127,7 @@ class Explorer:
     def _more(self, limit: Limit, count: int, factor: float) -> int:
         most = min(limit.value, _MOST_INDEXED)
         if count >= most:
-            raise limit.error("the model", advice=_SMALLER)
+            raise limit.error("the model", advice=SMALLER)
         # A choice that runs out of room is run again, so the buffers must not grow by too little.
         return min(max(int(count * factor), min(4 * count, 2**18), 64), most)
 
