@@ -66,7 +66,7 @@ class Picture:
             pixels[::side] = pixels[:, ::side] = 255  # white lines between the cells
         image, margin = Image.fromarray(pixels), side // 6
         corners = x * side + margin, y * side + margin, (x + 1) * side - margin, (y + 1) * side - margin
-        ImageDraw.Draw(image).ellipse(corners, colours.RUN, "white")
+        ImageDraw.Draw(image).ellipse(corners, colours.INK, "white")
         return np.array(image)
 
     def _layers(self, grid: ir.Grid, row: Row, most: tuple[int, int]) -> tuple[NDArray[np.intp], tuple[int, int]]:
