@@ -55,11 +55,11 @@ def pick(writer: Writer, weights: Sequence[Operand | None]) -> Operand:
 
     exact = [weight and writer.simple(convert(writer, weight, "float")) for weight in weights]
     total = reduce(lambda a, b: writer.short(binary(writer, "+", a, b)), filter(None, exact))
-    given = [weight and _probability(writer, weight) for weight in exact]
+    checked = {weight: _probability(writer, weight) for weight in dict.fromkeys(filter(None, exact))}
     cells, has_rest = writer.reserve("rounded", [0] * len(weights)), None in weights
     rest = writer.keep(_complement(writer, total := writer.simple(total)))
-    for position, weight in zip(cells, given, strict=True):
-        writer.write(f"reals[{position}] = {weight or _at_least_zero(rest)}")
+    for position, weight in zip(cells, exact, strict=True):
+        writer.write(f"reals[{position}] = {checked[weight] if weight else _at_least_zero(rest)}")
     if len(weights) > 1 + has_rest or not has_rest:
         with writer.inside() as nodes:
             writer.refuse(
