@@ -7,7 +7,17 @@ from math import log
 from typing import Any
 
 from mdplang.dynamics.memory import LARGEST, SMALLEST, Cells
-from mdplang.language.numbers import Number, irrational, nearest_float, power, propagated_error, rounding_error
+from mdplang.language.numbers import (
+    TINY,
+    TINY_DIVISOR,
+    Number,
+    irrational,
+    is_rounding,
+    nearest_float,
+    power,
+    propagated_error,
+    rounding_error,
+)
 
 _LARGEST_LOGARITHM = 709.78  # of a float
 
@@ -90,5 +100,7 @@ ON_FRACTIONS: dict[str, Any] = {
     "rounded": lambda x, ints: nearest_float(x),
     "nearest": lambda x, ints: Fraction(near) if math.isfinite(near := nearest_float(x)) else x,
     "magnitude": lambda x: abs(nearest_float(x)),
-    "drop_below": lambda x, error: 0 if abs(nearest_float(x)) <= error < math.inf else x,
+    "drop_below": lambda x, error: 0 if is_rounding(abs(nearest_float(x)), error) else x,
+    "is_zero": lambda x, ints: not x or (x.denominator.bit_length() > 8000 and abs(x) <= TINY_DIVISOR),
+    "at_least_tiny": lambda x, a, b: Fraction(TINY) * _sign(x) if abs(nearest_float(x)) < TINY else x,
 }

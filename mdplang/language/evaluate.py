@@ -12,7 +12,17 @@ from numpy.typing import NDArray
 
 from mdplang.diagnostics import fault
 from mdplang.language import ir
-from mdplang.language.numbers import COMPARISONS, EXACT, OPERATOR_NUMBERS, TIE_BITS, irrational, nearest_float, power
+from mdplang.language.numbers import (
+    COMPARISONS,
+    EXACT,
+    OPERATOR_NUMBERS,
+    TIE_BITS,
+    TINY,
+    TINY_DIVISOR,
+    irrational,
+    nearest_float,
+    power,
+)
 from mdplang.variables import Variable, show_state
 
 Array = Any  # one entry for each state, or a single one that stands for them all
@@ -47,6 +57,13 @@ class Ratios(NamedTuple):
         except OverflowError:
             return np.array([nearest_float(Fraction(*pair)) for pair in np.broadcast(tops, bottoms)])
         return np.where(near == 0, math.ulp(0.0) * np.sign(tops).astype(np.int64), near)
+
+    def vanishes(self) -> Array:
+        """Whether it is 0, or stands for a number too small to hold."""
+        if _size(self.bottoms) < 1 / TINY:
+            return self.tops == 0
+        least = Fraction(4 * TINY) if self.inexact else TINY_DIVISOR
+        return abs(self.tops.astype(object)) * least.denominator <= self.bottoms * least.numerator
 
     def as_compared(self) -> Ratios:
         return _from_floats(np.nan_to_num(self.floats())) if self.inexact else self
@@ -160,7 +177,7 @@ class _Evaluator:
             case "*":
                 return Ratios(_times(a.tops, b.tops), _times(a.bottoms, b.bottoms), inexact)
             case "/" | "//" | "%":
-                self.refuse(needed & (b.tops == 0), expr, "division by zero", _GUARD_IT)
+                self.refuse(needed & b.vanishes(), expr, "division by zero", _GUARD_IT)
                 top, bottom = _times(a.tops, b.bottoms), _times(np.where(b.tops == 0, 1, b.tops), a.bottoms)
                 if name == "/":
                     return Ratios(_times(top, np.sign(bottom)), _times(bottom, np.sign(bottom)), inexact)
@@ -194,8 +211,9 @@ class _Evaluator:
             _, different, key = np.unique(key * len(key) + ranks, return_index=True, return_inverse=True)
         inputs = zip(*(column[different].tolist() for column in columns), strict=True)
         results = [_power_or_function(expr, is_exact, *each) for each in inputs]
-        undefined = np.array([result is None for result in results], np.bool_)
-        self.refuse(needed & undefined[key], expr, f"`{expr.operator}` is too large or not defined", _GUARD_IT)
+        undefined = np.array([result is None for result in results], np.bool_)[key]
+        undefined |= expr.operator == "log" and a.vanishes()
+        self.refuse(needed & undefined, expr, f"`{expr.operator}` is too large or not defined", _GUARD_IT)
         if is_exact:
             found = Ratios.of([result or 0 for result in results], a.inexact).at(key)
             return found if expr.type == "float" else Ratios(found.tops)

@@ -30,7 +30,9 @@ TIE_BITS = 90
 _LONGEST_POWER = 10_000  # bits
 _KEPT_DIGITS = 60  # of a fraction that is too long to keep
 _NEAR_ONE = 0.125
-_SMALLEST_RESULT = 1e-300
+TINY = 1e-300  # stands for a smaller result of an irrational function, which is then wholly uncertain
+_TINY_POWER = Fraction(1, 10**3000)  # stands for a smaller power
+TINY_DIVISOR = _TINY_POWER * 10**400  # dividing by less could bring that stand-in to light
 _ROUNDING = 2.0**-50
 
 
@@ -70,7 +72,7 @@ def irrational(function: int, x: float, x_minus_one: float, exponent: float) -> 
         return 0.0, log1p(x_minus_one) if near_one else log(x)
     result = exp(x) if function == EXP else sqrt(x) if function == SQRT else x**exponent
     if abs(result - 1) >= _NEAR_ONE or (function == POWER and x <= 0):
-        return 0.0, _SMALLEST_RESULT if x != 0 and abs(result) < _SMALLEST_RESULT else result
+        return 0.0, math.copysign(TINY, result) if x != 0 and abs(result) < TINY else result
     if function == SQRT:
         return 1.0, x_minus_one / (1 + result)
     return 1.0, expm1(x if function == EXP else exponent * (log1p(x_minus_one) if near_one else log(x)))
@@ -78,7 +80,12 @@ def irrational(function: int, x: float, x_minus_one: float, exponent: float) -> 
 
 def rounding_error(parts: tuple[float, float]) -> float:
     """Of a result of `irrational`."""
-    return _ROUNDING * abs(parts[1])
+    return TINY if abs(parts[1]) == TINY and not parts[0] else _ROUNDING * abs(parts[1])
+
+
+def is_rounding(size: float, error: float) -> bool:
+    """Whether a number is lost in its error, and so counts as 0. One that has only underflowed is not."""
+    return size <= error < math.inf and (error > 1e20 * TINY or size < 1e-6 * error)
 
 
 def propagated_error(function: int, a: float, b: float, result: float, a_error: float, b_error: float) -> float:
@@ -107,13 +114,15 @@ def power(base: Number, exponent: int) -> Fraction:
     size = context.power(context.divide(abs(base.numerator), base.denominator), exponent)
     if size > 10**DIGITS.default:
         raise OverflowError
-    return Fraction(max(size, context.scaleb(1, -DIGITS.default))) * (-1 if base < 0 and exponent % 2 else 1)
+    return Fraction(max(size, context.scaleb(1, -3000))) * (-1 if base < 0 and exponent % 2 else 1)
 
 
 def calculate(name: str, operands: list[Number], errors: list[float], span: Span | None) -> tuple[Number, float]:
     """The result, and how far rounding may have moved it. The operands come with theirs."""
     if any(errors) and (name in COMPARISONS or name in ("floor", "ceil")):
         operands = [Fraction(near) if math.isfinite(near := nearest_float(each)) else each for each in operands]
+    if name in ("/", "log") and operands[-1] and abs(operands[-1]) <= max(errors[-1], TINY_DIVISOR):
+        operands = [*operands[:-1], 0]
     try:
         result, error = (EXACT[name](*operands), 0.0) if name in EXACT else _power_or_function(name, operands, span)
     except ZeroDivisionError:

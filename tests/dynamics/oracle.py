@@ -101,8 +101,8 @@ class Path:
                     result, other = self.real(result), self.real(other)
                 elif name == "**":
                     require(other >= 0 and (other < 64 or abs(result) < 2))
-                result = fitting(BINARY[name](result, other))
-                result = Fraction(result) if isinstance(result, float) else result
+                result = BINARY[name](result, other)
+                result = Fraction(result) if type == "float" else fitting(result)
         except (ArithmeticError, ValueError):
             raise Refused from None
         return result

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from mdplang.diagnostics import SpecError
 from mdplang.dynamics import Dynamics, build, label
 from mdplang.language import parse_program
 from mdplang.limits import limits_moved
@@ -37,6 +38,7 @@ TRUE_AT_THREE = [
     "0.5 ** (k * 1000) > 0",
     "floor(log(k + 5) / log(2)) == 3 and k == log(8) / log(2)",
     "sqrt(k * 0.03) == 0.3",
+    "0.1 * sqrt(k) - sqrt(k) / 10 == 0 and sqrt(k) ** 2 - k != 0",
 ]
 
 
@@ -165,6 +167,44 @@ def test_an_outcome_too_rare_for_a_float_stays_possible():
     )
     mdp = build(parse_program(f"{text}action go {{ {body}; n = 1 }}")).mdp
     assert (len(mdp.probabilities), mdp.probabilities.min() > 0) == (8, True)
+
+
+@pytest.mark.parametrize("k", ["k", "1"])
+@pytest.mark.parametrize(
+    "number",
+    ["exp(-800 * @) / (exp(-800) + exp(-900 * @))", "log(exp(-800 * @))", "0.5 ** (20000 * @) / 0.5 ** (19999 * @)"],
+)
+def test_what_underflowed_cannot_be_brought_back(number, k):
+    number = number.replace("@", k)
+    with pytest.raises(SpecError, match=r"division by zero|not defined"):
+        build(parse_program(f"horizon 1\nvar k: 1..2 = 1\nreward {number}"))
+    program = parse_program(f"horizon 1\nvar k: 1..2 = 1\nlet big = k > 0 and {number} > 0.7")
+    with pytest.raises(SpecError, match=r"division by zero|not defined"):
+        label(program.labels["big"], build(program))
+
+
+def test_underflow_is_not_magnified():
+    mdp = build(parse_program("horizon 1\nvar k: 1..2 = 1\nreward exp(-2000 * k) / exp(-680 * k)")).mdp
+    assert mdp.rewards.tolist() == approx([0], abs=1e-280)
+
+
+@pytest.mark.parametrize(
+    "number",
+    [
+        "k * 0.1 - 0.3",
+        "floor(k / 2)",
+        "3 * exp(-k * k) * exp(-k) / 1e20",
+        "0.1 * sqrt(k) - 0.1 * sqrt(k)",
+        "2 * (sqrt(k) + log(k + 1))",
+        "1 - 0.99 ** k",
+    ],
+)
+def test_common_arithmetic_stays_in_compiled_code(number, monkeypatch):
+    from mdplang.dynamics.run import native
+
+    program = parse_program(f"horizon 1\nvar k: 0..999 = 0\naction go {{ k = (k + 1) % 1000; reward {number} }}")
+    monkeypatch.setattr(native, "interpret", None)
+    assert_identical(build(program, compiled=True), build(program, compiled=False))
 
 
 def test_a_sweep_over_fractions_leaves_the_source_as_it_is():

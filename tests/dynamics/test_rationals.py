@@ -57,7 +57,9 @@ def check_expressions(count):
         elif all(map(math.isfinite, x)):
             assert abs(Fraction(x[0]) + Fraction(x[1]) - a) <= x[2]
         assert r.drop_below(x, 1e-9)[3] == x[3] or abs(a) <= 1.1e-9
+        assert r.at_least_tiny(x, x, r.whole(1))[0] != 1e-300 or abs(a) < 1e-299
         questions = [
+            (lambda ints, x=x: r.is_zero(x, ints), a == 0),
             (lambda ints, x=x: r.sign(x, ints), (a > 0) - (a < 0)),
             (lambda ints, x=x, y=y: r.compare(x, y, ints), (a > b) - (a < b)),
             (lambda ints, x=x: r.as_int(r.floor(x, ints)), math.floor(a)),

@@ -12,7 +12,7 @@ from fractions import Fraction
 from mdplang.diagnostics import fault
 from mdplang.dynamics.generate.writer import Operand, Writer, show_number, truth
 from mdplang.dynamics.memory import LARGEST, SMALLEST, CellType
-from mdplang.language.numbers import COMPARISONS, OPERATOR_NUMBERS, SUM
+from mdplang.language.numbers import COMPARISONS, OPERATOR_NUMBERS, SUM, TINY, TINY_DIVISOR
 from mdplang.language.ranges import Range, result_range
 
 _RATIONAL = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
@@ -31,14 +31,23 @@ def convert(writer: Writer, term: Operand, type: CellType) -> Operand:
 
 
 def rounded(writer: Writer, term: Operand) -> Operand:
-    """The nearest float, or 0 for a number that is smaller than its own error."""
-    if term.low == term.high and (not term.error or term.error in writer.rounded_constants):
-        value = convert(writer, term, "float").low
-        return writer.constant("rounded", value * (abs(value) > writer.rounded_constants.get(term.error, 0)))
-    if term.type != "float":
-        return replace(term, text=f"float({convert(writer, term, 'int')})", type="rounded")
-    number = f"drop_below({term}, {term.error})" if term.error else term
-    return replace(term, text=f"rounded({number}, ints)", type="rounded", error=None)
+    """The nearest float."""
+    if term.low == term.high:
+        return writer.constant("rounded", convert(writer, term, "float").low)
+    text = f"rounded({_settled(term)}, ints)" if term.type == "float" else f"float({convert(writer, term, 'int')})"
+    return replace(term, text=text, type="rounded", error=None)
+
+
+def amount_of(writer: Writer, term: Operand) -> Operand:
+    """A probability or a payment, as a float: 0 if it is lost in its own error."""
+    if not term.error:
+        return rounded(writer, term)
+    return Operand(f"rounded(drop_below({term}, {term.error}), ints)", "rounded")
+
+
+def _settled(term: Operand) -> str:
+    """Equal irrational terms cancel to 0, which compiled code could not otherwise tell from nearly 0."""
+    return f"drop_below({term}, 1e-9 * {term.error})" if term.error else term.text
 
 
 def either(writer: Writer, condition: str, first: Operand, second: Operand) -> Operand:
@@ -52,7 +61,7 @@ def either(writer: Writer, condition: str, first: Operand, second: Operand) -> O
 
 def floor_of(term: Operand) -> tuple[str, str]:
     """Source for the rational that is rounded down, and for the result."""
-    number = f"nearest(drop_below({term}, {term.error}), ints)" if term.error else term.text
+    number = f"nearest({_settled(term)}, ints)" if term.error else term.text
     return number, f"floor({number}, ints)"
 
 
@@ -88,7 +97,7 @@ def unary(writer: Writer, operator: str, term: Operand) -> Operand:
         text = f"(-{term})" if operator == "neg" else f"abs({term})"
         return _fitted(writer, text, result_range(operator, [(term.low, term.high)]), f"{term} == {SMALLEST}")
     opposite = Operand(f"negate({term})", "float", error=term.error)
-    sign = f"sign(drop_below({term}, {term.error}), ints)" if term.error else f"sign({term}, ints)"
+    sign = f"sign({_settled(term)}, ints)"
     match operator:
         case "floor":
             return _floor(writer, term)
@@ -119,11 +128,10 @@ def binary(writer: Writer, operator: str, left: Operand, right: Operand, at_leas
         better = binary(writer, "<" if operator == "min" else ">", right, left)
         low, high = result_range(operator, [(left.low, left.high), (right.low, right.high)])
         return replace(either(writer, better.text, right, left), low=low, high=high)
-    if operator in ("/", "//", "%") and right.may_be(0):
+    if operator in ("/", "//", "%") and (right.may_be(0) or right.error or abs(right.low) <= TINY_DIVISOR):
         right = writer.simple(right)
-        writer.refuse(
-            f"sign({right}, ints) == 0" if type == "float" else f"{right} == 0", "division by zero", _GUARD_IT
-        )
+        is_zero = f"is_zero({right}, ints)" if type == "float" else f"{right} == 0"
+        writer.refuse(f"magnitude({right}) <= {right.error}" if right.error else is_zero, "division by zero", _GUARD_IT)
     if type == "int":
         return _whole_arithmetic(writer, operator, left, right)
     if operator in _RATIONAL:
@@ -137,7 +145,10 @@ def _rational(writer: Writer, operator: str, function: str, a: Operand, b: Opera
     if not a.error and not b.error:
         return Operand(f"{function}({a}, {b})", "float")
     a, b = writer.simple(a), writer.simple(b)
-    return _with_error(writer, operator, a, convert(writer, b, "float"), f"{function}({a}, {b})")
+    if operator not in ("*", "/"):
+        return _with_error(writer, operator, a, convert(writer, b, "float"), f"{function}({a}, {b})")
+    result = writer.keep(Operand(f"at_least_tiny({function}({a}, {b}), {a}, {b})", "float"))
+    return _with_error(writer, operator, a, b, result.text, f"{TINY} * (magnitude({result}) == {TINY})")
 
 
 def _with_error(writer: Writer, operator: str, a: Operand, b: Operand, text: str, own_error: str = "0.0") -> Operand:
@@ -152,7 +163,11 @@ def _with_error(writer: Writer, operator: str, a: Operand, b: Operand, text: str
 def _function(writer: Writer, name: str, term: Operand) -> Operand:
     refuse_if_exact(writer, name)
     x = writer.keep(rounded(writer, term))
-    allowed = {"sqrt": f"0 <= {x} < 1e999", "log": f"0 < {x} < 1e999", "exp": f"{x} <= {_LARGEST_EXPONENT}"}[name]
+    allowed = {
+        "sqrt": f"0 <= {x} < 1e999",
+        "log": f"{term.error or 0} < {x} < 1e999",
+        "exp": f"{x} <= {_LARGEST_EXPONENT}",
+    }[name]
     problem = "is too large" if name == "exp" else "is not defined"
     writer.refuse(f"not {allowed}", lambda value: f"{name}({show_number(value)}) {problem}", _GUARD_IT, term)
     return _irrational(writer, name, term, replace(term, error=None), x, x)

@@ -6,10 +6,11 @@ from functools import reduce
 
 from mdplang.dynamics import memory
 from mdplang.dynamics.functions import rebalance
-from mdplang.dynamics.generate.arithmetic import binary, convert, refuse_if_exact, rounded, whole_number
+from mdplang.dynamics.generate.arithmetic import amount_of, binary, convert, refuse_if_exact, whole_number
 from mdplang.dynamics.generate.flow import Branch, Pause
 from mdplang.dynamics.generate.writer import Operand, Site, Writer, show_number, truth
 from mdplang.dynamics.memory import COMPLEMENT, DRAWN, LEAST, MOST, PARAMETER, RATIONAL_CELLS, STATE, cell
+from mdplang.language.numbers import is_rounding, nearest_float
 
 _OVERSHOOT = 1e-12  # how far outside [0, 1] a probability may be written
 _SLACK = 1e-9  # how far from 1 the weights of a draw may add up to
@@ -36,7 +37,7 @@ def sample(writer: Writer, distribution: str, parameters: Sequence[Operand]) -> 
         refuse_if_exact(writer, distribution)
         kind, most, role = memory.POISSON, parameters[1], "the cap of `poisson`"
         given = writer.simple(parameters[0])
-        parameter = complement = writer.simple(rounded(writer, given))
+        parameter = complement = writer.simple(amount_of(writer, given))
         if not parameter.within(0, 1e18):
             condition, hint = f"not 0 <= {parameter} <= 1e18", "a mean lies between 0 and 1e18"
             writer.refuse(condition, lambda mean: f"the mean of `poisson` is {show_number(mean)}", hint, given)
@@ -78,10 +79,11 @@ def _fixed_probabilities(writer: Writer, weights: Sequence[Operand | None]) -> l
     given = [weight for weight in weights if weight]
     if not all(weight.low == weight.high and weight.within(0, 1) for weight in given):
         return None
-    errors = [writer.rounded_constants.get(weight.error, 0) if weight else 0 for weight in weights]
-    fixed = [Fraction(w.low if w and w.low > error else 0) for w, error in zip(weights, errors, strict=True)]
+    errors = [float(writer.rounded_constants.get(weight.error, 0)) if weight else 0.0 for weight in weights]
+    fixed = [Fraction(weight.low if weight else 0) for weight in weights]
+    fixed = [each * (not is_rounding(nearest_float(each), error)) for each, error in zip(fixed, errors, strict=True)]
     rest = 1 - sum(fixed, Fraction(0))
-    if None in weights and rest > sum(errors):
+    if None in weights and rest > 0 and not is_rounding(nearest_float(rest), sum(errors)):
         fixed[weights.index(None)] = rest
     elif abs(rest) > _SLACK:
         return None
@@ -91,7 +93,7 @@ def _fixed_probabilities(writer: Writer, weights: Sequence[Operand | None]) -> l
 
 
 def _complement(writer: Writer, term: Operand) -> Operand:
-    return rounded(writer, binary(writer, "-", Operand("whole(1)", "float"), term))
+    return amount_of(writer, binary(writer, "-", Operand("whole(1)", "float"), term))
 
 
 def _at_least_zero(term: Operand) -> str:
@@ -99,7 +101,7 @@ def _at_least_zero(term: Operand) -> str:
 
 
 def _probability(writer: Writer, exact: Operand) -> Operand:
-    term = writer.simple(rounded(writer, exact))
+    term = writer.simple(amount_of(writer, exact))
     if term.within(0, 1):
         return term
     writer.refuse(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, assert_never
 
-from mdplang.dynamics.generate.arithmetic import convert, floor_of, rounded, widest
+from mdplang.dynamics.generate.arithmetic import amount_of, convert, floor_of, widest
 from mdplang.dynamics.generate.expressions import element, place_of, shifted, stored, value_of
 from mdplang.dynamics.generate.flow import Branch
 from mdplang.dynamics.generate.writer import Operand, Writer, show_number
@@ -137,7 +137,7 @@ def _assign(writer: Writer, statement: ir.Assign) -> None:
 
 def _pay(writer: Writer, statement: ir.Pay) -> None:
     exact = writer.simple(value_of(writer, statement.amount))
-    amount = writer.simple(rounded(writer, exact))
+    amount = writer.simple(amount_of(writer, exact))
     kind, account = "reward", 0
     if statement.account is not None:
         kind, account = f"cost `{statement.account}`", 1 + writer.program.accounts.index(statement.account)

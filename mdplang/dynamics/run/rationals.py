@@ -10,7 +10,7 @@ from fractions import Fraction
 
 from mdplang.dynamics.memory import UNDECIDED, Cells
 from mdplang.kernels import kernel
-from mdplang.language.numbers import TIE_BITS, nearest_float
+from mdplang.language.numbers import TIE_BITS, TINY, nearest_float
 
 Rational = tuple[float, float, float, float]
 
@@ -43,7 +43,8 @@ def whole(number: int) -> Rational:
 @kernel
 def exact_sum(parts: tuple[float, float]) -> Rational:
     high, low = _two_sum(parts[0], parts[1])
-    return high, low, 0.0, 0.0
+    is_whole = not low and abs(high) < _EXACT and high == int(high)
+    return high + 0.0, low, 0.0, 1.0 if is_whole else 0.0
 
 
 @kernel
@@ -214,7 +215,22 @@ def magnitude(x: Rational) -> float:
 
 @kernel
 def drop_below(x: Rational, error: float) -> Rational:
-    return whole(0) if magnitude(x) + x[2] <= error < math.inf else x
+    """As `is_rounding`."""
+    size = magnitude(x) + x[2]
+    return whole(0) if size <= error < math.inf and (error > 1e20 * TINY or size < 1e-6 * error) else x
+
+
+@kernel
+def at_least_tiny(x: Rational, a: Rational, b: Rational) -> Rational:
+    """For the product or the quotient `x` of `a` and `b`."""
+    if magnitude(x) < TINY and 2 * a[2] < abs(a[0]) and 2 * b[2] < abs(b[0]):
+        return TINY if (a[0] > 0) == (b[0] > 0) else -TINY, 0.0, 0.0, 0.0
+    return x
+
+
+@kernel
+def is_zero(x: Rational, ints: Cells) -> bool:
+    return sign(x, ints) == 0
 
 
 @kernel
