@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
+from struct import Struct
 from time import perf_counter
 from typing import Any, NamedTuple, Protocol
 
@@ -87,6 +88,7 @@ class StepFunctionModel:
         self._dynamics, self._variables = Dynamics(program, (*atoms, *labels)), program.variables
         self._atom_count, self._initial = len(atoms), tuple(initial_row(program.variables))
         self.width, self.columns = len(self._initial), Columns.of(len(program.actions), len(atoms), len(labels))
+        self._initial_array = np.array(self._initial, np.int64)
         self._reserve, self._compiled = self._dynamics.code.random_words_needed, compiled
         self._random_words: Cells = [0]
         self._rng: np.random.Generator | None = None  # that the words came from
@@ -94,7 +96,7 @@ class StepFunctionModel:
 
     def __getstate__(self) -> dict[str, Any]:
         """Machine code cannot be copied, so a copy starts afresh with the same random numbers."""
-        loaded = ("_machine", "_ints", "_reals", "_loops")
+        loaded = ("_machine", "_ints", "_reals", "_loops", "_slots")
         state = {name: value for name, value in vars(self).items() if name not in loaded}
         return state | {"_random_words": np.asarray(self._random_words).tolist()}
 
@@ -109,21 +111,24 @@ class StepFunctionModel:
         ints, reals, slots, routine = self._ints, self._reals, self.width, machine.step
         if action == RESTART:
             state, action, routine = self._initial, NO_ACTION, machine.start
-        for cell, value in enumerate(state, STATE + slots):
-            ints[cell] = value
+        if self._native:
+            self._slots.pack_into(ints, 8 * (STATE + slots), *state)
+        else:
+            ints[STATE + slots : STATE + 2 * slots] = state
         ints[ACTION] = action
         while (stop := self._run(sampling.sample, machine, routine, self._random_words, self._chances)) != DONE:
             self._recover(stop, state, action)
         if not self._native:
             self._seconds_left -= perf_counter() - began
-        return tuple(ints[STATE : STATE + slots]), list(reals[PAID : PAID + machine.account_count])
+            return tuple(ints[STATE : STATE + slots]), reals[PAID : PAID + machine.account_count]
+        return self._slots.unpack_from(ints, 8 * STATE), reals[PAID : PAID + machine.account_count].tolist()
 
     def step_all(self, states: States, actions: Actions, rng: np.random.Generator) -> Floats:
         self._compile_if_due(len(states))
         if rng is not self._rng:
             self._draw_ahead(rng, len(states))
         began = perf_counter()
-        states[(actions == RESTART).nonzero()[0]] = self._initial
+        states[(actions == RESTART).nonzero()[0]] = self._initial_array
         paid, cursor = np.zeros((self._machine.account_count, len(states))), np.zeros(1, np.int64)
         arrays = states.ravel(), actions, paid.ravel(), cursor
         while True:
@@ -167,6 +172,7 @@ class StepFunctionModel:
         self._native, self._machine = False, load(code)
         self._ints: Cells = self._machine.ints
         self._reals: Cells = self._machine.reals
+        self._slots = Struct(f"{self.width}q")  # the quickest way to copy a state to and from compiled code
         self._loops: dict[Any, Any] = {}
         self._chances: Cells = [0.0] * 256
         self._observation: Cells = bytearray(self.columns.labels.stop)

@@ -104,7 +104,7 @@ class PathSolver:
 
     def _find_region(self, targets: Indices, final_costs: Floats, size: int, including: Bools | None) -> Indices:
         wanted = self._anywhere if including is None else including
-        return _dijkstra(self.graph, self._search, targets, final_costs, size, wanted)
+        return _dijkstra(tuple(self.graph), tuple(self._search), targets, final_costs, size, wanted)
 
 
 class GroundSolver(PathSolver):
@@ -118,10 +118,11 @@ class GroundSolver(PathSolver):
         states = self._find_region(targets, final_costs, size, including)
         region, values = _region_model(self._model, self.graph, self._search, states)
         policy = np.full(len(states), -1, np.int32)
+        plain = tuple(region)  # Numba takes microseconds to recognise a named one
         for _ in range(MOST_ROUNDS):
-            if _improve(region, values, policy, len(targets)):
+            if _improve(plain, values, policy, len(targets)):
                 break
-        while _restore_descent(region, values, policy, len(targets)):
+        while _restore_descent(plain, values, policy, len(targets)):
             pass
         return Option(states, values, region.actions[policy])
 
