@@ -1,7 +1,7 @@
 """From a program to its sparse arrays."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from time import perf_counter
 
@@ -11,7 +11,7 @@ from mdplang import progress
 from mdplang.diagnostics import Diagnostic, LimitError, SpecError
 from mdplang.dynamics.dynamics import Dynamics
 from mdplang.dynamics.explorer import OUTCOMES, Explorer
-from mdplang.dynamics.memory import ACTION, DONE, STATE
+from mdplang.dynamics.memory import ACTION, DONE, LARGEST, STATE
 from mdplang.dynamics.run import walk
 from mdplang.dynamics.run.machine import advance, enter
 from mdplang.language.ir import NO_ACTION, Program
@@ -34,6 +34,8 @@ class Built:
     mdp: Mdp
     states: StateTable
     paid: Bools  # for each of `Program.payments`: whether it is ever other than 0
+    before_horizon: int = LARGEST  # runs take steps only from the states numbered below this,
+    by_horizon: int = LARGEST  # and reach only those below this
     exact_probabilities: list[Fraction] | None = None  # these three match the arrays of `mdp`
     exact_rewards: list[Fraction] | None = None
     exact_start: list[Fraction] | None = None
@@ -132,7 +134,10 @@ def collect(explorer: Explorer, start: list[Fraction]) -> Built:
     )
     table = StateTable(program.variables, explorer.rows())
     paid = np.array(explorer.machine.ints[code.ever_paid.start : code.ever_paid.stop], np.bool_)
+    built = Built(mdp, table, paid, int(explorer.counts[walk.BEFORE_HORIZON]), int(explorer.counts[walk.BY_HORIZON]))
     if not code.exact:
-        return Built(mdp, table, paid)
+        return built
     start += [Fraction(0)] * (states - len(start))
-    return Built(mdp, table, paid, explorer.walk.probabilities, explorer.walk.rewards, start)
+    return replace(
+        built, exact_probabilities=explorer.walk.probabilities, exact_rewards=explorer.walk.rewards, exact_start=start
+    )

@@ -46,6 +46,9 @@ class Explorer:
         self.walk.packing[:] = packing
         self.counts = self.walk.counts
         self.counts[walk.MOST_WORK] = min(OUTCOMES.value, _MOST_INDEXED)
+        horizon = code.program.horizon
+        self.counts[walk.STEPS_LEFT] = LARGEST if horizon is None else horizon + 1
+        self.counts[walk.BEFORE_HORIZON] = self.counts[walk.BY_HORIZON] = LARGEST
         masks = [mask << shift for shift, mask in zip(packing[1::4], packing[2::4], strict=True)]
         self.counts[walk.LARGEST_KEY] = sum(masks) if word_count == 1 and -1 not in masks else LARGEST
         for need in (walk.NEEDS_STATES, walk.NEEDS_CHOICES, walk.NEEDS_OUTCOMES, walk.NEEDS_QUEUE):

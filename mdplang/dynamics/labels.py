@@ -11,14 +11,17 @@ _CHOICES_AT_ONCE = 1 << 20
 
 
 def label(expr: ir.Expr, built: Built) -> Label:
+    """Where no run can read it before the horizon has passed, a condition without a value is false."""
     mdp, states = built.mdp, built.states
-    at_rest = np.asarray(evaluate(expr, states.variables, states.rows), np.bool_)
+    at_rest = np.asarray(evaluate(expr, states.variables, states.rows, needed=built.by_horizon), np.bool_)
     if not reads_action(expr):
         return Label(at_rest)
     in_step = np.empty(mdp.choice_count, np.bool_)
+    taken = int(mdp.first_choice[min(built.before_horizon, mdp.state_count)])
     for first in range(0, mdp.choice_count, _CHOICES_AT_ONCE):
         part = slice(first, first + _CHOICES_AT_ONCE)
-        in_step[part] = evaluate(expr, states.variables, states.rows[mdp.owners[part]], mdp.actions[part])
+        rows = states.rows[mdp.owners[part]]
+        in_step[part] = evaluate(expr, states.variables, rows, mdp.actions[part], needed=max(taken - first, 0))
     return Label(at_rest, in_step)
 
 

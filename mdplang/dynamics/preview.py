@@ -24,7 +24,8 @@ _MOST_COMPARED = 64  # slots
 @dataclass(frozen=True, eq=False)
 class Preview:
     program: ir.Program
-    rows: NDArray[np.signedinteger]  # the states found, breadth first
+    found: NDArray[np.signedinteger]  # states, breadth first
+    rows: NDArray[np.signedinteger]  # those of them that a run can reach by the horizon
     transitions_per_state: float
     built: Built | None  # if those are all the states
 
@@ -33,7 +34,7 @@ class Preview:
 
         A slot that was still reaching new values is taken to fill its range, and places to be reached in any order.
         """
-        program, rows = self.program, self.rows
+        program, rows = self.program, self.found
         if self.built:
             return len(rows)
         places = {place.name for place in program.grid.places} if program.grid else set()
@@ -79,4 +80,7 @@ def preview(program: ir.Program, paths: int) -> Preview:
     width = counts[walk.OUTCOMES] / max(counts[walk.VISITING], 1)
     if stop != DONE and counts[walk.VISITING] == 0 and counts[walk.NEXT_ACTION]:
         width *= len(program.actions) / counts[walk.NEXT_ACTION]
-    return Preview(program, explorer.rows(), width, collect(explorer, start) if stop == DONE else None)
+    found = explorer.rows()
+    return Preview(
+        program, found, found[: counts[walk.BY_HORIZON]], width, collect(explorer, start) if stop == DONE else None
+    )

@@ -70,25 +70,38 @@ class Ratios(NamedTuple):
 
 
 def evaluate(
-    expr: ir.Expr, variables: Sequence[Variable], rows: NDArray[Any], actions: NDArray[Any] | None = None
+    expr: ir.Expr,
+    variables: Sequence[Variable],
+    rows: NDArray[Any],
+    actions: NDArray[Any] | None = None,
+    *,
+    needed: int | None = None,
 ) -> NDArray[Any]:
-    """`rows` holds the slots of a state in each row. Without `actions`, the run has ended."""
+    """`rows` holds the slots of a state in each row. Without `actions`, the run has ended.
+
+    A fault after the first `needed` rows is not raised, and gives false or 0.
+    """
+    evaluator = _Evaluator(variables, np.asarray(rows), actions, needed)
     with np.errstate(all="ignore"):
-        values = _Evaluator(variables, np.asarray(rows), actions).value(expr, np.True_)
+        values = evaluator.value(expr, np.True_)
         found = values.floats() if expr.type == "float" else values.tops
-    return np.broadcast_to(found, len(rows)).astype(_DTYPES[expr.type])
+    return np.where(evaluator.faulty, False, found.astype(_DTYPES[expr.type]))
 
 
 class _Evaluator:
     """Every part is computed for every state; `needed` marks the states in which its faults count."""
 
-    def __init__(self, variables: Sequence[Variable], rows: NDArray[Any], actions: NDArray[Any] | None) -> None:
-        self.variables, self.rows = variables, rows
+    def __init__(
+        self, variables: Sequence[Variable], rows: NDArray[Any], actions: NDArray[Any] | None, strict: int | None
+    ) -> None:
+        self.variables, self.rows, self.strict = variables, rows, strict
+        self.faulty = np.zeros(len(rows), np.bool_)
         self.actions = np.array([ir.NO_ACTION]) if actions is None else actions
 
     def refuse(self, faulty: Array, node: ir.Node, message: str, hint: str) -> None:
-        if len(self.rows) and np.any(faulty):
-            state = show_state(self.variables, self.rows[np.argmax(faulty)].tolist())
+        self.faulty |= faulty
+        if self.faulty[: self.strict].any():
+            state = show_state(self.variables, self.rows[np.argmax(self.faulty)].tolist())
             raise fault(f"{message} in the state {state}", node.span, hint)
 
     def value(self, expr: ir.Expr, needed: Array) -> Ratios:

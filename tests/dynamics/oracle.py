@@ -182,19 +182,25 @@ def enumerate_model(program, real=Fraction):
     """The start distribution, and `table[row][action] = (successors, paid)`."""
     initial = tuple(value for variable in program.variables for value in variable.initial)
     start, _ = outcomes(program, initial, ir.NO_ACTION, program.start, real)
-    table, pending = {}, list(start)
-    while pending:
-        row = pending.pop()
-        if row in table:
-            continue
-        table[row] = {}
-        if Path(program, row, ir.NO_ACTION, real=real).value(program.terminal):
-            continue
+    table, level, time = {}, set(start), 0
+    while level:
+        for row in level:
+            try:
+                table[row] = choices(program, row, real)
+            except Refused:
+                require(program.horizon is not None and time >= program.horizon)
+                table[row] = {}
+        level = {each for row in level for successors, _ in table[row].values() for each in successors} - table.keys()
+        time += 1
+    return start, table
+
+
+def choices(program, row, real):
+    found = {}
+    if not Path(program, row, ir.NO_ACTION, real=real).value(program.terminal):
         for action in range(len(program.actions)):
             path = Path(program, row, action, real=real)
             if path.value(path.rule.guard):
-                block = program.before + path.rule.body + program.after
-                table[row][action] = outcomes(program, row, action, block, real)
-                pending += table[row][action][0]
-        require(table[row])
-    return start, table
+                found[action] = outcomes(program, row, action, program.before + path.rule.body + program.after, real)
+        require(found)
+    return found

@@ -8,7 +8,21 @@ The walk allocates nothing. When a buffer is full it says which, and takes up th
 
 from typing import NamedTuple
 
-from mdplang.dynamics.memory import ACTION, ANSWER, DONE, DRAWN, LARGEST, ONE, PAID, PAUSED, STATE, TINY, WEIGHT
+from mdplang.dynamics.memory import (
+    ACTION,
+    ANSWER,
+    DONE,
+    DRAWN,
+    FAILED,
+    LARGEST,
+    ONE,
+    PAID,
+    PAUSED,
+    STATE,
+    TINY,
+    UNDECIDED,
+    WEIGHT,
+)
 from mdplang.dynamics.run.distributions import support, weigh
 from mdplang.dynamics.run.machine import (
     INT_COUNT,
@@ -50,7 +64,10 @@ WORK, MOST_WORK = 6, 7  # paths run in this call, and the most that one step may
 QUEUE_BASE, HEAD, TAIL, REAL_TAIL = 8, 9, 10, 11
 RECORD, WIDTH = 12, 13  # the latest draw, and the number of its values
 LARGEST_KEY = 14
-COUNTS = 15
+STEPS_LEFT, LEVEL_END = 15, 16  # until the horizon, from the depth being visited; the first state of the next depth
+BEFORE_HORIZON, BY_HORIZON = 17, 18  # how many states a run can act in, and be in. LARGEST until that is known.
+STATES_KEPT = 19  # those found before the present state was visited
+COUNTS = 20
 
 # Why the walk stopped, besides DONE and a fault
 TIRED, STUCK, TOO_MUCH_WORK = -2, -3, -4
@@ -69,13 +86,30 @@ def explore(machine: Machine, walk: Walk, routine: int, budget: int) -> int:
     if routine != EVERY_STATE:
         return _expand(machine, walk, routine)
     while counts[VISITING] < counts[STATES]:
+        if counts[VISITING] == counts[LEVEL_END]:
+            counts[STEPS_LEFT] -= 1
+            counts[LEVEL_END] = counts[STATES_KEPT] = counts[STATES]
+            if counts[STEPS_LEFT] == 0:
+                counts[BEFORE_HORIZON], counts[BY_HORIZON] = counts[VISITING], counts[STATES]
         stop = _visit(machine, walk, budget)
         if stop != DONE:
-            return stop
+            is_fault = stop == STUCK or (stop <= FAILED and not machine.ints[UNDECIDED])
+            if not is_fault or counts[STEPS_LEFT] > 0:
+                return stop
+            _undo_visit(walk)  # no run takes a step from here, so the fault is harmless
         counts[VISITING] += 1
-        counts[NEXT_ACTION] = 0
+        counts[NEXT_ACTION], counts[STATES_KEPT] = 0, counts[STATES]
         walk.first_choice[counts[VISITING]] = counts[CHOICES]
     return DONE
+
+
+def _undo_visit(walk: Walk) -> None:
+    """Forget the state's choices and the states that they found: the latest first, which keeps the index sound."""
+    counts = walk.counts
+    counts[CHOICES] = walk.first_choice[counts[VISITING]]
+    while counts[STATES] > counts[STATES_KEPT]:
+        counts[STATES] = counts[INDEXED] = counts[STATES] - 1
+        walk.index[_place_of(walk, counts[STATES])] = 0
 
 
 def _visit(machine: Machine, walk: Walk, budget: int) -> int:
