@@ -4,11 +4,17 @@ Numba's own cache needs a source file and trusts what it reads, and damaged mach
 Here each function is one file, named by all that it depends on, sealed with a checksum and written atomically.
 """
 
+import inspect
 import os
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
+from types import CodeType
+from typing import Any
 
+import numpy as np
 from platformdirs import user_cache_path
 
 from mdplang.diagnostics import SpecError
@@ -22,7 +28,7 @@ class CodeCache:
     """The code of one function, for each of its signatures. Where nothing can be written, nothing is kept."""
 
     def __init__(self, key: str) -> None:
-        """The key must change whenever the function, or any that it calls, does."""
+        """The key must hold the function's `version_of`."""
         self._name = _short_digest(key)
         self._folder = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("mdplang", appauthor=False)) / "code"
 
@@ -48,6 +54,45 @@ class CodeCache:
 
     def _path(self, signature: str) -> Path:
         return self._folder / f"{self._name}-{_short_digest(signature)}.bin"
+
+
+@cache
+def version_of(*roots: Any) -> str:
+    """Changes with all that Numba freezes into these functions: their files, callees, constants and classes."""
+    functions, parts = list(roots), []
+    for function in functions:
+        parts.append(f"{function.__module__}.{function.__qualname__} {_file_digest(function.__code__.co_filename)}")
+        names = list(_names_in(function.__code__))
+        read = [function.__globals__.get(name) for name in names]
+        attributes = [vars(each).get(name) for each in read if inspect.ismodule(each) for name in names]
+        parts += map(describe, read + attributes)
+        kernels = [each.interpreted for each in read + attributes if hasattr(type(each), "compiled")]
+        functions += [
+            each for each in dict.fromkeys(kernels + list(filter(inspect.isfunction, read))) if each not in functions
+        ]
+    return _short_digest(repr(parts))
+
+
+def describe(value: Any) -> str:
+    """The same in every process. Empty for whatever is not a constant or the class of a named tuple."""
+    if isinstance(value, type) and hasattr(value, "_fields"):
+        return f"{value.__module__}.{value.__qualname__} {value._fields} {vars(value).get('_field_defaults')}"
+    if isinstance(value, tuple):
+        return f"{describe(type(value))} {list(map(describe, value))}"
+    if isinstance(value, np.ndarray | np.generic):
+        return f"{value.dtype} {value.tolist()}"
+    return repr(value) if isinstance(value, int | float | str | np.dtype) else ""
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from _names_in(inner)
+
+
+@cache
+def _file_digest(file: str) -> str:
+    return sha256(Path(file).read_bytes()).hexdigest()
 
 
 def _short_digest(text: str) -> str:

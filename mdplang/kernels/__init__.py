@@ -4,16 +4,13 @@ Importing Numba takes longer than a small spec takes altogether, so it is put of
 array or has used up its allowance of interpreted time. Both ways must give the same result, so a kernel
 
 - does arithmetic on arrays and scalars only, in float64 and without relying on integer wrap-around;
-- does a bounded amount of work for each call, which also lets Ctrl-C through between calls;
-- calls only kernels of its own file, since the cache does not notice changes in another.
+- does a bounded amount of work for each call, which also lets Ctrl-C through between calls.
 
 Compiled kernels release the GIL, so ordinary threads run them side by side.
 """
 
 from collections.abc import Callable
-from functools import cache, cached_property, update_wrapper
-from hashlib import sha256
-from pathlib import Path
+from functools import cached_property, update_wrapper
 from time import perf_counter
 from typing import Any, Generic, TypeVar
 
@@ -67,14 +64,7 @@ class Kernel(Generic[Result]):
         function: Any = self.interpreted
         read = {name: function.__globals__.get(name) for name in function.__code__.co_names}
         callees = {name: each.compiled for name, each in read.items() if isinstance(each, Kernel) and each is not self}
-        # Numba freezes the constants that a kernel reads, which may come from another file.
-        constants = [each for each in read.values() if isinstance(each, int | float)]
-        return jit.njit(function, callees, f"{_digest(function.__code__.co_filename)} {function.__name__} {constants}")
-
-
-@cache
-def _digest(file: str) -> str:
-    return sha256(Path(file).read_bytes() + Path(__file__).read_bytes()).hexdigest()
+        return jit.njit(function, callees)
 
 
 def _largest_array(args: tuple[Any, ...]) -> int:

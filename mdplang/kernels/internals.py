@@ -24,9 +24,10 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from mdplang import progress
-from mdplang.code_cache import CodeCache
+from mdplang.code_cache import CodeCache, describe
 
-_VERSION = f"{sys.version} {numba.__version__} {llvmlite.__version__} {sha256(Path(__file__).read_bytes()).hexdigest()}"
+_SOURCE = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+_VERSION = f"{sys.version} {numba.__version__} {llvmlite.__version__} {sha256(_SOURCE).hexdigest()}"
 
 
 class _Cache(NullCache):
@@ -38,13 +39,24 @@ class _Cache(NullCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         with suppress(Exception):
             target_context.refresh()
-            if payload := self.files.read(f"{sig} {target_context.codegen().magic_tuple()}"):
+            if payload := self.files.read(_name(sig, target_context.codegen())):
                 return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         with suppress(Exception):
-            self.files.write(f"{sig} {cres.codegen.magic_tuple()}", dumps(cres._reduce()))
+            self.files.write(_name(sig, cres.codegen), dumps(cres._reduce()))
+
+
+def _name(sig: Any, codegen: Any) -> str:
+    return f"{sig} {_classes(sig)} {codegen.magic_tuple()}"
+
+
+def _classes(kind: Any) -> list[Any]:
+    """Numba's name for a named tuple leaves out its module and its fields."""
+    if not isinstance(kind, tuple | types.BaseTuple):
+        return []
+    return [describe(getattr(kind, "instance_class", None)), *map(_classes, kind)]
 
 
 def cached(function: Any, key: str, options: dict[str, Any]) -> Any:

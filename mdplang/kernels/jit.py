@@ -15,6 +15,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from mdplang.code_cache import version_of
+
 internals: Any = None
 with suppress(Exception):  # another release of Numba may lack them, or have changed them in any way
     from mdplang.kernels import internals
@@ -26,11 +28,11 @@ Functions = Mapping[Any, Any]  # a function, and the one that compiled code runs
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 
-def njit(function: Any, names: Mapping[str, Any], key: str) -> Any:
-    """`function`, with these global names replaced. `key` names its machine code in the cache."""
+def njit(function: Any, names: Mapping[str, Any]) -> Any:
+    """`function`, with these global names replaced."""
     twin = FunctionType(function.__code__, function.__globals__ | names, function.__name__, function.__defaults__)
     with suppress(Exception):
-        return internals.cached(twin, key, _OPTIONS)
+        return internals.cached(twin, version_of(function), _OPTIONS)
     return numba.njit(**_OPTIONS)(twin)
 
 
@@ -53,12 +55,12 @@ def call_graph(*roots: Any) -> list[Any]:
     return found
 
 
-def compile_loop(loop: Any, arguments: tuple[Any, ...], stand_ins: Functions, key: str) -> Callable[[Any], int]:
+def compile_loop(loop: Any, arguments: tuple[Any, ...], stand_ins: Functions) -> Callable[[Any], int]:
     """A loop that allocates nothing, and all that it calls. The result takes a tuple with the types of `arguments`."""
     with suppress(Exception):
         for function in call_graph(loop):
             internals.inline(function, stand_ins.get(function, function))
-        return internals.compile_loop(loop, arguments, key)
+        return internals.compile_loop(loop, arguments, version_of(loop, *stand_ins.values()))
     plain = _plain(loop, tuple(stand_ins.items()))
     return lambda given: plain(*given)
 

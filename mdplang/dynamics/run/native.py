@@ -5,18 +5,16 @@ all models. A call whose arithmetic is left undecided is made again under CPytho
 """
 
 import hashlib
-import inspect
 import weakref
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numba import types
 
 from mdplang import progress
-from mdplang.dynamics import memory
+from mdplang.code_cache import version_of
 from mdplang.dynamics.functions import ON_FLOATS, ON_FRACTIONS
 from mdplang.dynamics.generate import Code
 from mdplang.dynamics.memory import PAID, RATIONAL_CELLS, UNDECIDED
@@ -57,7 +55,7 @@ def load_native(code: Code) -> Machine:
 
 def compiled(loop: Any, *arguments: Any) -> Callable[[tuple[Any, ...]], int]:
     """For a tuple of arguments with the types of these: looking at types takes longer than a step."""
-    return jit.compile_loop(loop, arguments, _STAND_INS, f"{_version(loop)} {loop.__name__}")
+    return jit.compile_loop(loop, arguments, _STAND_INS)
 
 
 def bound(loop: Any, machine: Machine, *arguments: Any) -> Callable[[tuple[Any, ...]], int]:
@@ -89,22 +87,15 @@ def _as_python(argument: Any) -> Any:
     return argument.data if isinstance(argument, np.ndarray) else argument
 
 
-@cache
-def _version(*functions: Any) -> str:
-    """Changes with the source of these functions, of all that they call, and of the constants that they read."""
-    graph = jit.call_graph(*functions)
-    files = {__file__, jit.__file__, *map(inspect.getfile, (memory, rationals, *graph))}
-    read = [each.__globals__.get(name) for each in graph for name in each.__code__.co_names]
-    constants = repr([value for value in read if isinstance(value, int | float)]).encode()
-    return hashlib.sha256(b"".join(Path(file).read_bytes() for file in sorted(files)) + constants).hexdigest()[:12]
-
-
 @cache  # which also keeps the machine code alive
 def _compile_pieces(source: str, count: int) -> list[Any]:
     names: dict[str, Any] = {name: getattr(rationals, name).compiled for name in ON_FRACTIONS if f"{name}(" in source}
     names |= {**ON_FLOATS, "__name__": __name__}
     exec(compile(source, "<step>", "exec"), names)
-    key, pieces = hashlib.sha256(f"{_version(*ON_FLOATS.values())} {source}".encode()).hexdigest()[:32], []
+    version = version_of(
+        *_STAND_INS.values(), *ON_FLOATS.values(), *(getattr(rationals, name).interpreted for name in ON_FRACTIONS)
+    )
+    key, pieces = hashlib.sha256(f"{version} {source}".encode()).hexdigest()[:32], []
     with progress.task("Compiling the step", count) as update:
         for number in range(count):
             function = names[f"piece_{number}"]

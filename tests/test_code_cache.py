@@ -1,0 +1,80 @@
+"""Machine code from an earlier process is used only while all that it was made from is unchanged."""
+
+import subprocess
+import sys
+
+import pytest
+
+SHAPES = """
+from typing import NamedTuple
+
+SCALE, OFFSETS, SHIFT = 2, (10, 20), 100
+Given = NamedTuple("Given", [("low", int), ("high", int)])
+Made = NamedTuple("Made", [("first", int), ("second", int)])
+"""
+LOOPS = """
+from typing import NamedTuple
+
+import shapes
+from mdplang.kernels import kernel
+from shapes import OFFSETS, SCALE, Made
+
+Result = NamedTuple("Result", [("amount", int)])
+
+@kernel
+def scaled(number):
+    return SCALE * number
+
+@kernel
+def loop(given):
+    return Result(scaled(given.high) + OFFSETS[0] + shapes.SHIFT + Made(1000, 2000).first)
+"""
+RUN = """
+from {} import Result, loop
+from shapes import Given
+
+given = Given(low=1, high=3)
+found = loop.compiled(given)
+assert type(found) is Result and found == loop.interpreted(given), found
+print(sum(loop.compiled.stats.cache_hits.values()))
+"""
+
+
+def is_hit(folder, module="loops"):
+    """In a new process, which also checks the result."""
+    command = [sys.executable, "-B", "-c", f"import sys; sys.path.insert(0, {str(folder)!r})" + RUN.format(module)]
+    run = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (run.returncode, run.stderr) == (0, "")
+    return bool(int(run.stdout))
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """With the kernels in the cache."""
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    (tmp_path / "shapes.py").write_text(SHAPES)
+    (tmp_path / "loops.py").write_text(LOOPS)
+    assert not is_hit(tmp_path)
+    return tmp_path
+
+
+def test_a_moved_file_is_a_miss(folder):
+    assert is_hit(folder)
+    (folder / "loops.py").rename(folder / "moved.py")
+    assert not is_hit(folder, "moved")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ('("low", int), ("high", int)', '("high", int), ("low", int)'),
+        ('("first", int), ("second", int)', '("second", int), ("first", int)'),
+        ("= 2,", "= 3,"),
+        ("(10, 20)", "(20, 10)"),
+        ("100", "200"),
+    ],
+    ids=["an argument's fields", "a class's fields", "a callee's constant", "a tuple", "a module's attribute"],
+)
+def test_a_change_in_another_file_is_a_miss(folder, before, after):
+    (folder / "shapes.py").write_text(SHAPES.replace(before, after))
+    assert not is_hit(folder)
