@@ -3,7 +3,6 @@
 import math
 import operator
 from fractions import Fraction
-from math import log
 from typing import Any
 
 from mdplang.dynamics.memory import LARGEST, SMALLEST, Cells
@@ -11,6 +10,7 @@ from mdplang.language.numbers import (
     TINY,
     TINY_DIVISOR,
     Number,
+    has_value,
     irrational,
     is_rounding,
     nearest_float,
@@ -18,8 +18,6 @@ from mdplang.language.numbers import (
     propagated_error,
     rounding_error,
 )
-
-_LARGEST_LOGARITHM = 709.78  # of a float
 
 
 def product_fits(a: int, b: int) -> bool:
@@ -53,12 +51,6 @@ def whole_power(base: int, exponent: int) -> int:
     return power
 
 
-def power_exists(base: float, exponent: float) -> bool:
-    if base == 0:
-        return exponent >= 0
-    return (base > 0 or exponent % 1 == 0) and exponent * log(abs(base)) <= _LARGEST_LOGARITHM
-
-
 def rebalance(weights: Cells, first: int, count: int, excess: Number) -> None:
     """Take what the weights have over 1 from the large ones, in proportion, so that the small ones stay as written."""
     large = 0 * excess
@@ -77,7 +69,7 @@ def _sign(number: Number) -> int:
 ON_FLOATS = {
     function.__name__: function
     for function in (
-        *(product_fits, power_fits, whole_power, power_exists, rebalance),
+        *(product_fits, power_fits, whole_power, has_value, rebalance),
         *(irrational, rounding_error, propagated_error),
     )
 }

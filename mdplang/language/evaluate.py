@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -16,11 +15,11 @@ from mdplang.language.numbers import (
     COMPARISONS,
     EXACT,
     OPERATOR_NUMBERS,
-    TIE_BITS,
     TINY,
     TINY_DIVISOR,
+    has_value,
     irrational,
-    nearest_float,
+    nearest_quotient,
     power,
 )
 from mdplang.variables import Variable, show_state
@@ -50,13 +49,8 @@ class Ratios(NamedTuple):
 
     def floats(self) -> Array:
         if max(_size(self.tops), _size(self.bottoms)) < 2**53:
-            return self.tops / self.bottoms
-        tops, bottoms = self.tops.astype(object), self.bottoms.astype(object)
-        try:
-            near = (((tops << TIE_BITS) + tops) / (bottoms << TIE_BITS)).astype(np.float64)
-        except OverflowError:
-            return np.array([nearest_float(Fraction(*pair)) for pair in np.broadcast(tops, bottoms)])
-        return np.where(near == 0, math.ulp(0.0) * np.sign(tops).astype(np.int64), near)
+            return (self.tops / self.bottoms).astype(np.float64, copy=False)
+        return np.asarray(np.frompyfunc(nearest_quotient, 2, 1)(self.tops, self.bottoms), np.float64)
 
     def vanishes(self) -> Array:
         """Whether it is 0, or stands for a number too small to hold."""
@@ -240,9 +234,9 @@ def _power_or_function(expr: ir.Apply, is_exact: bool, *inputs: Any) -> Any:
         if is_exact:
             result = power(Fraction(*inputs[:2]), inputs[2])
             return result if abs(result) < 1e308 and (expr.type == "float" or inputs[2] >= 0) else None
-        parts = irrational(OPERATOR_NUMBERS[expr.operator], *inputs)
-        return parts if isinstance(parts[1], float) and math.isfinite(parts[1]) else None
-    except (ValueError, ArithmeticError):
+        function = OPERATOR_NUMBERS[expr.operator]
+        return irrational(function, *inputs) if has_value(function, inputs[0], inputs[2]) else None
+    except ArithmeticError:
         return None
 
 

@@ -34,6 +34,11 @@ TINY = 1e-300  # stands for a smaller result of an irrational function, which is
 _TINY_POWER = Fraction(1, 10**3000)  # stands for a smaller power
 TINY_DIVISOR = _TINY_POWER * 10**400  # dividing by less could bring that stand-in to light
 _ROUNDING = 2.0**-50
+_LARGEST_LOGARITHM = 709.782712893384  # of a float
+_SMALLEST_ARGUMENT = 1e-308  # a smaller float has lost digits, which a root or a logarithm would bring to light
+
+SLACK = Fraction(1, 10**9)  # how far from 1 the weights of a draw may add up to
+OVERSHOOT = Fraction(1, 10**12)  # how far outside [0, 1] a probability may be written
 
 
 class UndefinedError(Exception):
@@ -57,12 +62,35 @@ def show(number: Number | float) -> str:
 
 
 def nearest_float(number: Number) -> float:
+    return nearest_quotient(number.numerator, number.denominator)
+
+
+def nearest_quotient(top: int, bottom: int) -> float:
     """Only 0 gives 0. A tie goes away from 0, by a margin that compiled code can resolve."""
-    top, bottom = number.numerator, number.denominator
     try:
         return ((top << TIE_BITS) + top) / (bottom << TIE_BITS) or math.ulp(0.0) * ((top > 0) - (top < 0))
     except OverflowError:
         return math.inf if top > 0 else -math.inf
+
+
+def has_value(function: int, x: float, exponent: float) -> bool:
+    """Whether `irrational` can give one. Only a power reads the exponent."""
+    if function == EXP:
+        return x <= _LARGEST_LOGARITHM
+    if function != POWER:
+        return _SMALLEST_ARGUMENT <= x < math.inf or (x == 0 and function == SQRT)
+    if x == 0:
+        return exponent >= 0
+    is_known = _SMALLEST_ARGUMENT <= x < math.inf or exponent % 1 == 0 or (x > 0 and exponent > 1)
+    return is_known and exponent * log(abs(x)) <= _LARGEST_LOGARITHM - 1e-9
+
+
+def without_value(name: str, *operands: Number) -> str:
+    x, exponent = operands[0], operands[-1]
+    shown = f"{show(x)} ** {show(exponent)}" if name == "**" else f"{name}({show(x)})"
+    if name == "exp" or (name == "**" and (exponent % 1 == 0 or (x > 1 and exponent > 1)) and x):
+        return f"{shown} is too large"
+    return f"{shown} is not defined{' in floating point' * (x > 0)}"
 
 
 def irrational(function: int, x: float, x_minus_one: float, exponent: float) -> tuple[float, float]:
@@ -127,9 +155,8 @@ def calculate(name: str, operands: list[Number], errors: list[float], span: Span
         result, error = (EXACT[name](*operands), 0.0) if name in EXACT else _power_or_function(name, operands, span)
     except ZeroDivisionError:
         raise UndefinedError("division by zero") from None
-    except (ValueError, OverflowError) as cause:
-        shown = " ** ".join(map(show, operands)) if name == "**" else f"{name}({show(operands[0])})"
-        raise UndefinedError(f"{shown} is {'not defined' if isinstance(cause, ValueError) else 'too large'}") from None
+    except (ValueError, OverflowError):
+        raise UndefinedError(without_value(name, *operands)) from None
     if any(errors) and name in ("min", "max"):
         error = errors[operands.index(result)]
     elif any(errors) and isinstance(result, Fraction):
@@ -153,7 +180,7 @@ def _power_or_function(name: str, operands: list[Number], span: Span | None) -> 
         return power(x, int(exponent)), 0.0
     if name == "sqrt" and (root := Fraction(math.isqrt(x.numerator), math.isqrt(x.denominator))) ** 2 == x:
         return root, 0.0
-    if name == "**" and x < 0:
+    if (name == "**" and x < 0) or not has_value(OPERATOR_NUMBERS[name], nearest_float(x), nearest_float(exponent)):
         raise ValueError
     parts = irrational(OPERATOR_NUMBERS[name], nearest_float(x), nearest_float(x - 1), nearest_float(exponent))
     return Fraction(parts[0]) + Fraction(parts[1]), rounding_error(parts)

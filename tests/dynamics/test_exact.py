@@ -38,6 +38,7 @@ TRUE_AT_THREE = [
     "0.5 ** (k * 1000) > 0",
     "floor(log(k + 5) / log(2)) == 3 and k == log(8) / log(2)",
     "sqrt(k * 0.03) == 0.3",
+    "floor(sqrt(k + 1)) == 2 and ceil(2 ** (k / 3)) == 2",
     "0.1 * sqrt(k) - sqrt(k) / 10 == 0 and sqrt(k) ** 2 - k != 0",
 ]
 
@@ -172,7 +173,16 @@ def test_an_outcome_too_rare_for_a_float_stays_possible():
 @pytest.mark.parametrize("k", ["k", "1"])
 @pytest.mark.parametrize(
     "number",
-    ["exp(-800 * @) / (exp(-800) + exp(-900 * @))", "log(exp(-800 * @))", "0.5 ** (20000 * @) / 0.5 ** (19999 * @)"],
+    [
+        "exp(-800 * @) / (exp(-800) + exp(-900 * @))",
+        "log(exp(-800 * @))",
+        "0.5 ** (20000 * @) / 0.5 ** (19999 * @)",
+        "log(0.5 ** (2000 * @))",
+        "(0.5 ** (2000 * @)) ** 0.001",
+        "1e200 * sqrt(2e-400 * @)",
+        "(2e200 * k * 1e200) ** -0.001",
+        "log([exp(-800), exp(-900)][@])",
+    ],
 )
 def test_what_underflowed_cannot_be_brought_back(number, k):
     number = number.replace("@", k)

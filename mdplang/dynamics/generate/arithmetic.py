@@ -5,19 +5,18 @@ A number that is not whole is an exact rational. One that an irrational function
 error, and is rounded to a float before it is compared.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 
 from mdplang.diagnostics import fault
-from mdplang.dynamics.generate.writer import Operand, Writer, show_number, truth
+from mdplang.dynamics.generate.writer import Operand, Writer, truth
 from mdplang.dynamics.memory import LARGEST, SMALLEST, CellType
-from mdplang.language.numbers import COMPARISONS, OPERATOR_NUMBERS, SUM, TINY, TINY_DIVISOR
+from mdplang.language.numbers import COMPARISONS, OPERATOR_NUMBERS, POWER, SUM, TINY, TINY_DIVISOR, show, without_value
 from mdplang.language.ranges import Range, result_range
 
 _RATIONAL = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
 _GUARD_IT = "guard it with `if` or `when`"
-_LARGEST_EXPONENT = 709.782712893384  # of exp, in a float
 
 
 def convert(writer: Writer, term: Operand, type: CellType) -> Operand:
@@ -75,7 +74,7 @@ def whole_number(writer: Writer, term: Operand, role: str) -> Operand:
     term = writer.simple(term)
     hint = "round it with `floor` or `ceil`"
     fractional = "compare({}, {}, ints) != 0".format(*floor_of(term))
-    writer.refuse(fractional, lambda value: f"{role} is {show_number(value)}, not a whole number", hint, term)
+    writer.refuse(fractional, lambda value: f"{role} is {show(value)}, not a whole number", hint, term)
     return _floor(writer, term)
 
 
@@ -163,13 +162,9 @@ def _with_error(writer: Writer, operator: str, a: Operand, b: Operand, text: str
 def _function(writer: Writer, name: str, term: Operand) -> Operand:
     refuse_if_exact(writer, name)
     x = writer.keep(rounded(writer, term))
-    allowed = {
-        "sqrt": f"0 <= {x} < 1e999",
-        "log": f"{term.error or 0} < {x} < 1e999",
-        "exp": f"{x} <= {_LARGEST_EXPONENT}",
-    }[name]
-    problem = "is too large" if name == "exp" else "is not defined"
-    writer.refuse(f"not {allowed}", lambda value: f"{name}({show_number(value)}) {problem}", _GUARD_IT, term)
+    lost = f" or {x} <= {term.error}" if name == "log" and term.error else ""
+    undefined = f"not has_value({OPERATOR_NUMBERS[name]}, {x}, {x}){lost}"
+    writer.refuse(undefined, partial(without_value, name), _GUARD_IT, term)
     return _irrational(writer, name, term, replace(term, error=None), x, x)
 
 
@@ -198,9 +193,6 @@ def _whole_arithmetic(writer: Writer, operator: str, a: Operand, b: Operand) -> 
 
 
 def _power(writer: Writer, base: Operand, exponent: Operand) -> Operand:
-    def power_is(problem: str) -> Callable[..., str]:
-        return lambda a, b: f"{show_number(a)} to the power {show_number(b)} {problem}"
-
     if (
         exponent.type == "float"
         and exponent.low == exponent.high
@@ -211,14 +203,14 @@ def _power(writer: Writer, base: Operand, exponent: Operand) -> Operand:
     exponent = writer.simple(convert(writer, exponent, widest(exponent.type, "int")))
     if base.type == "float":
         x, y = writer.keep(rounded(writer, base)), writer.keep(rounded(writer, exponent))
-        writer.refuse(f"not power_exists({x}, {y})", power_is("is too large or not defined"), _GUARD_IT, base, exponent)
+        writer.refuse(f"not has_value({POWER}, {x}, {y})", partial(without_value, "**"), _GUARD_IT, base, exponent)
         if exponent.type == "int":
             return _rational(writer, "**", "power", base, exponent)
         refuse_if_exact(writer, "**")
         return _irrational(writer, "**", base, exponent, x, y)
     if exponent.low < 0:
         hint = "write the base with a decimal point"
-        writer.refuse(f"{exponent} < 0", power_is("is not a whole number"), hint, base, exponent)
+        writer.refuse(f"{exponent} < 0", "{} to the power {} is not a whole number".format, hint, base, exponent)
     bounds = result_range("**", [(base.low, base.high), (exponent.low, exponent.high)])
     return _fitted(writer, f"whole_power({base}, {exponent})", bounds, f"not power_fits({base}, {exponent})")
 

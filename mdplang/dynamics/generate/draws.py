@@ -8,12 +8,9 @@ from mdplang.dynamics import memory
 from mdplang.dynamics.functions import rebalance
 from mdplang.dynamics.generate.arithmetic import amount_of, binary, convert, refuse_if_exact, whole_number
 from mdplang.dynamics.generate.flow import Branch, Pause
-from mdplang.dynamics.generate.writer import Operand, Site, Writer, show_number, truth
+from mdplang.dynamics.generate.writer import Operand, Site, Writer, truth
 from mdplang.dynamics.memory import COMPLEMENT, DRAWN, LEAST, MOST, PARAMETER, RATIONAL_CELLS, STATE, cell
-from mdplang.language.numbers import is_rounding, nearest_float
-
-_OVERSHOOT = 1e-12  # how far outside [0, 1] a probability may be written
-_SLACK = 1e-9  # how far from 1 the weights of a draw may add up to
+from mdplang.language.numbers import OVERSHOOT, SLACK, is_rounding, nearest_float, show
 
 
 def sample(writer: Writer, distribution: str, parameters: Sequence[Operand]) -> Operand:
@@ -24,9 +21,8 @@ def sample(writer: Writer, distribution: str, parameters: Sequence[Operand]) -> 
         if least.high > most.low:
             hint = "put the smaller end first"
             writer.refuse(f"{least} > {most}", "uniform({}, {}) has no values".format, hint, least, most)
-        binary(
-            writer, "+", binary(writer, "-", most, least), Operand("1", "int", 1, 1)
-        )  # their number must not overflow
+        # Written only for its checks: the number of values must not overflow.
+        binary(writer, "+", binary(writer, "-", most, least), Operand("1", "int", 1, 1))
         return _count(writer, memory.UNIFORM, least, most)
     if distribution == "binomial":
         kind, most, role = memory.BINOMIAL, parameters[0], "the number of trials"
@@ -40,7 +36,7 @@ def sample(writer: Writer, distribution: str, parameters: Sequence[Operand]) -> 
         parameter = complement = writer.simple(amount_of(writer, given))
         if not parameter.within(0, 1e18):
             condition, hint = f"not 0 <= {parameter} <= 1e18", "a mean lies between 0 and 1e18"
-            writer.refuse(condition, lambda mean: f"the mean of `poisson` is {show_number(mean)}", hint, given)
+            writer.refuse(condition, lambda mean: f"the mean of `poisson` is {show(mean)}", hint, given)
     most = writer.simple(whole_number(writer, most, role))
     if most.low < 0:
         writer.refuse(f"{most} < 0", f"{role} is {{}}".format, "keep it from being negative with `max`", most)
@@ -64,8 +60,8 @@ def pick(writer: Writer, weights: Sequence[Operand | None]) -> Operand:
     if len(weights) > 1 + has_rest or not has_rest:
         with writer.inside() as nodes:
             writer.refuse(
-                f"abs({rest}) > {_SLACK}",
-                lambda value: f"the probabilities add up to {show_number(value)}, not 1",
+                f"abs({rest}) > {float(SLACK)}",
+                lambda value: f"the probabilities add up to {show(value)}, not 1",
                 "lower one of them" if has_rest else "make them add up to 1, or give the last one as `else`",
                 total,
             )
@@ -85,7 +81,7 @@ def _fixed_probabilities(writer: Writer, weights: Sequence[Operand | None]) -> l
     rest = 1 - sum(fixed, Fraction(0))
     if None in weights and rest > 0 and not is_rounding(nearest_float(rest), sum(errors)):
         fixed[weights.index(None)] = rest
-    elif abs(rest) > _SLACK:
+    elif abs(rest) > SLACK:
         return None
     elif rest:
         rebalance(fixed, 0, len(fixed), -rest)
@@ -105,8 +101,8 @@ def _probability(writer: Writer, exact: Operand) -> Operand:
     if term.within(0, 1):
         return term
     writer.refuse(
-        f"not {-_OVERSHOOT} <= {term} <= {1 + _OVERSHOOT}",
-        lambda value: f"{show_number(value)} is not a probability",
+        f"not {-float(OVERSHOOT)} <= {term} <= {float(1 + OVERSHOOT)}",
+        lambda value: f"{show(value)} is not a probability",
         "a probability lies in [0, 1]",
         exact,
     )

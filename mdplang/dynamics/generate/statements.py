@@ -7,9 +7,10 @@ from typing import Any, assert_never
 from mdplang.dynamics.generate.arithmetic import amount_of, convert, floor_of, widest
 from mdplang.dynamics.generate.expressions import element, place_of, shifted, stored, value_of
 from mdplang.dynamics.generate.flow import Branch
-from mdplang.dynamics.generate.writer import Operand, Writer, show_number
+from mdplang.dynamics.generate.writer import Operand, Writer
 from mdplang.dynamics.memory import PAID, TURNOVER, WEIGHT, cell, stored_in
 from mdplang.language import ir
+from mdplang.language.numbers import show
 from mdplang.variables import Variable
 
 _LARGEST_AMOUNT = 1e300
@@ -75,7 +76,7 @@ def _settling(writer: Writer, variable: Variable, holding: Operand) -> str:
     def describe(value: Any, offset: int) -> str:
         name = variable.name if variable.first_index is None else f"{variable.name}[{variable.first_index + offset}]"
         problem = "which is not a whole number" if value % 1 else f"outside its range {variable.low}..{variable.high}"
-        return f"`{name}` reaches {show_number(value)}, {problem}"
+        return f"`{name}` reaches {show(value)}, {problem}"
 
     offset = _each_element(variable)
     value, whole = stored(writer, variable, offset, holding), stored(writer, variable, offset, None)
@@ -145,7 +146,7 @@ def _pay(writer: Writer, statement: ir.Pay) -> None:
     if not amount.within(least, _LARGEST_AMOUNT):
         writer.refuse(
             f"not {least} <= {amount} <= {_LARGEST_AMOUNT}",
-            lambda value: f"the {kind} is {show_number(value)}",
+            lambda value: f"the {kind} is {show(value)}",
             "a cost must be finite and not negative" if account else "a reward must be finite",
             exact,
         )

@@ -15,7 +15,6 @@ from mdplang.diagnostics import Span
 from mdplang.dynamics.generate.flow import Branch, Node
 from mdplang.dynamics.memory import FAILED, LARGEST, PAID, RATIONAL_CELLS, SMALLEST, STATE, CellType, cell, stored_in
 from mdplang.language.ir import Program
-from mdplang.language.numbers import nearest_float
 from mdplang.variables import Variable
 
 _LONGEST_TEXT = 200
@@ -162,7 +161,3 @@ class Writer:
 
     def refuse(self, condition: str, message: str | Callable[..., str], hint: str | None, *details: Operand) -> None:
         self.write(Branch(condition, self.failure(message, hint, *details)))
-
-
-def show_number(number: Any) -> str:
-    return str(number) if isinstance(number, int) else f"{nearest_float(Fraction(number)):.15g}"

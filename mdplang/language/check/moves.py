@@ -16,7 +16,6 @@ from mdplang.language.check.claims import not_a_probability
 from mdplang.language.check.contexts import DOOR, SLIP, START_BLOCK, STEP_BLOCK
 from mdplang.language.check.terms import (
     FALSE,
-    OVERSHOOT,
     TRUE,
     Term,
     apply,
@@ -30,6 +29,7 @@ from mdplang.language.check.terms import (
     table_of,
 )
 from mdplang.language.check.world import World
+from mdplang.language.numbers import OVERSHOOT
 from mdplang.language.text import syntax as s
 
 Offset = tuple[int, int]

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from mdplang.diagnostics import Diagnostic, Span
 from mdplang.language import ir
-from mdplang.language.numbers import COMPARISONS, Number, UndefinedError, calculate, show
+from mdplang.language.numbers import COMPARISONS, OVERSHOOT, SLACK, Number, UndefinedError, calculate, show
 from mdplang.language.ranges import UNBOUNDED, result_range
 from mdplang.language.traversal import before_step
 from mdplang.variables import Variable
@@ -18,9 +18,6 @@ from mdplang.variables import Variable
 LARGEST_WHOLE = 2**63 - 1
 LARGEST_FLOAT = int(sys.float_info.max)
 Distribution = Literal["chance", "uniform", "binomial", "poisson"]
-
-SLACK = Fraction(1, 10**9)  # how far from 1 the weights of a draw may add up to
-OVERSHOOT = Fraction(1, 10**12)  # how far outside [0, 1] a probability may be written
 
 
 class Term(NamedTuple):

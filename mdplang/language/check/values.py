@@ -59,9 +59,9 @@ class Items:
     @cached_property
     def leaves(self) -> tuple[tuple[int, ...], list[Term]] | None:
         """Its shape and entries, if it is a rectangular block of constants."""
-        terms = [item for item in self.items if isinstance(item, Term) and item.constant is not None]
+        terms = [item for item in self.items if isinstance(item, Term) and _fits_table(item.expr)]
         if len(terms) == len(self.items) and not self.first:
-            return ((len(terms),), terms) if all(abs(term.constant or 0) <= LARGEST_FLOAT for term in terms) else None
+            return (len(terms),), terms
         rows = [item.leaves for item in self.items if isinstance(item, Items) and item.leaves]
         if len(rows) < len(self.items) or len({shape for shape, _ in rows}) != 1 or self.first or self.depth > 30:
             return None
@@ -76,6 +76,14 @@ class Items:
         numbers = [term.constant or 0 for term in terms]
         type = "float" if any(abs(number) > LARGEST_WHOLE for number in numbers) else widest(terms)
         return table_of("", list(map(Fraction, numbers)) if type == "float" else numbers, type).values.reshape(shape)
+
+
+def _fits_table(expr: ir.Expr) -> bool:
+    """A table keeps no errors, so it would pass off the stand-in for an underflow as the true number."""
+    if not isinstance(expr, ir.Const):
+        return False
+    size: Any = abs(expr.value)
+    return size <= LARGEST_FLOAT and not (expr.error and 0 < size < 2 * expr.error)
 
 
 @dataclass(frozen=True, eq=False)
