@@ -8,6 +8,18 @@ from mdplang.dynamics.arrays import Built, build
 from mdplang.dynamics.dynamics import Dynamics, Row
 from mdplang.dynamics.explorer import OUTCOMES, STATES, TRANSITIONS
 from mdplang.dynamics.labels import label, reads_action
-from mdplang.dynamics.run.sampling import RESTART
+from mdplang.dynamics.run.sampling import AT_HORIZON, RESTART
 
-__all__ = ["OUTCOMES", "RESTART", "STATES", "TRANSITIONS", "Built", "Dynamics", "Row", "build", "label", "reads_action"]
+__all__ = [
+    "AT_HORIZON",
+    "OUTCOMES",
+    "RESTART",
+    "STATES",
+    "TRANSITIONS",
+    "Built",
+    "Dynamics",
+    "Row",
+    "build",
+    "label",
+    "reads_action",
+]

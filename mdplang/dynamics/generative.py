@@ -63,7 +63,7 @@ class GenerativeModel(Protocol):
         """Move the states in place, but for those with NO_ACTION. Gives the payments: (1 + costs, runs)."""
 
     def observe(self, state: Row, action: int = NO_ACTION) -> bytes:
-        """Under an action, only the atoms are to be read."""
+        """Under an action, only the atoms are to be read. AT_HORIZON, a state need not offer an action."""
 
     def observe_all(self, states: States, actions: Actions | None = None) -> Bools:
         """(runs, columns)"""
@@ -216,7 +216,7 @@ class StepFunctionModel:
     def _explain_observation(self, state: Sequence[int], action: int) -> None:
         if action == NO_ACTION:
             self._dynamics.available(state)
-        self._dynamics.watch(state, action)
+        self._dynamics.watch(state, max(action, NO_ACTION))
 
 
 class ArrayModel:
@@ -266,7 +266,7 @@ class ArrayModel:
         return paid
 
     def observe(self, state: Row, action: int = NO_ACTION) -> bytes:
-        if action == NO_ACTION:
+        if action < 0:
             return self._observations[state[0]].tobytes()
         return self.observe_all(np.array([state]), np.array([action])).tobytes()
 

@@ -6,7 +6,8 @@ import pytest
 
 import mdplang
 from mdplang.diagnostics import SpecError
-from mdplang.dynamics import build
+from mdplang.dynamics import AT_HORIZON, build
+from mdplang.dynamics.generative import StepFunctionModel
 from mdplang.dynamics.preview import preview
 from mdplang.language import parse_program
 from tests.dynamics.oracle import Refused, enumerate_model
@@ -70,6 +71,17 @@ def test_a_faulty_state_leaves_nothing_behind():
 def test_a_state_counts_from_its_earliest_arrival():
     with pytest.raises(SpecError, match="reaches 3"):
         build(parse_program("horizon 2\nvar n: 0..2 = 0\naction go { n += if n == 0 then uniform(1, 2) else 1 }"))
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_state_observed_at_the_horizon_may_be_faulty(compiled):
+    text = "horizon 1\nvar t: 0..3 = 0\nlet late = t > 0\naction a when t != 1 {}\naction b when 2 // (2 - t) < 2 {}"
+    program = parse_program(text)
+    model = StepFunctionModel(program, [program.labels["late"]], compiled=compiled)
+    assert [list(model.observe((t,), AT_HORIZON)) for t in range(3)] == [[0, 1, 1, 0], [0, 0, 0, 1], [0, 0, 0, 1]]
+    for t, message in ((1, "no action"), (2, "division by zero")):
+        with pytest.raises(SpecError, match=message):
+            model.observe((t,))
 
 
 def test_a_step_counter_needs_no_guard(tmp_path):

@@ -34,6 +34,7 @@ from mdplang.dynamics.run.walk import NEEDS_CHANCES, STUCK
 from mdplang.language.ir import NO_ACTION
 
 RESTART = -2  # in place of an action: draw a start
+AT_HORIZON = -3  # in place of an action: observe a state from which the run takes no step
 NEEDS_RANDOM_WORDS = -10
 
 _UNIT = 2.0**-63
@@ -83,14 +84,22 @@ def observe(machine: Machine, action: int, needed: int, observation: Cells, firs
     Under an action, only the conditions are noted. Those after the first `needed` are false where they have no value.
     """
     ints, guards, watches = machine.ints, machine.guards, machine.watches
-    ints[ACTION] = action
+    ints[ACTION] = max(action, NO_ACTION)
     for position in range(len(watches)):
         stop = advance(machine, watches[position])
         if stop != DONE and position < needed:
             return stop
         observation[first + 1 + len(guards) + position] = stop == DONE and ints[ANSWER] != 0
-    if action != NO_ACTION:
-        return DONE
+    stop = DONE if action >= 0 else _observe_actions(machine, observation, first)
+    if stop == DONE or action != AT_HORIZON:
+        return stop
+    for position in range(first, first + 1 + len(guards)):  # no run meets the fault, and the state gets no actions
+        observation[position] = False
+    return DONE
+
+
+def _observe_actions(machine: Machine, observation: Cells, first: int) -> int:
+    ints, guards = machine.ints, machine.guards
     stop = advance(machine, machine.terminal)
     if stop != DONE:
         return stop
