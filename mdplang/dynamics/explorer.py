@@ -48,6 +48,7 @@ class Explorer:
         self.counts[walk.MOST_WORK] = min(OUTCOMES.value, _MOST_INDEXED)
         horizon = code.program.horizon
         self.counts[walk.STEPS_LEFT] = LARGEST if horizon is None else horizon + 1
+        self.counts[walk.LEVEL_END] = LARGEST if horizon is None else 0  # depths are counted only up to a horizon
         self.counts[walk.BEFORE_HORIZON] = self.counts[walk.BY_HORIZON] = LARGEST
         masks = [mask << shift for shift, mask in zip(packing[1::4], packing[2::4], strict=True)]
         self.counts[walk.LARGEST_KEY] = sum(masks) if word_count == 1 and -1 not in masks else LARGEST

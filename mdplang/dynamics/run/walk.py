@@ -91,6 +91,7 @@ def explore(machine: Machine, walk: Walk, routine: int, budget: int) -> int:
             counts[LEVEL_END] = counts[STATES_KEPT] = counts[STATES]
             if counts[STEPS_LEFT] == 0:
                 counts[BEFORE_HORIZON], counts[BY_HORIZON] = counts[VISITING], counts[STATES]
+                counts[LEVEL_END] = LARGEST
         stop = _visit(machine, walk, budget)
         if stop != DONE:
             is_fault = stop == STUCK or (stop <= FAILED and not machine.ints[UNDECIDED])
