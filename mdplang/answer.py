@@ -1,4 +1,4 @@
-"""What planning hands back: a status, proven figures and their explanations."""
+"""What an engine hands back: a status, proven figures and their explanations."""
 
 from __future__ import annotations
 
@@ -121,7 +121,7 @@ class Score:
 
 @dataclass(frozen=True)
 class PayingLoop:
-    moments: tuple[Moment, ...]  # a likely lap, back to where it began
+    moments: tuple[Moment, ...]  # a likely cycle, back to where it began
     states: tuple[int, ...]  # all that the loop can visit
     reward_per_step: float
     paid_by: Span | None  # the reward line that pays most for it
@@ -156,6 +156,7 @@ class Answer:
     requirements: Mapping[str, Figure] = field(default_factory=dict)
     measures: Mapping[str, Figure] = field(default_factory=dict)
     tolerance: float = 1e-6
+    own_bounds: tuple[float, float] | None = None  # on the value of a lifted or single plan alone
     product_states: int | None = None  # states times formula progress, where there are requirements
     gap: float | None = None  # how far a single or lifted plan may be from the optimum
     note: str | None = None  # why the status is `unproven` or `violated`, or what leaving out endless policies changes
@@ -163,7 +164,7 @@ class Answer:
     unexplained: tuple[str, ...] = ()  # what `--explain` would add, such as "the curve of `safe`"
     unconstrained: Score | None = None  # the best policy that ignores the requirements
     conflict: tuple[str, ...] = ()  # a smallest set of requirements that cannot be met together
-    loop: PayingLoop | None = None  # when unbounded, or when the unconstrained policy farms a reward
+    loop: PayingLoop | None = None  # when unbounded, or when the unconstrained policy circles a paying loop
     abstraction: Abstracted | None = None
     warnings: tuple[Diagnostic, ...] = ()
     seconds: Mapping[str, float] = field(default_factory=dict)  # "build", "abstract", "solve", "explain"

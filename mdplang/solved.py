@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mdplang.answer import Answer, StateValues, Status
+from mdplang.answer import Answer, StateValues
 from mdplang.diagnostics import SpecError
 from mdplang.dynamics import Built, build, label
-from mdplang.engines import explicit
+from mdplang.dynamics.labels import steps_to_fault
 from mdplang.language import ir
-from mdplang.mdp import Floats, Label, Mdp
+from mdplang.mdp import Bools, Floats, Label, Mdp
 from mdplang.mdp.states import StateTable
 from mdplang.policy import Policy
 from mdplang.policy.table import TablePolicy
@@ -76,8 +76,15 @@ class BaseSolution(Answer):
 
     @cached_property
     def values(self) -> Floats:
-        """(S,) the optimum at step 0, requirements aside. It is -inf where no run is sure to end, inf if unbounded."""
-        return self._state_values().first
+        """(S,) the optimum at step 0, requirements aside. It is -inf where no run is sure to end, inf if unbounded.
+
+        It is NaN where a run that began there could meet a fault before the horizon.
+        """
+        return np.where(self._undefined, np.nan, self._state_values().first)
+
+    @cached_property
+    def _undefined(self) -> Bools:
+        return steps_to_fault(self.model.program, self.model.built) < (self.model.program.horizon or 0)
 
     @cached_property
     def q(self) -> Floats:
@@ -86,16 +93,13 @@ class BaseSolution(Answer):
         q = np.zeros((mdp.state_count, len(mdp.action_names)))
         q[~mdp.terminal] = -np.inf
         q[mdp.owners, mdp.actions] = np.fmax(mdp.rewards + mdp.transitions @ self._state_values().second, -np.inf)
+        q[self._undefined] = np.nan
         return q
 
-    @cached_property
+    @property
     def policy_bounds(self) -> tuple[float, float] | None:
         """On the policy's own value. `bounds` also hold the optimum, which a lifted or single plan may be far from."""
-        if self.status not in (Status.APPROXIMATE, Status.VIOLATED) or self.value is None:
-            return self.bounds
-        if self.abstraction and self.abstraction.lifted and self.abstraction.lifted.value == self.value:
-            return self.abstraction.lifted.bounds
-        return explicit.evaluate_policy(self.model.problem, self.policy, self.tolerance).bounds
+        return self.own_bounds or self.bounds
 
     def known_values(self) -> Floats:
         """`values`, or NaN where the model cannot be solved without its requirements."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from mdplang.cli import options
 from mdplang.cli.output import Exit, counted, exit_code, print_json, printable, say, styled, tell, warn, worst
-from mdplang.diagnostics import Diagnostic, fault, warning
+from mdplang.diagnostics import Diagnostic, warning
 from mdplang.language import ir
 from mdplang.language.traversal import estimate_size, walk
 from mdplang.limits import Limit
@@ -18,7 +18,7 @@ from mdplang.storage import RESULT_FORMAT_VERSION
 from mdplang.workspace.finding import find_bases, find_specs
 
 if TYPE_CHECKING:
-    from mdplang.mdp import Mdp
+    from mdplang.dynamics import Built
 
 LARGEST_SPELT_OUT = 10**15
 
@@ -92,8 +92,8 @@ def _look_ahead(program: ir.Program) -> list[Diagnostic]:
             if (states := _monitor_states(question.subject, program.horizon)) > MONITOR_STATES.value:
                 subject, advice = f"the monitor of `{question.name}`", "start nested windows at 0, or shorten them"
                 warnings.append(replace(_likely(MONITOR_STATES, states, subject, advice), span=question.span))
-    if program.has_rewards and program.discount == 1 and program.horizon is None:
-        _verify_can_end(program, first.built.mdp if first.built else None)
+    if program.discount == 1 and program.horizon is None:
+        _verify_can_end(program, first.built)
     if _limit_passed(program, estimate_size(program), first.transitions_per_state):
         more = first if first.built else preview(program, _MORE_PATHS)
         if passed := _limit_passed(program, more.likely_states(), more.transitions_per_state):
@@ -119,7 +119,7 @@ def _limit_passed(program: ir.Program, states: int, transitions_per_state: float
     amounts = [(limit, amount, "the model", SMALLER) for limit, amount in sizes]
     deadlines = [node.high or 0 for node in walk(program.requirements) if isinstance(node, ir.Temporal)]
     if steps := program.horizon or max(deadlines, default=0):
-        from mdplang.solve.induction import TIMED_WORK
+        from mdplang.checker.induction import TIMED_WORK
 
         amounts.append((TIMED_WORK, steps * transitions, "planning over time", "shorten the horizon or the deadlines"))
     return next((each for each in amounts if each[1] > each[0].value), None)
@@ -138,20 +138,22 @@ def _monitor_states(formula: ir.Formula, horizon: int | None, open_for: float = 
     return max(own, *(_monitor_states(operand, horizon, open_for) for operand in formula.operands))
 
 
-def _verify_can_end(program: ir.Program, mdp: "Mdp | None") -> None:
-    """`mdp` is the whole model, if it is small."""
+def _verify_can_end(program: ir.Program, built: "Built | None") -> None:
+    """`built` is the whole model, if it is small."""
     from mdplang.mdp.graph import almost_surely_reach
 
-    if program.terminal == ir.Const("bool", False) or (mdp and not mdp.terminal.any()):
-        cause = "no terminal state can be reached"
-    elif mdp and not almost_surely_reach(mdp, mdp.terminal)[0][mdp.start > 0].all():
-        cause = "no policy is sure to reach a terminal state"
-    else:
+    start = None
+    if built and built.mdp.terminal.any():
+        endless = (built.mdp.start > 0) & ~almost_surely_reach(built.mdp, built.mdp.terminal)[0]
+        if not endless.any():
+            return
+        start = built.states.show(int(endless.argmax()))
+    elif not built and program.terminal != ir.Const("bool", False):
         return
-    goals = [place.span for place in program.grid.places if place.terminal] if program.grid else []
-    spans = [*goals, program.terminal.span, *(rule.span for rule in program.rules), *program.payments]
-    hint = "add a terminal state that is sure to be reached (`goal`, `terminal when`), a `discount` or a `horizon`"
-    raise fault(f"the run may never end, so it has no total reward: {cause}", next(filter(None, spans), None), hint)
+    from mdplang.problem.definition import counts_endless_runs, never_ends
+
+    if not counts_endless_runs(program):
+        raise never_ends(program, start)
 
 
 def _roughly(number: int) -> str:

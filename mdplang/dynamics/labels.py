@@ -5,7 +5,8 @@ import numpy as np
 from mdplang.dynamics.arrays import Built
 from mdplang.language import ir, walk
 from mdplang.language.evaluate import evaluate
-from mdplang.mdp import Label
+from mdplang.mdp import Floats, Label
+from mdplang.mdp.graph import steps_to
 
 _CHOICES_AT_ONCE = 1 << 20
 
@@ -23,6 +24,18 @@ def label(expr: ir.Expr, built: Built) -> Label:
         rows = states.rows[mdp.owners[part]]
         in_step[part] = evaluate(expr, states.variables, rows, mdp.actions[part], needed=max(taken - first, 0))
     return Label(at_rest, in_step)
+
+
+def steps_to_fault(program: ir.Program, built: Built) -> Floats:
+    """From each state to one that has lost its actions to a fault beyond the horizon; inf if there is none."""
+    faulty = built.mdp.terminal & (np.arange(len(built.states)) >= built.before_horizon)
+    if faulty.any():
+        rows = built.states.rows[faulty]
+        faulty[faulty] = ~evaluate(program.terminal, program.variables, rows, needed=0)
+    if not faulty.any():
+        return np.full(len(faulty), np.inf)
+    steps = steps_to(built.mdp, faulty)
+    return np.where(steps < 0, np.inf, steps)
 
 
 def reads_action(expr: ir.Expr) -> bool:

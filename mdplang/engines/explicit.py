@@ -1,4 +1,4 @@
-"""The whole of planning: abstract, solve, explain."""
+"""The engine for models whose states can be listed: abstract, plan, check, explain."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,32 +8,67 @@ from fractions import Fraction
 from functools import cache, partial
 from time import perf_counter
 
-from mdplang.answer import Abstracted, Answer, Score, StateValues, Status
-from mdplang.diagnostics import LimitError
-from mdplang.mdp import Floats
-from mdplang.planning.explain.conflict import nearest_thresholds
-from mdplang.planning.explain.explainer import Explainer
-from mdplang.planning.free import Free, solve_free, verify_can_end
-from mdplang.planning.lifting import Reduction, reduce
-from mdplang.planning.score.figures import Interval
-from mdplang.planning.score.following import follow
-from mdplang.planning.score.gains import as_asked
-from mdplang.planning.score.strategy import score
-from mdplang.planning.search.contest import Contest
-from mdplang.planning.solving import Solved, as_asked_for, solve
-from mdplang.policy.table import TablePolicy
-from mdplang.problem.definition import Problem, Question
+import numpy as np
 
-LARGEST_EXPLAINED = 20_000  # states
+from mdplang import work
+from mdplang.answer import Abstracted, Answer, Score, StateValues, Status
+from mdplang.checker.evaluation import Mixture
+from mdplang.checker.proposal import Optimal
+from mdplang.checker.scoring import answer_of, as_chosen, score
+from mdplang.checker.verdict import check
+from mdplang.diagnostics import LimitError
+from mdplang.engines.following import follow
+from mdplang.engines.lifting import Reduction, reduce
+from mdplang.explain.conflict import nearest_thresholds
+from mdplang.explain.costs import best_of
+from mdplang.explain.explainer import Explainer
+from mdplang.interval import Interval
+from mdplang.logic import Memory
+from mdplang.mdp import Floats
+from mdplang.planning import Checked, Unconstrained, plan_and_check, solve_unconstrained
+from mdplang.planning.deterministic import best_single_plan
+from mdplang.planning.lexicographic import prices
+from mdplang.policy.plan import NO_ACTION
+from mdplang.policy.table import TablePolicy
+from mdplang.problem import Problem, Question
+from mdplang.problem.constrained import ConstrainedMdp
+
+# By default, explaining may take this share of the work of solving, or as much as it takes to start a command.
+EXPLAINING_SHARE = 0.4
+LEAST_EXPLAINING = 600_000_000
 _ROUGH_TOLERANCE = 1e-4  # for a small model that is itself only a guess
 
 
 def solve_problem(
     problem: Problem, tolerance: float, explain: bool | None, refine: bool, deterministic: bool
 ) -> tuple[Answer, Callable[[], StateValues]]:
-    planner = Planner(problem, tolerance)
-    answer = planner.answer(explain, refine, deterministic)
-    return answer, lambda: StateValues(planner.free().values, planner.free().next_values)
+    """With the unconstrained optimum of every state, which is solved when first needed."""
+    seconds, lifting, checked = {"abstract": 0.0, "solve": 0.0, "explain": 0.0}, None, None
+    with work.metered(work.Meter()) as meter:
+        if problem.program.abstractions:
+            with _timing(seconds, "abstract"):
+                problem.verify_can_end()
+                lifting = _Lifting(reduce(problem), tolerance, deterministic)
+        unconstrained = cache(partial(solve_unconstrained, problem, tolerance, lifting.guess() if lifting else None))
+        with _timing(seconds, "solve"):
+            if lifting and not refine and (lifted := lifting.constrained or lifting.unconstrained()):
+                answer = _unrefined(*lifted, unconstrained(), tolerance)
+            else:
+                answer, checked = _solve(problem, tolerance, unconstrained, deterministic)
+    share = EXPLAINING_SHARE * (1 if answer.policy else 2)  # with no policy, the reasons are the answer
+    budget = {None: max(share * meter.spent, LEAST_EXPLAINING), True: math.inf, False: 0}[explain]
+    with _timing(seconds, "explain"):
+        answer = Explainer(problem, answer, checked, unconstrained).explain(budget)
+    with _timing(seconds, "abstract"):
+        abstraction = lifting.describe(answer) if lifting else None
+    answer = replace(
+        answer,
+        product_states=len(checked.problem.product.ends) if checked and checked.problem.automaton else None,
+        abstraction=abstraction,
+        warnings=(*problem.program.warnings, *(lifting.reduction.warnings if lifting else ()), *answer.warnings),
+        seconds=seconds,
+    )
+    return answer, lambda: unconstrained().values
 
 
 def evaluate_policy(problem: Problem, policy: object, tolerance: float) -> Score:
@@ -41,65 +76,79 @@ def evaluate_policy(problem: Problem, policy: object, tolerance: float) -> Score
 
 
 def best_figure(problem: Problem, question: Question, tolerance: float) -> Interval:
-    verify_can_end(problem)
-    return as_asked(question, Contest(problem, [question]).best(question.name, tolerance).gain)
+    problem.verify_can_end()
+    return best_of(ConstrainedMdp.following(problem, [question]), question, tolerance).figure
 
 
-class Planner:
-    def __init__(self, problem: Problem, tolerance: float) -> None:
-        self.problem, self.tolerance = problem, tolerance
-        self.known_free: Free | None = None
-        self._guess: Floats | None = None
-        self._seconds = {"abstract": 0.0, "solve": 0.0, "explain": 0.0}
-
-    def free(self) -> Free:
-        """The optimum with the requirements set aside, solved when first needed."""
-        self.known_free = self.known_free or solve_free(self.problem, self.tolerance, self._guess)
-        return self.known_free
-
-    def answer(self, explain: bool | None = None, refine: bool = True, deterministic: bool = False) -> Answer:
-        problem, lifting = self.problem, None
-        small_enough = problem.mdp.state_count <= LARGEST_EXPLAINED
-        if problem.program.abstractions:
-            with self._timing("abstract"):
-                verify_can_end(problem)
-                lifting = _Lifting(reduce(problem), self.tolerance, deterministic)
-                abstracted = lifting.describe(with_unconstrained=small_enough if explain is None else explain)
-                self._guess = lifting.guess()
-        with self._timing("solve"):
-            if lifting and not refine:
-                solved = Solved(self._unrefined(lifting))
-            else:
-                solved = solve(problem, self.tolerance, self.free, deterministic)
-        with self._timing("explain"):
-            in_full = small_enough or solved.answer.status == Status.INFEASIBLE if explain is None else explain
-            answer = Explainer(problem, solved, self.free).explain(in_full)
-        warnings = (*problem.program.warnings, *(lifting.reduction.warnings if lifting else ()), *answer.warnings)
-        return replace(
+def _solve(
+    problem: Problem, tolerance: float, unconstrained: Callable[[], Unconstrained], deterministic: bool
+) -> tuple[Answer, Checked]:
+    checked = plan_and_check(ConstrainedMdp.of(problem), tolerance) if problem.requirements else unconstrained()
+    constrained, planned, verdict = checked.problem, checked.planned, checked.verdict
+    if verdict.status == Status.INFEASIBLE:
+        problem.verify_can_end()
+    answer, policy, proposal = answer_of(problem, constrained, verdict, tolerance), verdict.policy, planned.proposal
+    if policy is None:
+        return answer, checked
+    if deterministic and len(policy.parts) > 1 and isinstance(proposal, Optimal):
+        ceilings = [replace(each, witness=each.witness or policy) for each in proposal.ceilings[:-1]]
+        policy = Mixture.of(best_single_plan(planned, tolerance))
+        single = check(constrained, Optimal(policy, (*ceilings, proposal.ceilings[-1])), tolerance)
+        answer = answer_of(problem, constrained, single, tolerance)
+        if answer.status != Status.OPTIMAL:
+            card = score(problem, policy, tolerance, constrained)
+            extremes = {name: each for name, each in answer.requirements.items() if each.threshold is None}
+            card = replace(card, requirements={**card.requirements, **extremes})
+            upper = max(verdict.optima[-1][1].upper, single.optima[-1][1].upper if single.optima else -math.inf)
+            answer = as_chosen(card, upper, tolerance, "no single plan that meets the requirements was found")
+    if constrained.constraints and verdict.status == Status.OPTIMAL:
+        found = prices(constrained, planned, tolerance)
+        answer = replace(
             answer,
-            product_states=len(solved.contest.watched.product.ends) if solved.watch and solved.contest else None,
-            abstraction=_with_loss(abstracted, answer) if lifting else None,
-            warnings=warnings,
-            seconds=dict(self._seconds),
+            requirements={name: replace(each, price=found.get(name)) for name, each in answer.requirements.items()},
         )
+    return replace(answer, policy=_extract(problem, constrained, policy, unconstrained)), checked
 
-    def _unrefined(self, lifting: "_Lifting") -> Answer:
-        """Nothing bounds the optimum more closely than its value without the requirements."""
-        policy, card = lifting.constrained or lifting.unconstrained() or (None, None)
-        if policy is None or card is None:
-            return solve(self.problem, self.tolerance, self.free).answer
-        bounds = card.bounds and (card.bounds[0], max(card.bounds[1], self.free().value.upper))
-        answer = Answer(
-            Status.APPROXIMATE, card.value, bounds, policy, card.requirements, card.measures, self.tolerance
-        )
-        problem = "may never end" if card.value is None else "breaks a requirement"
-        return as_asked_for(answer, card, f"the lifted policy {problem}; without --no-refine it is put right")
 
-    @contextmanager
-    def _timing(self, stage: str) -> Iterator[None]:
-        began = perf_counter()
-        yield
-        self._seconds[stage] += perf_counter() - began
+def _extract(
+    problem: Problem, constrained: ConstrainedMdp, policy: Mixture, unconstrained: Callable[[], Unconstrained]
+) -> TablePolicy:
+    """Off its plan, the policy acts as it does in the same state with another memory, or else ignores requirements."""
+    mdp, product, automaton = problem.mdp, constrained.product, constrained.automaton
+    plans = tuple(each.plan for each in policy.plans)
+    fallback = np.full(mdp.state_count, NO_ACTION, np.int32)
+    covered = np.flatnonzero(plans[0].first >= 0)[::-1]
+    fallback[product.base_state[covered]] = plans[0].first[covered]  # the last, and so the earliest met, stands
+    missing = (fallback < 0) & ~mdp.terminal
+    if missing.any():
+        actions = unconstrained().plan.first[missing]
+        fallback[missing] = np.where(actions >= 0, actions, mdp.actions[mdp.first_choice[:-1][missing]])
+    return TablePolicy(
+        states=problem.states,
+        actions=mdp.action_names,
+        horizon=mdp.horizon,
+        weights=np.array([weight for weight, _ in policy.parts]),
+        plans=plans,
+        product_states=np.array([product.base_state, product.memory], np.int32),
+        memory=automaton.freeze() if automaton else Memory.blank(mdp.state_count),
+        progress=tuple(map(automaton.describe, range(len(automaton.progress)))) if automaton else ({},),
+        fallback=fallback,
+    )
+
+
+def _unrefined(policy: TablePolicy, card: Score, best: Unconstrained, tolerance: float) -> Answer:
+    """Nothing bounds the optimum more closely than its value without the requirements."""
+    upper = best.verdict.optima[-1][1].upper if best.verdict.optima else math.inf
+    fault = "may never end" if card.value is None else "breaks a requirement"
+    answer = as_chosen(card, upper, tolerance, f"the lifted policy {fault}; without --no-refine it is put right")
+    return replace(answer, policy=policy)
+
+
+@contextmanager
+def _timing(seconds: dict[str, float], stage: str) -> Iterator[None]:
+    began = perf_counter()
+    yield
+    seconds[stage] += perf_counter() - began
 
 
 class _Lifting:
@@ -108,57 +157,62 @@ class _Lifting:
     def __init__(self, reduction: Reduction, tolerance: float, deterministic: bool) -> None:
         self.reduction, self._tolerance, self._deterministic = reduction, tolerance, deterministic
         self._small_tolerance = tolerance if reduction.quotient.exact else max(tolerance, _ROUGH_TOLERANCE)
-        self._free = cache(partial(solve_free, reduction.small, self._small_tolerance))
+        self._unconstrained = cache(partial(solve_unconstrained, reduction.small, self._small_tolerance))
         self.constrained = self._lift(reduction.small)
 
     def unconstrained(self) -> tuple[TablePolicy, Score] | None:
-        small = self.reduction.small
-        return self._lift(replace(small, program=replace(small.program, requirements=())))
+        return self._lift(self.reduction.small.requiring(()))
 
     def guess(self) -> Floats | None:
         """Exact values make the full solve a proof. Rough ones are a worse start than none."""
         quotient, small = self.reduction.quotient, self.reduction.small
-        return quotient.lift_values(self._free().values) if quotient.exact and not small.requirements else None
+        return (
+            quotient.lift_values(self._unconstrained().values.first)
+            if quotient.exact and not small.requirements
+            else None
+        )
 
-    def describe(self, with_unconstrained: bool) -> Abstracted:
+    def describe(self, answer: Answer) -> Abstracted:
         full, small, quotient = self.reduction.full, self.reduction.small, self.reduction.quotient
-        plain = self.unconstrained() if with_unconstrained and full.requirements else None
+        lifted = self.constrained[1] if self.constrained else None
+        plain = self.unconstrained() if answer.unconstrained else None
         as_bounded = small.mdp.discount == full.mdp.discount and (quotient.exact or not full.requirements)
+        loss = None
+        if answer.status == Status.OPTIMAL and answer.value is not None and lifted and lifted.value is not None:
+            loss = answer.value - lifted.value if math.isfinite(lifted.value) else None
         return Abstracted(
             method=self.reduction.method,
             mdp=small.mdp,
             block_of_state=quotient.block_of_state,
             exact=quotient.exact,
-            lifted=self.constrained[1] if self.constrained else None,
+            lifted=lifted,
             lifted_unconstrained=plain[1] if plain else None,
-            loss=None,
+            loss=loss,
             loss_bound=quotient.loss_bound if as_bounded and (quotient.exact or full.mdp.horizon is None) else None,
         )
 
     def _lift(self, small: Problem) -> tuple[TablePolicy, Score] | None:
         began, full = perf_counter(), self.reduction.full
+        solve = partial(
+            _solve,
+            tolerance=self._small_tolerance,
+            unconstrained=self._unconstrained,
+            deterministic=self._deterministic,
+        )
         with suppress(LimitError):  # the small model never decides the status
-            solved = solve(small, self._small_tolerance, self._free, self._deterministic)
-            if solved.answer.status == Status.INFEASIBLE and not self.reduction.quotient.exact:
-                solved = solve(_within_reach(small), self._small_tolerance, self._free, self._deterministic)
-            if solved.answer.policy:
-                policy, seconds = self.reduction.lift(solved.answer.policy, solved.watch), perf_counter() - began
-                return policy, replace(score(full, follow(full, policy), self._tolerance), seconds=seconds)
+            answer, checked = solve(small)
+            if answer.status == Status.INFEASIBLE and not self.reduction.quotient.exact:
+                answer, checked = solve(_within_reach(small))
+            if answer.policy:
+                policy, seconds = self.reduction.lift(answer.policy, checked.problem.automaton), perf_counter() - began
+                return policy, replace(evaluate_policy(full, policy, self._tolerance), seconds=seconds)
         return None
 
 
 def _within_reach(small: Problem) -> Problem:
     """Averaging blurs a model, which may then miss a threshold that the full one meets. It is asked to come close."""
-    nearest = nearest_thresholds(Contest(small, small.requirements), small.requirements, _ROUGH_TOLERANCE)
-    eased = (
-        replace(each, threshold=Fraction(str(nearest[each.name]))) if each.name in nearest else each
-        for each in small.requirements
+    lines = small.requirements
+    nearest = nearest_thresholds(ConstrainedMdp.following(small, lines), lines, _ROUGH_TOLERANCE, {})
+    return small.requiring(
+        replace(each, threshold=Fraction(str(nearest[each.name]))) if each.name in nearest else each for each in lines
     )
-    return replace(small, program=replace(small.program, requirements=tuple(eased)))
-
-
-def _with_loss(abstracted: Abstracted, answer: Answer) -> Abstracted:
-    lifted = abstracted.lifted_value
-    if answer.status != Status.OPTIMAL or answer.value is None or lifted is None or not math.isfinite(lifted):
-        return abstracted
-    return replace(abstracted, loss=answer.value - lifted)

@@ -4,12 +4,13 @@ from functools import cache, partial
 
 import numpy as np
 
+from mdplang.checker.admissible import Admissible
 from mdplang.diagnostics import fault
 from mdplang.dynamics import Built, label
 from mdplang.language import ir
 from mdplang.mdp import Bools
 from mdplang.mdp.graph import owning
-from mdplang.planning.search.contest import Contest
+from mdplang.problem.constrained import ConstrainedMdp
 from mdplang.problem.definition import Problem, is_certain
 
 
@@ -18,23 +19,23 @@ class Shield:
 
     def __init__(self, program: ir.Program, built: Built) -> None:
         certain = [requirement for requirement in program.requirements if is_certain(requirement)]
-        contest = Contest(Problem(program, built, cache(partial(label, built=built))), certain, prune=True)
-        watch, self._mdp = contest.watched.watch, built.mdp
-        self.monitors = watch.monitors if watch else ()
-        self._arena = contest.pool(requirement.name for requirement in certain).arena
-        if certain and not self._arena.playable:
+        problem = ConstrainedMdp.of(Problem(program, built, cache(partial(label, built=built))).requiring(certain))
+        automaton, self._mdp = problem.automaton, built.mdp
+        self.monitors = automaton.monitors if automaton else ()
+        self._policies = Admissible(problem)
+        if certain and not self._policies.exists:
             hint = "`mdplang compile` shows the best that can be had"
             raise fault("no policy meets the probability-1 requirements, so there is no shield", certain[0].span, hint)
-        product, progress = self._arena.product, watch.progress if watch else [()]
+        product, progress = self._policies.product, automaton.progress if automaton else [()]
         pairs = zip(product.base_state.tolist(), product.memory.tolist(), strict=True)
-        self._situations = {(state, progress[memory]): number for number, (state, memory) in enumerate(pairs)}
+        self._product_states = {(state, progress[memory]): number for number, (state, memory) in enumerate(pairs)}
         self._regions = self._winning_regions()
 
     def allowed(self, state: int, monitor_states: tuple[int, ...], step: int) -> Bools:
         """A mask over the actions. Once a requirement is lost, every available action is allowed."""
         allowed = np.zeros(len(self._mdp.action_names), np.bool_)
-        product_state = self._situations.get((state, monitor_states))
-        mdp, region = self._arena.product.stage_at(step).mdp, self._regions[min(step + 1, len(self._regions) - 1)]
+        product_state = self._product_states.get((state, monitor_states))
+        mdp, region = self._policies.product.stage_at(step).mdp, self._regions[min(step + 1, len(self._regions) - 1)]
         if self.monitors and product_state is not None and product_state < mdp.state_count:
             for choice in mdp.choices_of(product_state):
                 allowed[mdp.actions[choice]] = region[mdp.successors[mdp.outcomes_of(choice)]].all()
@@ -44,15 +45,15 @@ class Shield:
 
     def _winning_regions(self) -> list[Bools]:
         """For each step until the clock no longer matters."""
-        arena = self._arena
-        regions = [arena.tail.region]
-        for stage, steps in reversed(arena.product.stretches(arena.timed_steps)):
+        policies = self._policies
+        regions = [policies.region]
+        for stage, steps in reversed(policies.product.stretches(policies.timed_steps)):
             mdp, settled = stage.mdp, False
             for _ in steps:
                 region = regions[-1]
                 if not settled:
                     safe = mdp.transitions @ ~region[: mdp.state_count] == 0
-                    region = owning(mdp, safe) | arena.may_rest(stage)
+                    region = owning(mdp, safe) | policies.may_rest(stage)
                     settled = np.array_equal(region, regions[-1])
                 regions.append(region)
         return regions[::-1]

@@ -93,6 +93,7 @@ def _compare_value(solution: BaseSolution) -> tuple[Verdict, str]:
     values = solution.known_values()
     if not np.isfinite(values[mdp.start > 0]).all():
         return "unchecked", "there is no finite value to compare"
+    values = np.where(np.isnan(values), 0, values)  # too late a state to begin in, though runs pass through it
     finite = np.isfinite(values)
     mdp, values = mdp.restrict(mdp.transitions @ ~finite == 0), np.where(finite, values, 0)
     is_optimum = solution.status == Status.OPTIMAL and not solution.requirements

@@ -154,7 +154,11 @@ class JointMonitor:
 
 
 class ProductAutomaton(JointMonitor):
-    """Monitors on one model, which read its letters. Their moves are worked out as the product asks for them."""
+    """Monitors on one model, which read its letters. Their moves are worked out as the product asks for them.
+
+    A monitor whose deadline runs out stays in the state that it was in, since the clock already tells that it is over.
+    A state of its own would double the product for every deadline.
+    """
 
     def __init__(
         self,
@@ -168,6 +172,12 @@ class ProductAutomaton(JointMonitor):
         self.alphabet = Alphabet.read(mdp, [label(atom.condition) for atom in self.atoms])
         self.letters = self.alphabet.in_step
         self._certain = certain
+        pruned = {which for which, _ in certain}
+        self._deadlines = {
+            which: found for which, each in enumerate(monitors) if which not in pruned and (found := each.deadline(0))
+        }
+        overdue = (last + 1 for last, _ in self._deadlines.values() if mdp.horizon is None or last < mdp.horizon)
+        self.begins = tuple(sorted({*self.begins, *overdue}))
         self._truths = [truths.tobytes() for truths in self.alphabet.truths]
         self._moves: dict[tuple[int, int, int], int] = {}
 
@@ -175,6 +185,10 @@ class ProductAutomaton(JointMonitor):
         after = self._successors(memory, self._truths[letter], self.begins[phase])
         if any(self.monitors[which].verdict(after[which]) == (not wanted) for which, wanted in self._certain):
             return FORBIDDEN
+        for which, (last, verdict) in self._deadlines.items():
+            runs_out = self.begins[phase] == last and self.monitors[which].verdict(after[which]) == verdict
+            if self.progress[memory][which] == 0 and (runs_out or self.begins[phase] > last):
+                after = (*after[:which], 0, *after[which + 1 :])
         if after not in self._memories:
             names = ", ".join(f"`{monitor.name}`" for monitor in self.monitors)
             JOINT_STATES.verify(len(self.progress) + 1, f"watching {names}", advice="shorten the nested deadlines")
@@ -187,8 +201,17 @@ class ProductAutomaton(JointMonitor):
         keys = self.states_of(which, memories).astype(np.int64) * letter_count + self.alphabet.at_rest[states]
         distinct, inverse = np.unique(keys, return_inverse=True)
         pairs = (divmod(key, letter_count) for key in distinct.tolist())
-        verdicts = [monitor.at_rest(state, self._split(self._truths[letter])[which], time) for state, letter in pairs]
+        verdicts = [
+            monitor.at_rest(state, self._split(self._truths[letter])[which], time) if known is None else known
+            for state, letter in pairs
+            for known in [self.verdict(which, state, time)]
+        ]
         return np.array(verdicts, np.bool_)[inverse]
+
+    def verdict(self, which: int, state: int, time: int) -> bool | None:
+        """Of a monitor in this state before it reads step `time`, once nothing that follows can matter."""
+        last, verdict = self._deadlines.get(which, (time, None))
+        return verdict if state == 0 and time > last else self.monitors[which].verdict(state)
 
     def freeze(self) -> Memory:
         """The moves made so far. One that the model never makes leaves the memory as it is."""

@@ -91,6 +91,13 @@ class Monitor:
         """True or False once nothing that follows can matter."""
         return {MET: True, LOST: False}.get(self._demands[state])
 
+    def deadline(self, state: int) -> tuple[int, bool] | None:
+        """If all that is asked is one window that ends at a given step: that step, and the verdict if it runs out."""
+        windows = [window for clause in self._demands[state] for window in clause]
+        if len(windows) == 1 and windows[0].anchored and 0 < windows[0].high < NO_DEADLINE:
+            return int(windows[0].high), windows[0].every
+        return None
+
     def at_rest(self, state: int, truths: Truths, time: int) -> bool:
         """The verdict if the run has ended by step `time`, so that these atoms repeat for ever."""
         known: dict[int, bool] = {}

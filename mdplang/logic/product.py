@@ -14,7 +14,7 @@ from typing import Protocol
 
 import numpy as np
 
-from mdplang import progress
+from mdplang import progress, work
 from mdplang.kernels import kernel
 from mdplang.limits import Limit
 from mdplang.logic.alphabet import letters_of
@@ -89,6 +89,7 @@ def product_with(product: Product, automaton: Automaton) -> Product:
         phase = bisect_right(automaton.begins, begins) - 1
         moves, successors = _explore(factor, letters, automaton, phase, pairs, size)
         size += len(successors)
+        work.spend(40 * len(successors) + 1_000_000)
         stages.append(Stage(begins, _assemble(factor, letters, moves, successors, pairs, start[start > 0])))
     origin, memory = pairs.origin[: pairs.count].copy(), pairs.memory[: pairs.count].copy()
     return Product(tuple(stages), origin, memory, product.base_state[origin], product.ends[origin])
@@ -130,6 +131,7 @@ def _explore(
             )
             if reason == _NEEDS_MOVE:
                 memory = pairs.memory[cursor]
+                work.spend(40_000)
                 moves[memory, letter] = after = automaton.move(phase, int(memory), int(letter))
                 if after >= len(moves):
                     moves = np.pad(moves, ((0, after + 1), (0, 0)), constant_values=UNKNOWN)

@@ -20,7 +20,7 @@ def reachable(mdp: Mdp, sources: Bools, kept: Bools | None = None) -> Bools:
 
 
 def steps_to(mdp: Mdp, targets: Bools, kept: Bools | None = None) -> Indices:
-    """The fewest steps in which each state can reach a target, with luck; -1 if it never can."""
+    """The fewest steps in which each state can reach a target, by any outcomes; -1 if it never can."""
     return Digraph.of(mdp, _usable(mdp, kept)).reverse().depths(targets)
 
 
@@ -60,11 +60,12 @@ def almost_surely_reach(mdp: Mdp, targets: Bools, kept: Bools | None = None) -> 
     return hopeful, usable & hopeful[mdp.owners] & stays_within(mdp, hopeful.astype(np.int32))
 
 
-def surely_stay(mdp: Mdp, region: Bools, kept: Bools | None = None) -> tuple[Bools, Bools]:
-    """The largest part of a region that some policy never leaves (ending in it counts), and that part's choices."""
-    pruning = _Pruning(mdp, _usable(mdp, kept), protected=mdp.terminal)
-    pruning.remove(~region | ((pruning.choices_left == 0) & ~mdp.terminal))
-    return pruning.alive, pruning.kept
+def recurrent_classes(chain: Mdp) -> Indices:
+    """For a Markov chain: a number for each closed class that a run can stay in for ever, and -1 elsewhere."""
+    numbers = components(chain)
+    transient = np.zeros(chain.state_count, np.bool_)
+    transient[numbers[chain.terminal]] = transient[numbers[chain.owners[~stays_within(chain, numbers)]]] = True
+    return np.where(transient[numbers], np.int32(-1), numbers)
 
 
 def stays_within(mdp: Mdp, classes: Indices) -> Bools:

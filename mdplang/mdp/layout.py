@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,17 @@ if TYPE_CHECKING:
 Indices = NDArray[np.integer]  # 32 bits wherever they are stored
 Floats = NDArray[np.floating]  # 64 bits
 Bools = NDArray[np.bool_]
+
+
+class Rows(NamedTuple):
+    """A model as kernels read it."""
+
+    first_choice: Indices
+    first_outcome: Indices
+    successors: Indices
+    probabilities: Floats
+    rewards: Floats
+    discount: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +62,14 @@ class Mdp:
         """The rewards, under None, and each cost."""
         return dict([(None, self.rewards), *self.costs.items()])
 
+    @property
+    def rows(self) -> Rows:
+        """Unsigned, since Numba tests every signed index for being negative, which can double a kernel's time."""
+        first_choice, first_outcome, successors = (
+            indices.view(np.uint32) for indices in (self.first_choice, self.first_outcome, self.successors)
+        )
+        return Rows(first_choice, first_outcome, successors, self.probabilities, self.rewards, float(self.discount))
+
     @cached_property
     def terminal(self) -> Bools:
         return self.first_choice[1:] == self.first_choice[:-1]
@@ -68,6 +87,51 @@ class Mdp:
         arrays = (self.probabilities, self.successors, self.first_outcome)
         return csr_array(arrays, shape=(self.choice_count, self.state_count))
 
+    @cached_property
+    def furthest_successors(self) -> Indices:
+        """The highest state that any of the states up to each one can be in a step later."""
+        highest = np.concatenate([np.zeros(1, np.int32), np.maximum.accumulate(self.successors)])
+        return np.maximum(
+            highest[self.first_outcome[self.first_choice[1:]]], np.arange(self.state_count, dtype=np.int32)
+        )
+
+    @cached_property
+    def most_predecessors(self) -> int:
+        """The most choices that lead to one state."""
+        return int(np.bincount(self.successors, minlength=1).max())
+
+    @property
+    def halves(self) -> tuple[Mdp, Rows]:
+        """The step split at its post-decision states, or else the model itself and no rows."""
+        return self._post_decision or (self, self.rows._replace(first_outcome=self.rows.first_outcome[:1]))
+
+    @cached_property
+    def _post_decision(self) -> tuple[Mdp, Rows] | None:
+        """If many choices have the same outcomes, as orders up to one level do: the step in two halves.
+
+        In the first model each choice leads to the number of its outcomes, and the second has one row for each number.
+        """
+        widths = np.diff(self.first_outcome)
+        if len(self.successors) < 8 * self.choice_count or self.choice_count < 3 * self.state_count:
+            return None
+        marks = np.add.reduceat(self.probabilities * np.sqrt(self.successors + np.pi), self.first_outcome[:-1])
+        _, examples, numbers = np.unique(marks, return_index=True, return_inverse=True)
+        if len(examples) > self.state_count or (widths != widths[examples][numbers]).any():
+            return None
+        alike = self.transitions[examples[numbers]]
+        if not (np.array_equal(alike.indices, self.successors) and np.array_equal(alike.data, self.probabilities)):
+            return None
+        shared = self.transitions[examples]
+        return (
+            replace(
+                self,
+                first_outcome=offsets(widths > 0),
+                successors=numbers.astype(np.int32),
+                probabilities=0 * marks + 1,
+            ),
+            replace(self, first_outcome=shared.indptr, successors=shared.indices, probabilities=shared.data).rows,
+        )
+
     def choices_of(self, state: int) -> range:
         return range(self.first_choice[state], self.first_choice[state + 1])
 
@@ -76,10 +140,24 @@ class Mdp:
 
     def find_choices(self, states: Indices, actions: Indices) -> Indices:
         """The choice that takes each action in the matching state, or -1 where it is not available."""
-        width = len(self.action_names)
-        keys = self.owners.astype(np.int64) * width + self.actions
-        found = find_sorted(keys, states.astype(np.int64) * width + actions)
-        return np.where(actions >= 0, found, np.int32(-1))
+        states, actions = np.broadcast_arrays(states, actions)
+        if not self.choice_count:
+            return np.full(states.shape, -1, np.int32)
+        # Most states offer every action, and then the action's number is its position.
+        found = np.minimum(self.first_choice.take(states, mode="clip") + actions, self.choice_count - 1).astype(
+            np.int32
+        )
+        found[(actions < 0) | self.terminal.take(states, mode="clip")] = -1
+        elsewhere = (found >= 0) & ((self.actions[found] != actions) | (self.owners[found] != states))
+        if elsewhere.any():
+            found[elsewhere] = find_sorted(
+                self._keys, states[elsewhere] * np.int64(len(self.action_names)) + actions[elsewhere]
+            )
+        return found
+
+    @cached_property
+    def _keys(self) -> Indices:
+        return self.owners.astype(np.int64) * len(self.action_names) + self.actions
 
     def restrict(self, kept: Bools) -> Mdp:
         """The same states with only these choices. A state that keeps none becomes terminal."""
@@ -100,9 +178,13 @@ class Mdp:
 
     def follow(self, policy: Indices) -> Mdp:
         """The Markov chain of a policy that gives each state a choice, or -1 to stop there."""
-        kept = np.zeros(self.choice_count, np.bool_)
-        kept[policy[policy >= 0]] = True
-        return self.restrict(kept)
+        return self.restrict(self.taken_by(policy))
+
+    def taken_by(self, policy: Indices) -> Bools:
+        """The policy as a mask of choices."""
+        taken = np.zeros(self.choice_count, np.bool_)
+        taken[policy[policy >= 0]] = True
+        return taken
 
 
 @dataclass(frozen=True, eq=False)

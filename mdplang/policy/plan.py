@@ -51,6 +51,16 @@ class Plan:
         order = np.argsort(steps[records], kind="stable")
         return Plan(first, np.array([steps[records], states, actions[records]], np.int32)[:, order])
 
+    def switching(self, step: int, actions: Indices) -> Plan:
+        """This plan before the step, and these actions from then on."""
+        if not step:
+            return Plan(actions)
+        earlier = Plan(self.first, self.changes[:, : np.searchsorted(self.changes[0], step)])
+        states = np.flatnonzero(earlier.at(step) != actions)
+        return Plan(
+            self.first, np.hstack([earlier.changes, np.array([0 * states + step, states, actions[states]], np.int32)])
+        )
+
     def decisions(self) -> tuple[Indices, Indices]:
         """The state and the action of every entry: those of `first`, then those of `changes`."""
         states = np.concatenate([np.arange(len(self.first), dtype=np.int32), self.changes[1]])

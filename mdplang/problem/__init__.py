@@ -1,4 +1,4 @@
-"""What is asked of a model."""
+"""What is asked of a model: the criterion, the objectives and the constraints."""
 
 from mdplang.problem.definition import Problem, Question, conditions_of
 

@@ -1,14 +1,18 @@
 """A built model with the questions that are asked of it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
+from mdplang.diagnostics import SpecError, fault
 from mdplang.dynamics import Built
 from mdplang.language import ir
-from mdplang.logic import atoms_of
+from mdplang.logic import Monitor, atoms_of
 from mdplang.mdp import Label, Mdp
+from mdplang.mdp.graph import almost_surely_reach
 from mdplang.mdp.states import StateTable
+from mdplang.problem.criterion import Criterion, Discounted, FiniteHorizon, Satisfaction, ShortestPath
 
 Question = ir.Requirement | ir.Measure
 
@@ -31,10 +35,47 @@ class Problem:
     def requirements(self) -> tuple[ir.Requirement, ...]:
         return self.program.requirements
 
-    @property
-    def must_end(self) -> bool:
-        """With neither a discount nor a horizon, only policies that surely end count."""
-        return self.mdp.discount == 1 and self.mdp.horizon is None
+    @cached_property
+    def criterion(self) -> Criterion:
+        if self.mdp.horizon is not None:
+            return FiniteHorizon(self.mdp.horizon)
+        if self.mdp.discount < 1:
+            return Discounted(self.mdp.discount)
+        return Satisfaction() if counts_endless_runs(self.program) else ShortestPath()
+
+    def verify_can_end(self) -> None:
+        if isinstance(self.criterion, ShortestPath):
+            endless = (self.mdp.start > 0) & ~almost_surely_reach(self.mdp, self.mdp.terminal)[0]
+            if endless.any():
+                raise never_ends(
+                    self.program, self.states.show(int(endless.argmax())) if self.mdp.terminal.any() else None
+                )
+
+    def requiring(self, requirements: Iterable[ir.Requirement]) -> "Problem":
+        return replace(self, program=replace(self.program, requirements=tuple(requirements)))
+
+
+def counts_endless_runs(program: ir.Program) -> bool:
+    """For a spec with no discount and no horizon."""
+    return not program.has_rewards and all(map(judges_endless_runs, program.questions))
+
+
+def never_ends(program: ir.Program, start: str | None) -> SpecError:
+    """`start` is a state from which no policy is sure to end, or None if no terminal state can be reached at all."""
+    cause = (
+        f"from {start}, no policy is sure to reach a terminal state" if start else "no terminal state can be reached"
+    )
+    if not program.has_rewards:
+        question = next(each for each in program.questions if not judges_endless_runs(each))
+        message = f"the run may never end, and `{question.name}` cannot be judged on endless runs: {cause}"
+        return fault(message, question.span, "give the inner operator a deadline, as in `G F[0,20] goal`")
+    goals = [place.span for place in program.grid.places if place.terminal] if program.grid else []
+    spans = [*goals, program.terminal.span, *(rule.span for rule in program.rules), *program.payments]
+    hint = (
+        "add a terminal state that is sure to be reached (`goal`, `terminal when`), a `discount` or a `horizon`; "
+        "with no reward at all, endless runs count too"
+    )
+    return fault(f"the run may never end, so it has no total reward: {cause}", next(filter(None, spans), None), hint)
 
 
 def conditions_of(program: ir.Program) -> tuple[ir.Expr, ...]:
@@ -42,6 +83,11 @@ def conditions_of(program: ir.Program) -> tuple[ir.Expr, ...]:
     subjects = (question.subject for question in program.questions)
     formulas = (subject for subject in subjects if not isinstance(subject, ir.Total))
     return tuple(dict.fromkeys(atom.condition for formula in formulas for atom in atoms_of(formula)))
+
+
+def judges_endless_runs(question: Question) -> bool:
+    """A monitor cannot, if its formula nests unbounded operators of both kinds, as `G F goal` does."""
+    return isinstance(question.subject, ir.Total) or Monitor(question.subject).judges_endless_runs
 
 
 def kind_of(question: Question) -> Literal["probability", "total"]:

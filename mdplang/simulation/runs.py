@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdplang.diagnostics import SpecError, did_you_mean, fault
-from mdplang.dynamics import RESTART, Built, reads_action
+from mdplang.dynamics import AT_HORIZON, RESTART, Built, reads_action
 from mdplang.dynamics.generative import TERMINAL, Actions, ArrayModel, GenerativeModel, States, StepFunctionModel
 from mdplang.language import ir, walk
 from mdplang.logic.memory import JointMonitor, monitors_of
@@ -110,7 +110,7 @@ class Simulator:
         runs, states = np.arange(count), np.zeros((count, model.width), np.int64)
         model.step_all(states, np.full(count, RESTART, np.int64), rng)
         for time in range(most_steps + 1):
-            seen = model.observe_all(states)
+            seen = model.observe_all(states, np.full(len(runs), AT_HORIZON) if time == horizon else None)
             ended = np.ones(len(runs), np.bool_) if time == horizon else seen[:, TERMINAL]
             if np.count_nonzero(ended):  # much quicker than `any` on a few runs
                 stopping, going = ended.nonzero()[0], (~ended).nonzero()[0]

@@ -1,6 +1,6 @@
-"""From arrays to values and a policy, with bounds that a separate check has proven."""
+"""Dynamic programming: from arrays to values and a policy, with bounds that the checker can verify."""
 
-from mdplang.solve.answers import Estimate, Optimum
-from mdplang.solve.driver import evaluate, evaluate_many, optimise
+from mdplang.solve.driver import ChainMemory, bound_chain, evaluate, optimise
+from mdplang.solve.stopping import Estimate, Optimum
 
-__all__ = ["Estimate", "Optimum", "evaluate", "evaluate_many", "optimise"]
+__all__ = ["ChainMemory", "Estimate", "Optimum", "bound_chain", "evaluate", "optimise"]

@@ -6,33 +6,27 @@ import numpy as np
 
 from mdplang.kernels import kernel
 from mdplang.mdp import Bools, Floats, Indices, Mdp
-from mdplang.mdp.digraph import unsigned
-from mdplang.solve.threads import over_states
+from mdplang.mdp.layout import Rows
+from mdplang.mdp.threads import over_states
 
 NOISE = 2.0**-50  # a change in a value that is this small beside it may be only rounding
 
 
 class Lookahead(NamedTuple):
-    gains: Floats  # for each choice: its reward and the discounted value after it, less the value of its state
-    policy: Indices  # the first choice that gains most in each state, or -1
-    residual: float  # the most that this policy gains or loses in a step, where rounding cannot explain it
+    advantages: Floats  # for each choice: its reward and the discounted value after it, less the value of its state
+    policy: Indices  # the first choice of greatest advantage in each state, or -1
+    residual: float  # the size of that policy's largest advantage, where rounding cannot explain it
 
 
 def look_ahead(mdp: Mdp, values: Floats, until_moved: bool = False) -> Lookahead:
-    """`until_moved` repeats each choice for as long as it leaves the state as it is. A pure wait then gains -inf."""
-    gains, policy = np.empty(mdp.choice_count), np.full(mdp.state_count, -1, np.int32)
-    residuals = over_states(mdp, _look_ahead, *rows(mdp), values, until_moved, gains, policy)
-    return Lookahead(gains, policy, float(max(residuals)))
+    """`until_moved` repeats each choice for as long as it leaves the state as it is. A pure wait then gets -inf."""
+    advantages, policy = np.empty(mdp.choice_count), np.full(mdp.state_count, -1, np.int32)
+    residuals = over_states(mdp, _look_ahead, mdp.rows, values, until_moved, advantages, policy)
+    return Lookahead(advantages, policy, float(max(residuals)))
 
 
-def gains(mdp: Mdp, values: Floats) -> Floats:
-    return look_ahead(mdp, values).gains
-
-
-def rows(mdp: Mdp) -> tuple[Indices, Indices, Indices, Floats, Floats, float]:
-    """The model as a kernel's first arguments."""
-    indices = unsigned(mdp.first_choice), unsigned(mdp.first_outcome), unsigned(mdp.successors)
-    return *indices, mdp.probabilities, mdp.rewards, float(mdp.discount)
+def advantages(mdp: Mdp, values: Floats) -> Floats:
+    return look_ahead(mdp, values).advantages
 
 
 def best_choices(mdp: Mdp, scores: Floats) -> Indices:
@@ -47,13 +41,6 @@ def taken(scores: Floats, policy: Indices) -> Floats:
     return np.where(policy >= 0, scores[policy], 0.0) if len(scores) else np.zeros(len(policy))
 
 
-def chosen(mdp: Mdp, policy: Indices) -> Bools:
-    """The policy as a mask of choices."""
-    choices = np.zeros(mdp.choice_count, np.bool_)
-    choices[policy[policy >= 0]] = True
-    return choices
-
-
 def towards(mdp: Mdp, depths: Indices, kept: Bools | None = None) -> Indices:
     """A policy that gets to depth 0: of the choices that may come closer, the one that does best on average."""
     closer = np.minimum.reduceat(depths[mdp.successors], mdp.first_outcome[:-1]) < depths[mdp.owners]
@@ -63,19 +50,15 @@ def towards(mdp: Mdp, depths: Indices, kept: Bools | None = None) -> Indices:
 
 @kernel
 def _look_ahead(
-    first_choice: Indices,
-    first_outcome: Indices,
-    successors: Indices,
-    probabilities: Floats,
-    rewards: Floats,
-    discount: float,
+    rows: Rows,
     values: Floats,
     until_moved: bool,
-    gains: Floats,
+    advantages: Floats,
     policy: Indices,
     begin: int,
     end: int,
 ) -> float:
+    first_choice, first_outcome, successors, probabilities, rewards, discount = rows
     residual = 0.0
     for state in range(np.uint32(begin), np.uint32(end)):
         value, best, size = values[state], 0.0, 0.0
@@ -89,10 +72,10 @@ def _look_ahead(
                 rise += term
                 spread += abs(term)
             share = (1 - discount) * total + discount * away if until_moved else total
-            gain = ((rewards[choice] - (1 - discount) * value) * total + discount * rise) / share
-            gains[choice] = gain = gain if share > 0 else -np.inf
-            if choice == first_choice[state] or gain > best:
-                best, size, policy[state] = gain, abs(value) + spread / max(share, 1e-300), choice
+            advantage = ((rewards[choice] - (1 - discount) * value) * total + discount * rise) / share
+            advantages[choice] = advantage = advantage if share > 0 else -np.inf
+            if choice == first_choice[state] or advantage > best:
+                best, size, policy[state] = advantage, abs(value) + spread / max(share, 1e-300), choice
         if not abs(best) <= max(residual, NOISE * size + 1e-300):
             residual = abs(best) if abs(best) < np.inf else np.inf  # which is where NaN goes too
     return residual

@@ -1,169 +1,178 @@
 """The best value and policy of a model, or the value of a Markov chain. The horizon is not read here.
 
 States that cannot end, and those that can reach a paying loop, are set aside. The rest go through ways of bounding
-the values, the cheapest first, until one of them meets the aim.
+the values, the cheapest first, until one of them is close enough.
 """
 
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
+from mdplang import work
+from mdplang.checker.bellman import BellmanBound, Bound, is_same_model
+from mdplang.checker.elimination import Elimination, EliminationBound
+from mdplang.interval import Accuracy
 from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
-from mdplang.solve import bellman, elimination, squeeze
-from mdplang.solve import ranking as slope
-from mdplang.solve.answers import Aim, Estimate, Optimum, no_bound
+from mdplang.solve import bellman, optimistic, ranking
 from mdplang.solve.iteration import Iteration
 from mdplang.solve.loops import Loops, find_loops
+from mdplang.solve.stopping import Estimate, Optimum, StoppingCriterion
 
 SMALL = 2_000  # outcomes, below which trying everything costs next to nothing
 NEAR_ROUNDING = 1e-9  # a relative gap that a costlier method is unlikely to better
+IMPROVEMENTS = 20
 
 
 def optimise(
     mdp: Mdp,
-    tolerance: float = 1e-6,
+    tolerance: float | Accuracy = 1e-6,
     *,
     final: Floats | None = None,
-    absolute: bool = False,
     guess: Floats | None = None,
     soonest: bool = True,
+    everywhere: bool = True,
 ) -> Optimum:
     """Maximise the expected total reward, plus `final` of the terminal state in which the run ends.
 
-    The bounds should differ by at most the tolerance, times max(1, |value|) unless `absolute`. `guess` holds the
-    values of a similar problem. `soonest` breaks ties by the length of the run. Without a discount only policies
-    that end count: a state with none is worth -inf, and one that can circle a paying loop first is worth +inf.
+    A bare tolerance is relative, down to values of 1 or of the largest reward if that is less. `guess` holds the values
+    of a similar problem. `soonest` breaks ties by the length of the run. Without a discount only policies that end
+    count: a state with none is worth -inf, and one that can circle a paying loop first is worth +inf.
     """
-    return _Solver(mdp).solve(mdp.rewards, final, Aim(tolerance, absolute, mdp.start), guess, soonest)
+    start = np.zeros(mdp.state_count) if guess is None else np.where(np.isfinite(guess), guess, 0.0)
+    start[mdp.terminal] = 0.0 if final is None else final[mdp.terminal]
+    if not isinstance(tolerance, Accuracy):
+        largest = max(
+            mdp.rewards.max(initial=0), -mdp.rewards.min(initial=0), np.abs(start[mdp.terminal]).max(initial=0)
+        )
+        tolerance = Accuracy(tolerance * min(1.0, float(largest) or 1.0), tolerance)
+    with np.errstate(all="ignore"):
+        return _solve(mdp, StoppingCriterion(tolerance, mdp.start, everywhere), start, guess is not None, soonest)
 
 
-def evaluate(
-    chain: Mdp,
-    tolerance: float = 1e-6,
-    *,
-    final: Floats | None = None,
-    absolute: bool = False,
-    guess: Floats | None = None,
-) -> Estimate:
+def evaluate(chain: Mdp, tolerance: float | Accuracy = 1e-6, *, final: Floats | None = None) -> Estimate:
     """The values of a model with at most one choice in each state, such as `mdp.follow(policy)`."""
-    return optimise(chain, tolerance, final=final, absolute=absolute, guess=guess, soonest=False)
+    return optimise(chain, tolerance, final=final, soonest=False)
 
 
-def evaluate_many(
-    chain: Mdp,
-    questions: Iterable[tuple[Floats, Floats | None, float]],
-    tolerance: float = 1e-6,
-    *,
-    absolute: bool = False,
-) -> list[Estimate]:
-    """`evaluate` for each (rewards, final, discount), sharing the work that they do not affect."""
-    solvers: dict[float, _Solver] = {}
-    aim = Aim(tolerance, absolute, chain.start)
-    return [
-        solvers.setdefault(discount, _Solver(replace(chain, discount=discount))).solve(rewards, final, aim, None, False)
-        for rewards, final, discount in questions
-    ]
+def bound_chain(chain: Mdp, final: Floats, accuracy: Accuracy) -> tuple[Floats, Bound | None, Bound | None]:
+    """What the checker asks for to evaluate a policy."""
+    found = optimise(chain, accuracy, final=final, soonest=False, everywhere=False)
+    return found.values, found.lower_proof, found.upper_proof
 
 
-class _Solver:
-    """Solves one model's transitions and discount, for any rewards."""
+class ChainMemory:
+    """`bound_chain` for the plans of one search, which often end alike."""
 
-    def __init__(self, mdp: Mdp) -> None:
-        self.mdp = mdp
-        self.iteration = Iteration(mdp)
+    def __init__(self) -> None:
+        self._recent: deque[tuple[Mdp, Floats, tuple[Floats, Bound | None, Bound | None]]] = deque(maxlen=4)
 
-    def solve(self, rewards: Floats, final: Floats | None, aim: Aim, guess: Floats | None, soonest: bool) -> Optimum:
-        mdp, iteration = self.mdp, self.iteration
-        if rewards is not mdp.rewards:
-            iteration = iteration.paying(np.asarray(rewards, np.float64))
-            mdp = iteration.mdp
-        start = np.zeros(mdp.state_count) if guess is None else np.where(np.isfinite(guess), guess, 0.0)
-        start[mdp.terminal] = 0.0 if final is None else final[mdp.terminal]
-        if not mdp.choice_count:
-            return Optimum(start, start, start, True, np.full(mdp.state_count, -1, np.int32))
+    def __call__(self, chain: Mdp, final: Floats, accuracy: Accuracy) -> tuple[Floats, Bound | None, Bound | None]:
+        starts = np.flatnonzero(chain.start)
+        for earlier, its_final, (values, below, above) in list(self._recent):
+            if below and above and is_same_model(earlier, chain) and np.array_equal(its_final, final):
+                value, gap = (
+                    (chain.start[starts] * each[starts]).sum() for each in (values, above.values - below.values)
+                )
+                if gap <= accuracy.allowance(value):
+                    return values, below, above
+        self._recent.append((chain, final, found := bound_chain(chain, final, accuracy)))
+        return found
 
-        def solve_part(part: _Part) -> Optimum:
-            inner = replace(aim, start=np.where(part.states, aim.start, 0.0))
-            kept = mdp.rewards[part.choices]
-            return part.solver.solve(kept, np.where(part.states, start, 0.0), inner, guess, soonest)
 
-        if mdp.discount == 1 and (iteration.structure.depths < 0).any():
-            return self._ending.lift(solve_part(self._ending), -np.inf)
+def _solve(mdp: Mdp, stopping: StoppingCriterion, start: Floats, warm: bool, soonest: bool) -> Optimum:
+    """`start` holds the values of terminal states and, if `warm`, a guess at the others."""
+    work.spend(30 * len(mdp.successors) + 50 * mdp.state_count + 500_000)
+    if not mdp.choice_count:
+        policy = np.full(mdp.state_count, -1, np.int32)
+        return stopping.answer(mdp, start, BellmanBound(mdp, start, policy), BellmanBound(mdp, start), policy)
 
-        with np.errstate(all="ignore"):
-            incline = self._slope(iteration, start)
-            loops = None if incline else find_loops(mdp)
-            if loops and loops.paying.any():
-                finite = graph.steps_to(mdp, loops.paying) < 0
-                part = _Part(mdp, finite, finite[mdp.owners])
-                found = part.lift(solve_part(part), np.inf)
-                policy = np.where(finite, found.policy, bellman.towards(mdp, iteration.structure.depths))
-                return replace(found, policy=policy, loop=loops.example)
-            attempts = self._attempts(iteration, incline, loops, aim, start, guess is not None, soonest)
-            return next(found for found, last in attempts if last or self._suffices(found, aim))
+    def solve_part(states: Bools, choices: Bools, elsewhere: float) -> Optimum:
+        inner = replace(stopping, start=np.where(states, stopping.start, 0.0))
+        found = _solve(replace(mdp, costs={}).restrict(choices), inner, np.where(states, start, 0.0), warm, soonest)
+        return _lifted(found, states, choices, elsewhere)
 
-    def _slope(self, iteration: Iteration, final: Floats) -> slope.Slope | None:
-        if incline := slope.by_step_cost(iteration, final):
-            return incline
-        if self.mdp.discount < 1:
-            return slope.by_discount(self.mdp)
-        return slope.by_steps(iteration) if iteration.structure.is_chain else None
+    iteration = Iteration(mdp)
+    if mdp.discount == 1 and (iteration.structure.depths < 0).any():
+        return solve_part(*graph.almost_surely_reach(mdp, mdp.terminal), -np.inf)
+    method = _ranking_function(iteration, start) or find_loops(mdp)
+    if isinstance(method, Loops) and method.paying.any():
+        finite = graph.steps_to(mdp, method.paying) < 0
+        found = solve_part(finite, finite[mdp.owners], np.inf)
+        policy = np.where(finite, found.policy, bellman.towards(mdp, iteration.structure.depths))
+        return replace(found, policy=policy, loop=method.example)
+    if len(mdp.successors) > SMALL:
+        relative = max(stopping.accuracy.relative, NEAR_ROUNDING)
+        enough = replace(stopping, accuracy=stopping.accuracy._replace(relative=relative))
+    else:
+        enough = stopping
+    for found in _attempts(iteration, method, stopping, start, warm, soonest):
+        if enough.shortfall(found) <= 1:
+            break
+    return found
 
-    def _attempts(
-        self,
-        iteration: Iteration,
-        incline: slope.Slope | None,
-        loops: Loops | None,
-        aim: Aim,
-        start: Floats,
-        warm: bool,
-        soonest: bool,
-    ) -> Iterator[tuple[Optimum, bool]]:
-        """Ever better answers, and whether each is the last."""
-        mdp = iteration.mdp
-        if incline:
-            best = slope.solve(iteration, incline, aim, start, warm, soonest or mdp.discount < 1)
-            yield best, False
-            if iteration.structure.is_chain:
-                best = aim.combine(best, elimination.solve(mdp, aim, start, best.policy))
-                yield best, False
-            usable = bool(np.isfinite(best.upper - best.lower).all())
-            found = squeeze.solve(iteration, Loops.none(mdp), aim, best.values if usable else start, usable)
-            best = aim.combine(best, found)
-        else:
-            assert loops is not None
-            best = squeeze.solve(iteration, loops, aim, start, warm)
-        yield best, iteration.structure.is_chain
-        policy = best.policy
-        if mdp.discount == 1 and not np.isfinite(best.lower).all():
+
+def _ranking_function(iteration: Iteration, final: Floats) -> ranking.Ranking | None:
+    if found := ranking.by_step_cost(iteration, final):
+        return found
+    if iteration.mdp.discount < 1:
+        return ranking.by_discount(iteration.mdp)
+    return ranking.by_steps(iteration) if iteration.structure.is_chain else None
+
+
+def _attempts(
+    iteration: Iteration,
+    method: ranking.Ranking | Loops,
+    stopping: StoppingCriterion,
+    start: Floats,
+    warm: bool,
+    soonest: bool,
+) -> Iterator[Optimum]:
+    """Ever better answers."""
+    mdp, is_chain = iteration.mdp, iteration.structure.is_chain
+    if isinstance(method, Loops):
+        yield (best := optimistic.solve(iteration, method, stopping, start, warm))
+    else:
+        yield (best := ranking.solve(iteration, method, stopping, start, warm, soonest or mdp.discount < 1))
+        if is_chain:
+            yield (best := stopping.combine(mdp, best, _by_elimination(mdp, stopping, start, best.policy)))
+        usable = bool(np.isfinite(best.upper - best.lower).all())
+        found = optimistic.solve(iteration, Loops.none(mdp), stopping, best.values if usable else start, usable)
+        yield (best := stopping.combine(mdp, best, found))
+    if not is_chain:
+        if mdp.discount == 1 and best.lower_proof is None:
             policy = bellman.towards(mdp, iteration.structure.depths)
-            best = aim.answer(np.nan_to_num(best.values), no_bound(mdp, start, -1), best.upper, policy)
-        yield aim.combine(best, elimination.solve(mdp, aim, start, policy)), True
-
-    def _suffices(self, found: Optimum, aim: Aim) -> bool:
-        if aim.shortfall(found) <= 1:
-            return True
-        return len(self.mdp.successors) > SMALL and Aim(NEAR_ROUNDING, False, aim.start).shortfall(found) <= 1
-
-    @cached_property
-    def _ending(self) -> "_Part":
-        return _Part(self.mdp, *graph.almost_surely_reach(self.mdp, self.mdp.terminal))
+            best = stopping.answer(mdp, np.nan_to_num(best.values), None, best.upper_proof, policy)
+        yield stopping.combine(mdp, best, _by_elimination(mdp, stopping, start, best.policy))
 
 
-class _Part:
-    """Some states, with choices that stay among them, as a model of their own."""
+def _by_elimination(mdp: Mdp, stopping: StoppingCriterion, final: Floats, policy: Indices) -> Optimum:
+    """Policy iteration by state elimination. The upper bound holds only once every other choice is plainly worse."""
+    best = stopping.answer(mdp, final, None, None, policy)
+    for _ in range(IMPROVEMENTS):
+        elimination = Elimination(mdp, final, policy)
+        lower, upper = EliminationBound(elimination, False), EliminationBound(elimination, True)
+        if not lower.holds:
+            break
+        values = (lower.values + upper.values) / 2
+        best = stopping.answer(mdp, values, lower, upper if upper.holds else None, policy)
+        advantages = bellman.advantages(mdp, values)
+        greedy = bellman.best_choices(mdp, advantages)
+        margin = 100 * bellman.NOISE * np.abs(values)
+        better = bellman.taken(advantages, greedy) > bellman.taken(advantages, policy) + margin
+        if upper.holds or not better.any():
+            break
+        policy = np.where(better, greedy, policy)
+    return best
 
-    def __init__(self, whole: Mdp, states: Bools, choices: Bools) -> None:
-        self.states, self.choices = states, choices
-        self.solver = _Solver(replace(whole, costs={}).restrict(choices))
 
-    def lift(self, found: Optimum, elsewhere: float) -> Optimum:
-        values, lower, upper = (np.where(self.states, v, elsewhere) for v in (found.values, found.lower, found.upper))
-        originals: Indices = np.append(np.flatnonzero(self.choices), -1).astype(np.int32)
-        loop = None
-        if found.loop is not None:
-            loop = np.zeros(len(self.choices), np.bool_)
-            loop[self.choices] = found.loop
-        return Optimum(values, lower, upper, found.proven, originals[found.policy], loop)
+def _lifted(found: Optimum, states: Bools, choices: Bools, elsewhere: float) -> Optimum:
+    """From the model with only these choices, which stay among these states."""
+    values, lower, upper = (np.where(states, each, elsewhere) for each in (found.values, found.lower, found.upper))
+    originals: Indices = np.append(np.flatnonzero(choices), -1).astype(np.int32)
+    loop = None
+    if found.loop is not None:
+        loop = np.zeros(len(choices), np.bool_)
+        loop[choices] = found.loop
+    return replace(found, values=values, lower=lower, upper=upper, policy=originals[found.policy], loop=loop)

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mdplang.kernels import kernel
-from mdplang.mdp import Floats, Indices, Mdp
+from mdplang.mdp import Floats, Indices, Mdp, fill
 from mdplang.mdp.digraph import unsigned
-from mdplang.solve import fill
-from mdplang.solve.bellman import rows
+from mdplang.mdp.layout import Rows
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -34,12 +34,16 @@ class System:
         ranks[states] = np.arange(len(states), dtype=np.int32)
         most = int((mdp.first_outcome[choices + 1] - mdp.first_outcome[choices]).sum())
         first, columns, weights = np.zeros(len(states) + 1, np.int32), np.empty(most, np.int32), np.empty(most)
-        _gather(*rows(mdp)[1:4], float(mdp.discount), choices, ranks, first, columns, weights)
+        _gather(mdp.rows, choices, ranks, first, columns, weights)
         return System(first, columns[: first[-1]], weights[: first[-1]])
 
     @property
     def size(self) -> int:
         return len(self.first) - 1
+
+    @cached_property
+    def band(self) -> int:
+        return fill.bandwidth(self.first, self.columns)
 
     @property
     def moves(self) -> csr_array:
@@ -49,12 +53,19 @@ class System:
 
     def factorise(self) -> Callable[[Floats], Floats]:
         """From b to x, directly."""
+        rows = np.repeat(np.arange(self.size), np.diff(self.first))
+        if self.size > fill.LARGEST_DENSE and self.band <= fill.WIDEST_BAND:
+            from scipy.linalg import solve_banded
+
+            bands = np.zeros((2 * self.band + 1, self.size))
+            bands[self.band], bands[self.band + rows - self.columns, self.columns] = 1 + DAMPING, -self.weights
+            return partial(solve_banded, (self.band, self.band), bands, check_finite=False)
         if self.size > fill.LARGEST_DENSE:
             from scipy.sparse import eye_array
 
-            return fill.factorise((1 + DAMPING) * eye_array(self.size, format="csr") - self.moves).solve
+            return fill.Factors((1 + DAMPING) * eye_array(self.size, format="csr") - self.moves).solve
         matrix = (1 + DAMPING) * np.eye(self.size)
-        matrix[np.repeat(np.arange(self.size), np.diff(self.first)), self.columns] = -self.weights
+        matrix[rows, self.columns] = -self.weights
         return lambda right: np.linalg.solve(matrix, right)
 
     def approach(self, right: Floats) -> Iterator[tuple[Floats, float]]:
@@ -92,17 +103,8 @@ def _dot(one: Floats, other: Floats) -> np.float64:
 
 
 @kernel
-def _gather(
-    first_outcome: Indices,
-    successors: Indices,
-    probabilities: Floats,
-    discount: float,
-    choices: Indices,
-    ranks: Indices,
-    first: Indices,
-    columns: Indices,
-    weights: Floats,
-) -> None:
+def _gather(rows: Rows, choices: Indices, ranks: Indices, first: Indices, columns: Indices, weights: Floats) -> None:
+    _, first_outcome, successors, probabilities, _, discount = rows
     count = 0
     for rank in range(len(choices)):
         total = away = 0.0

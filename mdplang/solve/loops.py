@@ -2,15 +2,16 @@
 
 A loop with no cost in it is judged on the graph. For one with rewards of both signs, let every state stop for
 nothing, and improve that policy. Either it comes to prefer circling, and then that loop pays, or its values are a
-potential under which no choice gains, and the loops that lose nothing under it are those that cancel.
+potential under which no choice has an advantage, and the loops that lose nothing under it are those that cancel.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mdplang.checker.bellman import greatest_advantages
 from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
-from mdplang.solve import bellman, proof
+from mdplang.solve import bellman
 from mdplang.solve.iteration import Iteration
 
 NOISE = 8 * bellman.NOISE
@@ -22,7 +23,7 @@ class Loops:
     paying: Bools  # states of the end components that hold a paying loop
     example: Bools | None  # choices of one such loop
     cancelling: Bools  # choices of loops whose rewards of both signs come to nothing
-    potential: Floats  # under which those gain nothing; 0 in other states
+    potential: Floats  # under which those have no advantage; 0 in other states
 
     @staticmethod
     def none(mdp: Mdp) -> "Loops":
@@ -46,7 +47,7 @@ def find_loops(mdp: Mdp) -> Loops:
     cancelling = np.zeros(mdp.choice_count, np.bool_)
     potential: Floats = np.zeros(mdp.state_count)
     for _ in range(ROUNDS if mixed.any() else 0):
-        scores = np.where(inside & mixed[mdp.owners], bellman.gains(mdp, potential), -np.inf)
+        scores = np.where(inside & mixed[mdp.owners], bellman.advantages(mdp, potential), -np.inf)
         noise = NOISE * _scales(mdp, numbers, inside, potential)
         best = bellman.best_choices(mdp, scores)
         better = mixed & (bellman.taken(scores, best) > np.maximum(bellman.taken(scores, policy), 0) + noise)
@@ -54,7 +55,7 @@ def find_loops(mdp: Mdp) -> Loops:
             cancelling = _cancelling(mdp, scores >= -2 * noise[mdp.owners])
             break
         policy = np.where(better, best, policy)
-        circles, circling = graph.end_components(mdp, bellman.chosen(mdp, policy))
+        circles, circling = graph.end_components(mdp, mdp.taken_by(policy))
         if circling.any():
             proven = _proven_to_pay(mdp, policy, circles)
             if proven.any() and example is None:
@@ -90,7 +91,7 @@ def _loop_through(mdp: Mdp, inside: Bools, choice: int) -> Bools:
     depths = graph.steps_to(mdp, home, inside)
     policy = np.where(depths > 0, bellman.towards(mdp, depths, inside), -1)
     policy[home] = choice
-    taken = bellman.chosen(mdp, policy)
+    taken = mdp.taken_by(policy)
     return taken & graph.reachable(mdp, home, taken)[mdp.owners]
 
 
@@ -105,7 +106,7 @@ def _proven_to_pay(mdp: Mdp, policy: Indices, circles: Indices) -> Bools:
     """The states of those recurrent classes of the policy that are proven to pay.
 
     Cut each at one state. The reward and the length of a lap give its mean, and charging every step half of that
-    gives a potential under which every choice gains.
+    gives a potential under which every choice has an advantage.
     """
     circling = circles >= 0
     cuts = np.flatnonzero(circling)[np.unique(circles[circling], return_index=True)[1]]
@@ -113,10 +114,7 @@ def _proven_to_pay(mdp: Mdp, policy: Indices, circles: Indices) -> Bools:
     opened[cuts] = -1
     counting = replace(mdp, rewards=np.ones(mdp.choice_count))
     earned, steps = (_values(model, opened, np.zeros(mdp.state_count)) for model in (mdp, counting))
-    means = bellman.gains(mdp, earned)[policy[cuts]] / bellman.gains(counting, steps)[policy[cuts]]
+    means = bellman.advantages(mdp, earned)[policy[cuts]] / bellman.advantages(counting, steps)[policy[cuts]]
     potential = earned - means[circles] / 2 * steps
-    laps = bellman.chosen(mdp, np.where(circling, policy, -1))
-    if proof.are_paying_loops(mdp, laps, potential):
-        return circling
-    pays = [proof.are_paying_loops(mdp, laps & (circles == n)[mdp.owners], potential) for n in range(len(cuts))]
-    return circling & np.array(pays)[circles]
+    least = -greatest_advantages(replace(mdp, rewards=-mdp.rewards), -potential, -potential)
+    return circling & ~np.isin(circles, circles[circling & ~(bellman.taken(least, policy) > 0)])

@@ -1,36 +1,38 @@
-"""Bounds from one solve: V plus or minus its residual times a slope, which every step descends by at least 1."""
+"""Bounds from one solve: V plus or minus its residual times a ranking function, which each step lowers by 1 or more."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from mdplang.checker.bellman import BellmanBound
 from mdplang.kernels import kernel
 from mdplang.mdp import Floats, Indices, Mdp
 from mdplang.mdp.graph import stays_within
-from mdplang.solve import bellman, proof, ties
-from mdplang.solve.answers import Aim, Optimum, no_bound
+from mdplang.mdp.layout import Rows
+from mdplang.solve import bellman, ties
 from mdplang.solve.iteration import Iteration
+from mdplang.solve.stopping import Optimum, StoppingCriterion
 
 ROUNDS = 4
 
 
 @dataclass(frozen=True)
-class Slope:
+class Ranking:
     at: Callable[[Floats], Floats]  # given the values
     largest_residual: float = np.inf  # up to which it descends
 
 
-def by_discount(mdp: Mdp) -> Slope:
-    return Slope(lambda values: np.where(mdp.terminal, 0.0, 1 / (1 - mdp.discount)))
+def by_discount(mdp: Mdp) -> Ranking:
+    return Ranking(lambda values: np.where(mdp.terminal, 0.0, 1 / (1 - mdp.discount)))
 
 
-def by_steps(iteration: Iteration) -> Slope:
+def by_steps(iteration: Iteration) -> Ranking:
     """For a Markov chain: the expected number of steps, roughly."""
-    return Slope(lambda values: 1.25 * iteration.steps)
+    return Ranking(lambda values: 1.25 * iteration.steps)
 
 
-def by_step_cost(iteration: Iteration, final: Floats) -> Slope | None:
+def by_step_cost(iteration: Iteration, final: Floats) -> Ranking | None:
     """If every step that stays in its component costs something, the values themselves descend, below a ceiling.
 
     Then no loop is free or pays, whatever is paid on the way out.
@@ -47,7 +49,7 @@ def by_step_cost(iteration: Iteration, final: Floats) -> Slope | None:
         if cost <= 0:
             return None
         ceiling = ceiling_of(mdp, components, final, float(cost))
-    return Slope(lambda values: np.abs(ceiling - values) / (0.95 * cost), 0.02 * cost)
+    return Ranking(lambda values: np.abs(ceiling - values) / (0.95 * cost), 0.02 * cost)
 
 
 def ceiling_of(mdp: Mdp, components: Indices, final: Floats, cost: float) -> Floats:
@@ -55,62 +57,50 @@ def ceiling_of(mdp: Mdp, components: Indices, final: Floats, cost: float) -> Flo
     levels = np.full(components.max() + 1, -np.inf)
     levels[components[mdp.terminal]] = final[mdp.terminal]
     order = np.argsort(components, kind="stable").astype(np.int32)
-    rows = (mdp.first_choice, mdp.first_outcome, mdp.successors)
-    _raise_levels(*rows, mdp.probabilities, mdp.rewards, cost, order, components, levels)
+    _raise_levels(mdp.rows, cost, order, components, levels)
     return levels[components]
 
 
-def solve(iteration: Iteration, slope: Slope, aim: Aim, start: Floats, warm: bool, soonest: bool) -> Optimum:
+def solve(
+    iteration: Iteration, ranking: Ranking, stopping: StoppingCriterion, start: Floats, warm: bool, soonest: bool
+) -> Optimum:
     mdp = iteration.mdp
 
     def residual_allowed(values: Floats) -> float:
         # A third each for the two bounds and for ties.
-        return min(slope.largest_residual, 0.3 / max(aim.miss(values, slope.at(values)), 1e-300))
+        return min(ranking.largest_residual, 0.3 / max(stopping.miss(values, ranking.at(values)), 1e-300))
 
     values, asked = start, np.inf
-    allowed = residual_allowed(start) if warm else min(residual_allowed(start), 0.3 * aim.tolerance)
+    allowed = residual_allowed(start) if warm else min(residual_allowed(start), 0.3 * stopping.accuracy.absolute)
     for round_number in range(ROUNDS):
         asked = min(0.9 * allowed, asked / 4)
         values = iteration.converge(values, asked, warm or round_number > 0)
-        gains, policy, _ = bellman.look_ahead(mdp, values)
-        best = bellman.taken(gains, policy)
+        advantages, policy, _ = bellman.look_ahead(mdp, values)
+        best = bellman.taken(advantages, policy)
         residual, allowed = np.abs(best).max(), residual_allowed(values)
         noise = bellman.NOISE * np.abs(values).max()
         if residual <= max(allowed, 2 * noise) or residual > 10 * asked:
             break
 
-    heights = slope.at(values)
+    heights = ranking.at(values)
     margin = noise / 2 + residual / 50 + 1e-290
     if soonest:
         width = max(min(allowed, 100 * residual + 1000 * noise), 2 * noise)
-        policy = ties.end_soonest(mdp, values, gains, policy, width)
-    loss = -bellman.taken(gains, policy).min()
-    del gains
+        policy = ties.end_soonest(mdp, values, advantages, policy, width)
+    loss = -bellman.taken(advantages, policy).min()
+    del advantages
 
-    def bound(sign: int, error: float, holds: Callable[[Floats], bool]) -> Floats:
-        for factor in (1, 4, 30, 300, 10_000):
-            candidate = values + sign * (max(error, 0.0) + factor * margin) * heights
-            if holds(candidate):
-                return candidate
-        return no_bound(mdp, values, sign)
+    def bound(sign: int, error: float) -> BellmanBound | None:
+        shifts = (sign * (max(error, 0.0) + factor * margin) for factor in (1, 4, 30, 300, 10_000))
+        claims = (BellmanBound(mdp, values + shift * heights, policy if sign < 0 else None) for shift in shifts)
+        return next((claim for claim in claims if claim.holds), None)
 
-    lower = bound(-1, loss, lambda candidate: proof.is_lower_bound(mdp, start, candidate, policy))
-    upper = bound(1, best.max(), lambda candidate: proof.is_upper_bound(mdp, start, candidate))
-    return aim.answer(values, lower, upper, policy)
+    return stopping.answer(mdp, values, bound(-1, loss), bound(1, best.max()), policy)
 
 
 @kernel
-def _raise_levels(
-    first_choice: Indices,
-    first_outcome: Indices,
-    successors: Indices,
-    probabilities: Floats,
-    rewards: Floats,
-    cost: float,
-    order: Indices,
-    components: Indices,
-    levels: Floats,
-) -> None:
+def _raise_levels(rows: Rows, cost: float, order: Indices, components: Indices, levels: Floats) -> None:
+    first_choice, first_outcome, successors, probabilities, rewards, _ = rows
     for state in order:
         component = components[state]
         for choice in range(first_choice[state], first_choice[state + 1]):

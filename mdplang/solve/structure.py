@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from mdplang.mdp import Floats, Indices, Mdp
+from mdplang.mdp import Floats, Indices, Mdp, fill
 from mdplang.mdp.digraph import Digraph
 from mdplang.mdp.layout import offsets
-from mdplang.solve.threads import together
+from mdplang.mdp.threads import together
 from mdplang.solve.tiles import Tiles, tile
 
 SAMPLE = 2_000  # states that judge which way the runs flow
@@ -20,6 +20,15 @@ class Structure:
     @cached_property
     def is_chain(self) -> bool:
         return self.mdp.choice_count == np.count_nonzero(~self.mdp.terminal)
+
+    @cached_property
+    def is_banded(self) -> bool:
+        """Whether every move between states that have choices stays close in their numbering."""
+        mdp, ranks = self.mdp, offsets(~self.mdp.terminal)[:-1]
+        if np.diff(self.members.first).max() > fill.WIDEST_BAND * (self.depths.max() + 1) > 0:
+            return False  # too short for its size, which is quicker to tell
+        sources = np.repeat(ranks, np.diff(mdp.first_outcome[mdp.first_choice]))
+        return bool((np.abs(ranks[mdp.successors] - sources)[~mdp.terminal[mdp.successors]] <= fill.WIDEST_BAND).all())
 
     @cached_property
     def _graph(self) -> tuple[Digraph, Indices]:

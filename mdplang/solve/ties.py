@@ -11,24 +11,24 @@ from mdplang.solve.iteration import Iteration
 STEP_RESIDUAL = 1e-3  # the run may be longer than the shortest by about this share
 
 
-def end_soonest(mdp: Mdp, values: Floats, gains: Floats, policy: Indices, width: float) -> Indices:
-    """Improve a greedy policy, using only choices that gain at most `width` less."""
+def end_soonest(mdp: Mdp, values: Floats, advantages: Floats, policy: Indices, width: float) -> Indices:
+    """Improve a greedy policy, using only choices whose advantage is at most `width` less."""
     if not mdp.terminal.any() or _values_count_steps(mdp, values, width):
         return policy
-    tied = gains >= np.repeat(bellman.taken(gains, policy) - width, np.diff(mdp.first_choice))
+    tied = advantages >= np.repeat(bellman.taken(advantages, policy) - width, np.diff(mdp.first_choice))
     if np.count_nonzero(tied) == np.count_nonzero(policy >= 0):
         return policy
     if mdp.discount < 1:
         tied = graph.almost_surely_reach(mdp, mdp.terminal, tied)[1]
         if not tied.any():
             return policy
-    race = replace(mdp, costs={}).restrict(tied)
-    race = replace(race, rewards=np.full(race.choice_count, -1.0), discount=1.0)
-    iteration = Iteration(race)
+    timed = replace(mdp, costs={}).restrict(tied)
+    timed = replace(timed, rewards=np.full(timed.choice_count, -1.0), discount=1.0)
+    iteration = Iteration(timed)
     if (iteration.structure.depths < 0).any():
         return policy
-    steps = iteration.converge(np.zeros(race.state_count), STEP_RESIDUAL, warm=False)
-    quickest = bellman.best_choices(race, bellman.gains(race, steps))
+    steps = iteration.converge(np.zeros(timed.state_count), STEP_RESIDUAL, warm=False)
+    quickest = bellman.best_choices(timed, bellman.advantages(timed, steps))
     return np.where(quickest >= 0, np.flatnonzero(tied)[quickest], policy).astype(np.int32)
 
 

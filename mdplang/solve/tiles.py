@@ -4,8 +4,8 @@ A state's choices are taken four at a time, as a group, which has as many tiles 
 share a successor then share the load of its value, and no loop is left inside a tile. Most models repeat a few
 patterns of weights, which are stored once, so the whole is far smaller than the model and stays in the cache.
 
-A return to the same state is solved for in advance: the weights are those of the other successors, discounted, over
-the chance of leaving.
+With `until_moved`, a return to the same state is solved for in advance: the weights are those of the other successors,
+discounted, over the chance of leaving. Otherwise they are the probabilities.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ import numpy as np
 
 from mdplang.kernels import kernel
 from mdplang.mdp import Floats, Indices, Mdp
-from mdplang.solve.bellman import rows
+from mdplang.mdp.layout import Rows
 
 Index = np.uint64  # sums of these stay unsigned
 OPEN, ENDS_GROUP, ENDS_STATE = range(3)
@@ -29,7 +29,7 @@ class Tiles(NamedTuple):
     weights: Floats
 
 
-def tile(mdp: Mdp) -> Tiles:
+def tile(mdp: Mdp, until_moved: bool = True) -> Tiles:
     outcomes = mdp.first_outcome[mdp.first_choice]
     widest = int(np.diff(outcomes).max()) + 4
     most = len(mdp.successors) // 4 + mdp.choice_count // 4 + mdp.state_count  # unwritten pages cost nothing
@@ -47,30 +47,24 @@ def tile(mdp: Mdp) -> Tiles:
         weights = np.zeros(4 * used + PATTERN * (widest + 1000))
         weights[: len(tiles.weights)] = tiles.weights
         tiles = tiles._replace(weights=weights)
-        state, used = _tile(*rows(mdp)[:4], float(mdp.discount), *tiles, *scratch, state, used)
+        state, used = _tile(mdp.rows, tiles, scratch, until_moved, state, used)
     count = tiles.first[-1]
     return Tiles(tiles.first, tiles.successors[: 4 * count], tiles.patterns[:count], tiles.weights[:used])
 
 
 @kernel
 def _tile(
-    first_choice: Indices,
-    first_outcome: Indices,
-    successors: Indices,
-    probabilities: Floats,
-    discount: float,
-    first: Indices,
-    columns: Indices,
-    patterns: Indices,
-    weights: Floats,
-    column_of: Indices,
-    block: Floats,
-    leaving: Floats,
-    recent: Indices,
+    rows: Rows,
+    tiles: Tiles,
+    scratch: tuple[Indices, Floats, Floats, Indices],
+    until_moved: bool,
     state: int,
     used: int,
 ) -> tuple[int, int]:
     """Goes on from this state until `weights` may overflow. Returns the next state and how many weights are used."""
+    first_choice, first_outcome, successors, probabilities, _, discount = rows
+    first, columns, patterns, weights = tiles
+    column_of, block, leaving, recent = scratch
     count = np.int64(first[state])
     while state < len(column_of) and used + PATTERN * len(block) // 4 < len(weights):
         end = np.int64(first_choice[state + 1])
@@ -81,13 +75,13 @@ def _tile(
                 for outcome in range(first_outcome[choice], first_outcome[choice + 1]):
                     successor = successors[outcome]
                     total += probabilities[outcome]
-                    if successor != state:
+                    if successor != state or not until_moved:
                         if column_of[successor] < 0:
                             column_of[successor], columns[4 * count + width] = width, successor
                             width += 1
                         block[Index(4 * column_of[successor] + choice - group)] = probabilities[outcome]
                         away += probabilities[outcome]
-                leaving[choice - group] = (1 - discount) * total + discount * away
+                leaving[choice - group] = (1 - discount) * total + discount * away if until_moved else discount
             while width == 0 or width & 3:
                 columns[4 * count + width] = state
                 width += 1

@@ -114,3 +114,28 @@ def test_a_label_is_false_where_it_has_no_value():
     model = mdplang.loads("horizon 1\nvar t: 0..3 = 0\naction go { t += 1 }\nlet fine = 6 / (2 - t) != 0")
     assert model.labels["fine"].tolist() == [True, True, False, True]
     assert preview(model.program, 100).rows.tolist() == [[0], [1]]
+
+
+class _AlwaysGo:
+    def episode(self, seed=None):
+        return self
+
+    def act(self, state):
+        return "go"
+
+
+def test_runs_end_in_a_state_that_has_no_action():
+    from mdplang.interop.gym.vector import SpecVectorEnv
+
+    model = mdplang.loads("horizon 2\nvar t: 0..2 = 0\naction go when t < 2 { t += 1; reward t }")
+    assert model.solve().values.tolist() == pytest.approx([3, float("nan"), float("nan")], nan_ok=True)
+    assert model.simulate(_AlwaysGo(), 3).value.mean == 3
+    env, many = model.to_gymnasium(), SpecVectorEnv(model=model, num_envs=1)
+    env.reset(), many.reset()
+    assert [env.step(0)[1:4] for _ in range(2)] == [(1, False, False), (2, False, True)]
+    assert [many.step([0])[1][0] for _ in range(4)] == [1, 2, 0, 1]
+    env.reset(options={"state": {"t": 1}})
+    with pytest.raises(SpecError, match="no action"):
+        env.step(0)
+    with pytest.raises(SpecError, match="can meet a fault"):
+        model.to_gymnasium(observation="index").reset(options={"state": {"t": 1}})

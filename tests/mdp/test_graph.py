@@ -81,13 +81,12 @@ def test_sure_reaching_agrees_with_trying_every_policy(case):
     assert (members(states), members(choices)) == (winning, choices_among(mdp, kept, winning))
 
 
-def test_sure_staying_agrees_with_trying_every_policy(case):
-    mdp, kept, outside = case
-    allowed = members(~outside & (mdp.terminal | graph.owning(mdp, kept)))
-    graphs = [digraph(mdp, policy) for policy in policies(mdp, kept)]
-    winning = {s for edges in graphs for s in edges if future(edges, s) <= allowed}
-    states, choices = graph.surely_stay(mdp, ~outside, kept)
-    assert (members(states), members(choices)) == (winning, choices_among(mdp, kept, winning))
+def test_recurrent_classes_are_the_states_that_all_their_futures_lead_back_to(case):
+    mdp, kept, _ = case
+    for policy in policies(mdp, kept):
+        edges, chain = digraph(mdp, policy), mdp.restrict(np.isin(np.arange(mdp.choice_count), list(policy)))
+        recurrent = {s for s in edges if not chain.terminal[s] and all(s in future(edges, t) for t in future(edges, s))}
+        assert members(graph.recurrent_classes(chain) >= 0) == recurrent
 
 
 def test_a_long_corridor_with_waiting_falls_into_single_states():

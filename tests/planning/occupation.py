@@ -12,7 +12,7 @@ from scipy.optimize import linprog
 from scipy.sparse import dok_array
 
 LATER, CIRCLING = "later", "circling"
-SLACK = 1e-9
+SLACK = 1e-10
 
 
 class Program:

@@ -7,7 +7,7 @@ import mdplang
 from tests.planning.occupation import Program, replay
 from tests.planning.scenarios import Scenario
 
-CLOSE = {"abs": 3e-6, "rel": 3e-6}
+CLOSE = {"abs": 1e-6, "rel": 1e-6}
 SEEDS = range(25)
 
 
@@ -64,9 +64,8 @@ def test_the_answer_is_the_programs(seed, setting):
     assert len(solution.policy.plans) <= len(solution.requirements) + 1
     assert_attained(scenario, solution)
     for name, probability in extremes.items():
-        assert solution.requirements[name].probability == approx(probability, abs=1e-5)
-    # The tolerance on an extreme may buy some value, and so may the program's own slack.
-    assert solution.value == approx(value, **({"abs": 1e-3} if extremes else CLOSE))
+        assert solution.requirements[name].probability == approx(probability, abs=1e-6)
+    assert solution.value == approx(value, **CLOSE)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -82,7 +81,7 @@ def test_with_paying_loops_the_answer_is_the_limit_of_longer_programs(seed):
         assert Program(scenario, 60).optimum()[0] > optimum[0] + 0.01
     else:
         assert solution.status == "optimal"
-        assert solution.value >= optimum[0] - 1e-3
+        assert solution.value >= optimum[0] - 1e-6 * max(1, abs(optimum[0]))
         assert_attained(scenario, solution)
 
 
@@ -95,7 +94,8 @@ def test_a_single_plan_attains_its_figures_and_the_gap_holds_the_optimum(seed, s
         return
     optimum = program.optimum()
     assert (solution.status == "infeasible") == (optimum is None)
+    assert solution.status != "unproven"
     if solution.status in ("optimal", "approximate"):
         assert len(solution.policy.plans) == 1
         assert_attained(scenario, solution)
-        assert solution.bounds[1] >= optimum[0] - 1e-3
+        assert solution.bounds[1] >= optimum[0] - 1e-6 * max(1, abs(optimum[0]))

@@ -4,6 +4,7 @@ import pytest
 from pytest import approx
 
 import mdplang
+from mdplang.engines import explicit
 from tests.cli.running import CASES
 from tests.cli.workspace import GAMBLE
 
@@ -104,3 +105,13 @@ def test_a_doubtful_spec_is_warned_about(lines, warning):
 
 def test_a_sound_spec_is_not():
     assert mdplang.loads(HALL + "require F[0,5] goal").solve().warnings == ()
+
+
+def test_explanations_keep_to_a_budget_and_say_what_they_left_out(monkeypatch):
+    monkeypatch.setattr(explicit, "LEAST_EXPLAINING", 0)
+    model = mdplang.loads(GAMBLE)
+    short, full = model.solve(), model.solve(explain=True)
+    assert not short.explained and not short.requirements["crash"].curve
+    assert "the trade-off curves" in short.unexplained
+    assert (full.explained, full.unexplained, full.value) == (True, (), short.value)
+    assert len(full.requirements["crash"].curve) > 3

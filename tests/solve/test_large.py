@@ -1,11 +1,15 @@
 """Models large enough for the accelerators, against plain policy iteration with direct solves."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
+import psutil
 import pytest
-from scipy.sparse import eye_array
+from scipy.sparse import diags_array, eye_array, kron
 from scipy.sparse.linalg import spsolve
 
-from mdplang.solve import optimise, threads
+from mdplang.mdp import fill, threads
+from mdplang.solve import optimise
 from tests.solve.worlds import corridor, lava_field, open_grid, random_sparse
 
 HAZARDS = -50.0 * (np.random.default_rng(0).random((40, 40)) < 0.1)
@@ -49,3 +53,20 @@ def test_threads_change_nothing(monkeypatch):
     monkeypatch.setattr(threads, "THREADS", 3)
     together = optimise(WORLDS["hazards"]())
     assert np.array_equal(alone.values, together.values) and np.array_equal(alone.policy, together.policy)
+
+
+def test_factors_are_freed_whichever_thread_drops_them():
+    side = 150
+    line = diags_array([-1.0, 2.1, -1.0], offsets=[-1, 0, 1], shape=(side, side))
+    matrix = kron(line, eye_array(side)) + kron(eye_array(side), line)
+
+    def resident_after(count):
+        for _ in range(count):
+            with ThreadPoolExecutor(1) as pool:
+                factors = pool.submit(fill.Factors, matrix).result()
+                solution = pool.submit(factors.solve, np.ones(side * side)).result()
+            assert np.allclose(matrix @ solution, 1)
+        return psutil.Process().memory_info().rss
+
+    before = resident_after(4)
+    assert resident_after(20) - before < 100e6  # a leak would be 20 MB each

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdplang.diagnostics import fault
-from mdplang.dynamics import RESTART, Row
+from mdplang.dynamics import AT_HORIZON, RESTART, Row
 from mdplang.dynamics.generative import TERMINAL
+from mdplang.dynamics.labels import steps_to_fault
 from mdplang.interop.gym.scenario import METADATA, STATUSES, Scenario
+from mdplang.language.ir import NO_ACTION
 from mdplang.mdp.states import encode
 from mdplang.solved import BaseModel
 from mdplang.storage import PathLike
@@ -111,7 +113,8 @@ class SpecEnv(gymnasium.Env[Any, Any]):
 
     def _arrive(self, row: Row, paid: Sequence[float]) -> tuple[Any, dict[str, Any]]:
         scenario, time = self._scenario, self._time
-        self._row, self._view = row, (view := self._views.get(row) or self._observe(row))
+        view = self._views.get(row) or self._observe(row, time == scenario.program.horizon)
+        self._row, self._view = row, view
         self._ended = view.terminal or time == scenario.program.horizon
         self._available, shown = view.available, view.shown
         info = {"action_mask": view.mask.copy(), "labels": view.labels.copy(), "costs": {}, "formulas": {}}
@@ -135,13 +138,13 @@ class SpecEnv(gymnasium.Env[Any, Any]):
         pairs = zip(self._scenario.formula_names, verdicts, strict=False)
         return self._statuses.setdefault(verdicts, {name: STATUSES[verdict] for name, verdict in pairs})
 
-    def _observe(self, row: Row) -> View:
+    def _observe(self, row: Row, is_last: bool) -> View:
         scenario, columns = self._scenario, self._scenario.model.columns
         if len(self._views) > _MOST_REMEMBERED:
             self._views.clear()
-        seen, slots = scenario.model.observe(row), scenario.slots(row)
+        seen, slots = scenario.model.observe(row, AT_HORIZON if is_last else NO_ACTION), scenario.slots(row)
         number = scenario.built.states.find_row(slots) if scenario.enumerated else -1
-        view = self._views[row] = View(
+        view = View(
             terminal=bool(seen[TERMINAL]),
             available=seen[columns.available],
             mask=np.frombuffer(seen[columns.available], np.int8),
@@ -150,6 +153,8 @@ class SpecEnv(gymnasium.Env[Any, Any]):
             number=number,
             shown=(number,) if scenario.options.observation == "index" else slots,
         )
+        if not is_last or 1 in view.available or view.terminal:  # at an earlier step, the others are faults
+            self._views[row] = view
         return view
 
     def _chosen_row(self, values: Mapping[str, Any]) -> Row:
@@ -163,6 +168,10 @@ class SpecEnv(gymnasium.Env[Any, Any]):
                 raise fault(f"`{variable.name}` cannot be {variable.read(row)}", hint=hint)
         if scenario.enumerated:
             number = scenario.built.states.index(values)
+            if scenario.program.rules and steps_to_fault(scenario.program, scenario.built)[number] < (
+                scenario.program.horizon or 0
+            ):
+                raise fault("a run from this state can meet a fault before the horizon", hint="begin nearer the start")
             return row if scenario.program.rules else (number,)
         grid, cell = scenario.program.grid, scenario.values(row)
         if grid and grid.walls.values[cell["y"], cell["x"]]:  # type: ignore[index]

@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from mdplang.diagnostics import fault
-from mdplang.dynamics import RESTART
+from mdplang.dynamics import AT_HORIZON, RESTART
 from mdplang.dynamics.generative import TERMINAL
 from mdplang.interop.gym.scenario import METADATA, STATUSES, Scenario
 from mdplang.language.ir import NO_ACTION
@@ -112,12 +112,13 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         if atoms is not None and scenario.monitor.reads_actions:
             atoms = model.observe_all(rows, np.maximum(actions, NO_ACTION))[:, model.columns.atoms]
         paid = model.step_all(rows, actions, self.np_random)
-        seen = model.observe_all(rows, self._resting)
+        times, horizon = (self._times + acting) * going_on, scenario.program.horizon
+        seen = model.observe_all(rows, np.where(times == horizon, AT_HORIZON, NO_ACTION) if horizon else self._resting)
         self._atoms = seen[:, model.columns.atoms]
         if atoms is not None and len(moved := acting.nonzero()[0]):
             memories, atoms = self._memories[moved], atoms.take(moved, axis=0)
             self._memories[moved] = scenario.monitor.step_all(memories, atoms, self._times[moved])
-        self._times = times = (self._times + acting) * going_on
+        self._times = times
         terminal, truncated = seen[:, TERMINAL].copy(), times >= (scenario.program.horizon or _NEVER)
         self._ended = terminal | truncated
         if scenario.options.max_episode_steps is not None:

@@ -1,0 +1,222 @@
+"""The admissible policies: those that count under the criterion, and never let a forbidden event happen.
+
+Once the clock no longer matters, they are the policies of one MDP, the suffix. A run settles there by ending or, if
+endless runs count, by staying in an accepting end component, throughout which each monitor has one verdict.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from mdplang import work
+from mdplang.checker.bellman import STORED_ULPS
+from mdplang.checker.induction import Stretch, backward_bound, live_stretches
+from mdplang.interval import ULP
+from mdplang.logic import Stage
+from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
+from mdplang.mdp.digraph import Digraph
+from mdplang.mdp.layout import offsets
+from mdplang.problem.constrained import ConstrainedMdp
+from mdplang.problem.criterion import Discounted, FiniteHorizon, Satisfaction
+from mdplang.problem.objectives import Event, Lagrangian, Term, Total
+
+
+class Restriction(Protocol):
+    @property
+    def usable(self) -> Bools:
+        """The choices of the last stage that a feasible policy may still take."""
+
+
+@dataclass(frozen=True, eq=False)
+class Settling:
+    """No admissible policy gets more of a weighted sum than `decided` plus `scale` times this model's optimum."""
+
+    terms: tuple[Term, ...]  # that the model stands for
+    mdp: Mdp
+    final: Floats
+    attaining: Bools  # choices of `Admissible.settling` that are sure of the best end, whose states are terminal here
+    scale: float
+    decided: Floats
+
+    def values(self, optimum: Floats) -> Floats:
+        return rounded_up([self.decided, self.scale * optimum[: len(self.decided)]])
+
+
+class Admissible:
+    def __init__(
+        self, problem: ConstrainedMdp, forbidden: Iterable[Event] = (), restriction: Restriction | None = None
+    ) -> None:
+        self.problem, self.product, self.criterion = problem, problem.product, problem.criterion
+        self.forbidden, self.restriction = problem.forbidden | frozenset(forbidden), restriction
+        horizon = self.criterion.steps if isinstance(self.criterion, FiniteHorizon) else None
+        self.timed_steps = self.product.stages[-1].begins if horizon is None else horizon
+        self._settled: tuple[tuple[Term, ...], tuple[Mdp, Floats, Bools]] | None = None
+        self._decided: dict[Event, tuple[Bools, Bools]] = {}
+
+    @cached_property
+    def exists(self) -> bool:
+        if self.region.all() and all((self.may_rest(each) == each.mdp.terminal).all() for each in self.product.stages):
+            return True
+        final = np.where(self.region, 0.0, -np.inf)
+        stretches = self.stretches(Lagrangian(None), self.timed_steps)
+        return backward_bound(stretches, final, self.product.stages[0].mdp.start, 0.0) > -np.inf
+
+    def may_rest(self, stage: Stage) -> Bools:
+        """The terminal states in which a run that ends during this stage has done nothing forbidden."""
+        return self.product.ends[: stage.mdp.state_count] & self._avoids(stage.mdp, lambda event: event.at_rest(stage))
+
+    def stretches(self, lagrangian: Lagrangian, steps: int) -> list[Stretch]:
+        """The first steps, as backward induction reads them."""
+
+        def stretch(stage: Stage, span: range, live: Indices) -> Stretch:
+            resting, ends = np.full(stage.mdp.state_count, -np.inf), np.flatnonzero(self.may_rest(stage))
+            resting[ends] = rounded_up(
+                [np.zeros(len(ends)), *(weight * each.at_rest(stage)[ends] for weight, each in lagrangian.events)]
+            )
+            return Stretch(stage, span, weighted_amounts(lagrangian.totals, stage.mdp), resting, live)
+
+        return [stretch(*each) for each in live_stretches(self.product, steps)]
+
+    @cached_property
+    def accepting(self) -> tuple[Indices, Bools]:
+        """The accepting end component of each state or -1, and the choices that stay inside."""
+        tail = self.product.tail
+        if not isinstance(self.criterion, Discounted | Satisfaction):
+            return np.full(tail.state_count, -1, np.int32), np.zeros(tail.choice_count, np.bool_)
+        kept = self._usable & self._avoids(tail, lambda event: event.for_ever)[tail.owners]
+        for total in self.problem.limited_totals if isinstance(self.criterion, Satisfaction) else ():
+            kept &= total.amounts(tail) == 0  # paying it for ever would pass any limit
+        work.spend(50 * len(tail.successors))
+        return graph.end_components(tail, kept)
+
+    @cached_property
+    def _winning(self) -> tuple[Bools, Bools]:
+        last = self.product.stages[-1]
+        if isinstance(self.criterion, FiniteHorizon):
+            return self._avoids(last.mdp, lambda event: event.at_rest(last)), np.zeros(last.mdp.choice_count, np.bool_)
+        work.spend(20 * len(last.mdp.successors) + 500_000)
+        return graph.almost_surely_reach(last.mdp, self.may_rest(last) | (self.accepting[0] >= 0), self._usable)
+
+    @property
+    def region(self) -> Bools:
+        """The states in which the suffix can begin."""
+        return self._winning[0]
+
+    @property
+    def choices(self) -> Bools:
+        """Those of the last stage that the suffix keeps."""
+        return self._winning[1]
+
+    @cached_property
+    def suffix(self) -> Mdp:
+        mdp = self.product.tail.restrict(self.choices)
+        begins_anywhere = (self.timed_steps or isinstance(self.criterion, Discounted)) and self.region.any()
+        return replace(mdp, start=self.region / self.region.sum()) if begins_anywhere else mdp
+
+    @cached_property
+    def settling(self) -> Mdp:
+        """The suffix with no discount, and a terminal state for each accepting component, entered by a last action."""
+        mdp, numbers = replace(self.suffix, discount=1.0), self.accepting[0]
+        members, count = np.flatnonzero(numbers >= 0), int(numbers.max()) + 1
+        if not count:
+            return mdp
+        choice_at = mdp.first_choice[members + 1]
+        outcome_at = mdp.first_outcome[choice_at]
+        return Mdp(
+            first_choice=offsets(np.pad(np.diff(mdp.first_choice) + (numbers >= 0), (0, count))),
+            first_outcome=offsets(np.insert(np.diff(mdp.first_outcome), choice_at, 1)),
+            successors=np.insert(mdp.successors, outcome_at, mdp.state_count + numbers[members]),
+            probabilities=np.insert(mdp.probabilities, outcome_at, 1.0),
+            rewards=np.insert(mdp.rewards, choice_at, 0.0),
+            actions=np.insert(mdp.actions, choice_at, len(mdp.action_names)),
+            action_names=(*mdp.action_names, "stay for ever"),
+            start=np.pad(mdp.start, (0, count)),
+            costs={account: np.insert(amounts, choice_at, 0.0) for account, amounts in mdp.costs.items()},
+        )
+
+    def is_decided(self, event: Event) -> bool:
+        """Whether nothing in the suffix can change it."""
+        return isinstance(self.criterion, FiniteHorizon) or not self._outlook(event)[1].any()
+
+    def settle(self, lagrangian: Lagrangian) -> Settling:
+        """What is left to choose in the suffix, but for discounted totals."""
+        count, last = self.product.tail.state_count, self.product.stages[-1]
+        decided: list[Floats] = [np.zeros(count)]
+        terms: list[Term] = [] if isinstance(self.criterion, Discounted | FiniteHorizon) else list(lagrangian.totals)
+        for weight, event in lagrangian.events:
+            if isinstance(self.criterion, FiniteHorizon):
+                decided.append(weight * event.at_rest(last))
+            elif self.is_decided(event):
+                decided.append(weight * self._outlook(event)[0][:count])
+            else:
+                terms.append((weight, event))
+        scale = abs(terms[0][0]) if len(terms) == 1 else 1.0  # so that one solve serves every weight
+        unit = tuple((weight / scale, quantity) for weight, quantity in terms)
+        if self._settled is None or self._settled[0] != unit:
+            self._settled = unit, self._pose(unit)
+        return Settling(unit, *self._settled[1], scale, np.where(self.region, rounded_up(decided), -np.inf))
+
+    def _pose(self, terms: Sequence[Term]) -> tuple[Mdp, Floats, Bools]:
+        mdp, totals = self.settling, [(weight, each) for weight, each in terms if isinstance(each, Total)]
+        payoffs = (weight * self._outlook(each)[0] for weight, each in terms if isinstance(each, Event))
+        final = rounded_up([np.zeros(mdp.state_count), *payoffs])
+        mdp, attaining = (
+            replace(mdp, rewards=weighted_amounts(totals, mdp), costs={}),
+            np.zeros(mdp.choice_count, np.bool_),
+        )
+        if totals or not terms:
+            return (mdp, final, attaining) if totals else (mdp.restrict(attaining), final, ~attaining)
+        # Where the best end that can be reached at all can be reached almost surely, the graph gives the value.
+        work.spend(40 * len(mdp.successors))
+        levels, best = np.unique(final[self._ends]), np.zeros(mdp.state_count, np.int32)
+        for level in range(1, len(levels)):
+            best[self._predecessors.depths(self._ends & (final == levels[level])) >= 0] = level
+        sure, attaining = graph.almost_surely_reach(mdp, self._ends, graph.stays_within(mdp, best))
+        return mdp.restrict(~sure[mdp.owners]), np.where(sure, np.append(levels, 0.0)[best], 0.0), attaining
+
+    @cached_property
+    def _ends(self) -> Bools:
+        return self.settling.terminal & np.pad(self.region, (0, self.accepting[0].max() + 1), constant_values=True)
+
+    def _outlook(self, event: Event) -> tuple[Bools, Bools]:
+        """For each state of `settling`: whether the event may happen, and whether it also may not."""
+        if event not in self._decided:
+            numbers = self.accepting[0]
+            happened = np.pad(event.in_the_end, (0, numbers.max() + 1))
+            happened[len(numbers) + numbers[numbers >= 0]] = event.for_ever[numbers >= 0]
+            may, may_not = (self._predecessors.depths(self._ends & each) >= 0 for each in (happened, ~happened))
+            self._decided[event] = may, may & may_not
+        return self._decided[event]
+
+    @cached_property
+    def _predecessors(self) -> Digraph:
+        return Digraph.of(self.settling, np.ones(self.settling.choice_count, np.bool_)).reverse()
+
+    @property
+    def _usable(self) -> Bools:
+        return self.restriction.usable.copy() if self.restriction else np.ones(self.product.tail.choice_count, np.bool_)
+
+    def _avoids(self, mdp: Mdp, happened: Callable[[Event], Bools]) -> Bools:
+        return ~np.logical_or.reduce([np.zeros(mdp.state_count, np.bool_), *map(happened, self.forbidden)])
+
+
+def weighted_amounts(totals: Sequence[tuple[float, Total]], mdp: Mdp) -> Floats:
+    if len(totals) == 1 and totals[0][0] == 1:
+        return totals[0][1].amounts(mdp)
+    return rounded_up([np.zeros(mdp.choice_count), *(weight * each.amounts(mdp) for weight, each in totals)])
+
+
+def rounded_up(terms: Sequence[Floats]) -> Floats:
+    """Their sum. Every proof allows for an error relative to it, so only what cancels needs to be made up for."""
+    total, *others = terms[1:] if len(terms) > 1 and not terms[0].any() else terms
+    if not others:
+        return total
+    positive, negative = sum(np.maximum(term, 0.0) for term in terms), sum(np.minimum(term, 0.0) for term in terms)
+    with np.errstate(invalid="ignore"):
+        total = positive + negative + 4 * STORED_ULPS * ULP * np.minimum(positive, -negative)
+    return np.where(np.isneginf(negative), -np.inf, total)

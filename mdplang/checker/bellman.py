@@ -1,0 +1,191 @@
+"""Bounds on the values of a stationary problem, proven by the Bellman inequalities.
+
+The advantage of a choice of state s under a vector v is how much one step by it adds to v(s):
+
+    advantage = reward + discount * sum of p(t) * (v(t) - v(s))  -  (1 - discount) * v(s)
+
+Summing advantages along a run shows that, for vectors that equal the final values on terminal states,
+
+- if no advantage is positive under U, then no policy that counts is worth more than U;
+- if no advantage of a policy's choices is negative under L, and that policy counts, then it is worth at least L.
+
+Every policy counts under a discount; without one, those that end. (Puterman, Markov Decision Processes, 6.2.2, 7.2.)
+
+Each advantage must clear zero by more than rounding can explain: that of the arithmetic here, and that of the stored
+model, whose rewards and probabilities may each be off by STORED_ULPS. Written with differences, the allowance is
+small next to the values, and it is exactly zero for a free move among states of equal value.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from mdplang.interval import ULP
+from mdplang.kernels import kernel
+from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
+from mdplang.mdp.layout import Rows
+from mdplang.mdp.threads import over_states
+
+STORED_ULPS = 32
+UNDERFLOW = 1e-300  # more than all the products of one choice can lose by rounding to zero
+CANCELLING_ULPS = 512
+
+
+class Bound(Protocol):
+    """A claim about a model: with a policy, that it earns at least the values; without, that none earns more.
+
+    `holds` is worked out by the checker and only once, so a solver can try a claim before it hands it in.
+    """
+
+    @property
+    def mdp(self) -> Mdp: ...
+    @property
+    def values(self) -> Floats: ...
+    @property
+    def policy(self) -> Indices | None: ...
+    @property
+    def holds(self) -> bool: ...
+
+
+@dataclass(frozen=True, eq=False)
+class BellmanBound:
+    """`cancelling` names the choices of loops whose rewards of both signs add up to nothing.
+
+    No rounded arithmetic can tell that from a trace more, so rewards that cancel to within CANCELLING_ULPS are taken
+    to cancel exactly.
+    """
+
+    mdp: Mdp
+    values: Floats
+    policy: Indices | None = None
+    cancelling: Bools | None = None
+
+    @cached_property
+    def holds(self) -> bool:
+        for array in (self.values, self.policy):
+            if array is not None:
+                array.setflags(write=False)
+        if not np.isfinite(self.values).all():
+            return False
+        return self._is_upper_bound() if self.policy is None else self._is_lower_bound(self.policy)
+
+    def _is_upper_bound(self) -> bool:
+        mdp, values, cancelling = self.mdp, self.values, self.cancelling
+        if cancelling is None or not cancelling.any():
+            return _worst_advantage(mdp, np.ones(mdp.choice_count, np.bool_), values, values, 1.0) <= 0
+        return _cancels(mdp, values, cancelling) and _worst_advantage(mdp, ~cancelling, values, values, 1.0) <= 0
+
+    def _is_lower_bound(self, policy: Indices) -> bool:
+        mdp, taken = self.mdp, choices_of(self.mdp, policy)
+        if taken is None or _worst_advantage(mdp, taken, self.values, self.values, -1.0) > 0:
+            return False
+        if mdp.discount < 1 or mdp.rewards.max(initial=-1.0) < 0:
+            return True  # where every step costs, some choice of an endless loop would have failed
+        return bool((graph.steps_to(mdp, mdp.terminal, taken) >= 0).all())
+
+
+def proven_upper(bound: Bound | None, mdp: Mdp, final: Floats) -> Floats:
+    """What the claim proves about this model, which is infinity if it is false or about another."""
+    if bound is not None and bound.policy is None and _applies(bound, mdp, final):
+        return bound.values
+    return np.where(mdp.terminal, final, np.inf)
+
+
+def proven_lower(bound: Bound | None, mdp: Mdp, final: Floats) -> Floats:
+    if bound is not None and bound.policy is not None and _applies(bound, mdp, final):
+        return bound.values
+    return np.where(mdp.terminal, final, -np.inf)
+
+
+def greatest_advantages(mdp: Mdp, here: Floats, there: Floats) -> Floats:
+    """An upper bound on each choice's advantage, reading its own state in `here` and the others in `there`."""
+    found = np.empty(mdp.choice_count)
+    over_states(mdp, _scan, mdp.rows, np.ones(mdp.choice_count, np.bool_), here, there, 1.0, found)
+    return found
+
+
+def choices_of(mdp: Mdp, policy: Indices) -> Bools | None:
+    """The policy as a mask, or None unless it gives every state that has choices one of its own."""
+    own = (mdp.first_choice[:-1] <= policy) & (policy < mdp.first_choice[1:])
+    return mdp.taken_by(policy[own]) if (own | mdp.terminal).all() else None
+
+
+def is_same_model(one: Mdp, other: Mdp) -> bool:
+    parts = ("discount", "first_choice", "rewards", "first_outcome", "successors", "probabilities")
+    pairs = ((getattr(one, part), getattr(other, part)) for part in parts)
+    return all(ours is theirs or np.array_equal(ours, theirs) for ours, theirs in pairs)
+
+
+def _applies(bound: Bound, mdp: Mdp, final: Floats) -> bool:
+    return (
+        is_same_model(bound.mdp, mdp)
+        and np.array_equal(bound.values[mdp.terminal], final[mdp.terminal])
+        and bound.holds
+    )
+
+
+def _cancels(mdp: Mdp, values: Floats, choices: Bools) -> bool:
+    numbers, inside = graph.end_components(mdp, choices)
+    if mdp.discount < 1 or (inside != choices).any():
+        return False
+    loops, rewards = numbers[mdp.owners[choices]], mdp.rewards[choices]
+    if any(len(np.unique(loops[signed])) <= numbers.max() for signed in (rewards > 0, rewards < 0)):
+        return False
+    scales = np.zeros(numbers.max() + 1)
+    np.maximum.at(scales, loops, np.abs(rewards) + np.abs(values[mdp.owners[choices]]))
+    for sign in (1.0, -1.0):
+        forgiven = mdp.rewards.copy()
+        forgiven[choices] -= sign * CANCELLING_ULPS * ULP * scales[loops]
+        if _worst_advantage(replace(mdp, rewards=forgiven), choices, values, values, sign) > 0:
+            return False
+    return True
+
+
+def _worst_advantage(mdp: Mdp, checked: Bools, here: Floats, there: Floats, sign: float) -> float:
+    """The most that sign * advantage can be over the checked choices."""
+    return float(max(over_states(mdp, _scan, mdp.rows, checked, here, there, sign, np.empty(0))))
+
+
+@kernel
+def _scan(
+    rows: Rows,
+    checked: Bools,
+    here: Floats,
+    there: Floats,
+    sign: float,
+    found: Floats,
+    first_state: int,
+    end_state: int,
+) -> float:
+    first_choice, first_outcome, successors, probabilities, rewards, discount = rows
+    worst = -np.inf
+    for state in range(np.uint32(first_state), np.uint32(end_state)):
+        value = here[state]
+        lost = (1 - discount) * value
+        discount_error = ULP * abs(value) if discount < 1 else 0.0
+        for choice in range(first_choice[state], first_choice[state + 1]):
+            if not checked[choice]:
+                continue
+            begin, end = first_outcome[choice], first_outcome[choice + 1]
+            total = rise = spread = 0.0
+            level = lost == 0 and rewards[choice] == 0
+            for outcome in range(begin, end):
+                successor = successors[outcome]
+                difference = there[successor] - value
+                difference = difference if successor != state else 0.0
+                total += probabilities[outcome]
+                rise += probabilities[outcome] * difference
+                spread += probabilities[outcome] * abs(difference)
+                level &= difference == 0
+            advantage = rewards[choice] + discount * rise / total - lost
+            # Of the count: half an ulp a term for each of the two sums. Stored probabilities enter both as well.
+            ulps = (end - begin) + 2 * STORED_ULPS + 8
+            error = ulps * ULP * (abs(rewards[choice]) + spread / total + abs(lost)) + discount_error
+            most = sign * advantage + error + (0.0 if level else UNDERFLOW)
+            if len(found):
+                found[choice] = most
+            if not most <= worst:
+                worst = most if most < np.inf else np.inf  # which is where NaN goes too
+    return worst

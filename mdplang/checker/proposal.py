@@ -1,0 +1,53 @@
+"""What a planner may hand in. None of it is trusted."""
+
+from dataclasses import dataclass
+
+from mdplang.checker.bellman import Bound
+from mdplang.checker.duality import DualBound
+from mdplang.checker.evaluation import Mixture, PolicyEvaluation
+from mdplang.mdp import Bools, Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Ceiling:
+    """A bound on one objective, among the policies that do as well as the witness on the objectives before it."""
+
+    dual: DualBound | None  # none is needed for a probability that cannot be bettered
+    witness: Mixture | None = None  # by default the proposed policy
+
+
+@dataclass(frozen=True, eq=False)
+class Optimal:
+    policy: Mixture
+    ceilings: tuple[Ceiling, ...]  # one for each objective
+
+
+@dataclass(frozen=True, eq=False)
+class StationaryOptimal:
+    """With no constraint and no clock, the bounds of one solve prove both the policy's value and the optimum."""
+
+    plan: PolicyEvaluation
+    estimates: Floats
+    lower: Bound | None
+    upper: Bound | None
+
+
+@dataclass(frozen=True, eq=False)
+class Infeasible:
+    dual: DualBound | None  # none if the graph alone shows it
+    nearest: Mixture | None = None  # misses the thresholds by the least in all
+
+
+@dataclass(frozen=True, eq=False)
+class Unbounded:
+    loop: Bools  # the choices, in the last stage, of a recurrent class that raises the last objective
+    witness: Mixture  # meets the constraints, and either leaves room on each or enters the loop's end component
+    ceilings: tuple[Ceiling, ...] = ()  # for the objectives before it
+
+
+@dataclass(frozen=True, eq=False)
+class Undecided:
+    reason: str
+
+
+Proposal = Optimal | StationaryOptimal | Infeasible | Unbounded | Undecided

@@ -1,0 +1,147 @@
+"""The proven figures of a policy, and the answer that a verdict comes to with them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mdplang.answer import Answer, Figure, Score, Status
+from mdplang.checker.evaluation import Mixture, PolicyEvaluation
+from mdplang.checker.verdict import Verdict, is_close, meets
+from mdplang.interval import Interval
+from mdplang.language import ir
+from mdplang.mdp import Bools, Mdp
+from mdplang.problem.constrained import ConstrainedMdp, Constraint
+from mdplang.problem.criterion import ShortestPath
+from mdplang.problem.definition import Problem, Question, is_certain, kind_of
+from mdplang.problem.objectives import VALUE, Event, Objective, Total
+
+
+def answer_of(problem: Problem, constrained: ConstrainedMdp, verdict: Verdict, tolerance: float) -> Answer:
+    """It stays `optimal` only if every figure that it reports is proven too."""
+    if verdict.policy is None:
+        requirements, measures = ({each.name: _blank(each) for each in lines} for lines in _lines(problem))
+        bounds = (-math.inf, math.inf) if verdict.status == Status.UNPROVEN else None
+        return Answer(verdict.status, None, bounds, None, requirements, measures, tolerance, note=verdict.note)
+    *extremes, (_, value) = verdict.optima
+    card = score(problem, verdict.policy, tolerance, constrained, value)
+    requirements = dict(card.requirements)
+    for line, (form, optimum) in zip(
+        (each for each in problem.requirements if each.threshold is None), extremes, strict=True
+    ):
+        met = verdict.status == Status.OPTIMAL or is_close(verdict.policy, form, optimum, tolerance)
+        requirements[line.name] = replace(requirements[line.name], met=met)
+    estimate = value.estimate if math.isfinite(value.estimate) else None
+    answer = Answer(
+        verdict.status, estimate, value.bounds, None, requirements, card.measures, tolerance, note=verdict.note
+    )
+    if verdict.status == Status.OPTIMAL and not card.proven:
+        note = "the bounds on a probability or total could not be brought within the tolerance"
+        return replace(answer, status=Status.UNPROVEN, note=note)
+    return answer
+
+
+def as_chosen(card: Score, upper: float, tolerance: float, otherwise: str) -> Answer:
+    """The answer for a policy that the user chose over the optimal one. No feasible policy earns more than `upper`."""
+    answer = Answer(Status.VIOLATED, card.value, card.bounds, None, card.requirements, card.measures, tolerance)
+    if card.value is None or card.bounds is None or not card.meets_requirements:
+        return replace(answer, note=otherwise)
+    if not card.proven or card.bounds[0] > upper:
+        return replace(answer, status=Status.UNPROVEN, note="the policy's figures could not be proven to the tolerance")
+    gap = max(0.0, upper - card.value) if math.isfinite(upper) else None
+    return replace(
+        answer,
+        status=Status.APPROXIMATE,
+        value=min(card.value, upper),
+        bounds=(card.bounds[0], upper),
+        own_bounds=card.bounds,
+        gap=gap,
+    )
+
+
+def score(
+    problem: Problem,
+    policy: Mixture,
+    tolerance: float,
+    known: ConstrainedMdp | None = None,
+    value: Interval | None = None,
+) -> Score:
+    """`known` holds the policy's product and what that follows. `value` is given if the caller has judged it."""
+    found = [[_figure(problem, policy, each, known, tolerance) for each in lines] for lines in _lines(problem)]
+    requirements, measures = ({figure.name: figure for figure, _ in lines} for lines in found)
+    proven = all(close for lines in found for _, close in lines)
+    if value is None:
+        if isinstance(problem.criterion, ShortestPath) and not all(plan.is_proper for plan in policy.plans):
+            return Score(None, None, requirements, measures, proven)
+        value = policy.closely(VALUE, tolerance / 16)
+        proven &= is_close(policy, VALUE, value, tolerance)
+    return Score(value.estimate, value.bounds, requirements, measures, proven)
+
+
+def as_stated(form: Objective, figure: Interval) -> tuple[Interval, Interval | None]:
+    """An objective's figure as the spec speaks of it: a total, or a formula's probability with its complement."""
+    figure = figure.times(form.sign)
+    if isinstance(form.quantity, Total):
+        return figure, None
+    figure = figure.clipped(0.0, 1.0)
+    return (figure, figure.complement()) if form.quantity.verdict else (figure.complement(), figure)
+
+
+def _lines(problem: Problem) -> tuple[Sequence[Question], Sequence[Question]]:
+    return problem.requirements, problem.program.measures
+
+
+def _blank(question: Question) -> Figure:
+    figure = Figure(question.name, question.text, kind_of(question), span=question.span)
+    if isinstance(question, ir.Measure):
+        return figure
+    threshold = None if question.threshold is None else float(question.threshold)
+    return replace(figure, relation=question.relation, threshold=threshold)
+
+
+def _figure(
+    problem: Problem, policy: Mixture, question: Question, known: ConstrainedMdp | None, tolerance: float
+) -> tuple[Figure, bool]:
+    """With whether it is proven to the tolerance."""
+    if known is None or question.name not in known.quantities or isinstance(question, ir.Measure):
+        policy, known = _following(problem, policy, question)
+    quantity, constraint = known.quantities[question.name], None
+    if isinstance(question, ir.Requirement) and question.threshold is not None:
+        constraint = Constraint.of(question, quantity)
+    form = constraint.objective if constraint else known.preference(question)
+    figure = policy.closely(form, tolerance / 16)
+    if math.isnan(figure.estimate):
+        return _blank(question), False
+    if isinstance(quantity, Event) and abs(figure.estimate) > 0.5 and not is_close(policy, form, figure, tolerance / 4):
+        form = form.forms[1]
+        figure = policy.closely(form, tolerance / 16)
+    met = None
+    if constraint:
+        met = not policy.can_happen(known.failure(question)) if is_certain(question) else meets(policy, constraint)
+        figure = policy.closely(form, tolerance / 16)  # which that may have narrowed
+    stated, complement = as_stated(form, figure)
+    found = replace(_blank(question), estimate=stated.estimate, bounds=stated.bounds, met=met)
+    close = figure.width == 0 or is_close(policy, form, figure, tolerance)
+    return replace(found, complement_bounds=complement.bounds if complement else None), close
+
+
+def _following(problem: Problem, policy: Mixture, question: Question) -> tuple[Mixture, ConstrainedMdp]:
+    """The same behaviour on a product that also follows this question."""
+    if kind_of(question) == "total":
+        return policy, ConstrainedMdp.following(problem, [question], policy.product)
+
+    def used(mdp: Mdp) -> Bools:
+        return np.logical_or.reduce([mdp.taken_by(mdp.find_choices(*each.plan.decisions())) for each in policy.plans])
+
+    known = ConstrainedMdp.following(
+        problem, [question], policy.product.restrict([used(each.mdp) for each in policy.product.stages])
+    )
+    product = known.product
+    parts = (
+        (weight, PolicyEvaluation(product, each.plan.pull(product.origin), each.solver))
+        for weight, each in policy.parts
+    )
+    return Mixture(tuple(parts)), known

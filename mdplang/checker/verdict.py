@@ -1,0 +1,316 @@
+"""What a proposal proves."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import assert_never
+
+import numpy as np
+
+from mdplang.answer import Status
+from mdplang.checker.admissible import Admissible
+from mdplang.checker.bellman import proven_lower, proven_upper
+from mdplang.checker.duality import DualBound, Exclusion, Levels
+from mdplang.checker.evaluation import Mixture, cycle_total
+from mdplang.checker.induction import expectation
+from mdplang.checker.proposal import Ceiling, Infeasible, Optimal, Proposal, StationaryOptimal, Unbounded, Undecided
+from mdplang.interval import NEGLIGIBLE, ULP, Accuracy, Interval
+from mdplang.mdp import Bools, graph
+from mdplang.policy.plan import actions_of
+from mdplang.problem.constrained import ConstrainedMdp, Constraint
+from mdplang.problem.criterion import Discounted, FiniteHorizon, ShortestPath
+from mdplang.problem.objectives import VALUE, Event, Objective, Total
+
+SLACK = 1e-9  # of a threshold's size: by how much rounding may leave a policy's bounds short of it
+TIE = 1e-11  # a threshold this close to the best possible is taken to be the best possible
+EXTREME_TIE = 1e-8  # the same for the figure of a `max` or `min`
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    status: Status
+    policy: Mixture | None = None
+    # For each objective, in the form in which it was proven: from the policy's own figure up to the best possible.
+    optima: tuple[tuple[Objective, Interval], ...] = ()
+    note: str | None = None
+
+
+class _RefusedError(Exception):
+    """With the reason, for the user."""
+
+
+def check(problem: ConstrainedMdp, proposal: Proposal, tolerance: float) -> Verdict:
+    try:
+        match proposal:
+            case Optimal():
+                return _check_optimal(problem, proposal, tolerance)
+            case StationaryOptimal():
+                return _check_stationary(problem, proposal, tolerance)
+            case Infeasible():
+                return _check_infeasible(problem, proposal)
+            case Unbounded():
+                return _check_unbounded(problem, proposal, tolerance)
+            case Undecided(reason):
+                raise _RefusedError(reason)
+            case _:
+                assert_never(proposal)
+    except _RefusedError as refusal:
+        return Verdict(Status.UNPROVEN, note=str(refusal))
+
+
+def meets(policy: Mixture, constraint: Constraint, slack: float = SLACK) -> bool | None:
+    """None if the bounds do not tell."""
+    least = constraint.threshold - Fraction(slack * constraint.size)
+    figure = _against(policy, constraint.objective, least)
+    return True if figure.lower >= least else False if figure.upper < least else None
+
+
+def levels_reached(policy: Mixture, constraints: Sequence[Constraint], earlier: Sequence[Objective]) -> Levels:
+    """The policy reaches these, and so does the best one that meets the constraints."""
+    levels: dict[Objective, Fraction] = {}
+    for constraint in constraints:
+        lower = _against(policy, constraint.objective, constraint.threshold).lower
+        level = constraint.threshold if lower >= constraint.threshold else Fraction(max(lower, -1e300))
+        levels[constraint.objective] = max(level, levels.get(constraint.objective, level))
+    return levels | {each: Fraction(max(policy.closely(each, 1e-6).lower, -1e300)) for each in earlier}
+
+
+def is_close(policy: Mixture, objective: Objective, optimum: Interval, tolerance: float) -> bool:
+    if not optimum.width >= 0 or not math.isfinite(optimum.width):
+        return False
+    if optimum.width <= tolerance * max(
+        min(map(objective.size, optimum.bounds)) * bool(optimum.least_size), NEGLIGIBLE
+    ):
+        return True
+    return optimum.width <= tolerance and optimum.width <= tolerance * policy.floor(objective)
+
+
+def _check_optimal(problem: ConstrainedMdp, proposal: Optimal, tolerance: float) -> Verdict:
+    policy = proposal.policy
+    _verify_counts(problem, policy)
+    optima, note = _bound_objectives(problem, problem.objectives, policy, proposal.ceilings, tolerance)
+    note = _unmet(problem, policy) or note
+    return Verdict(Status.UNPROVEN if note else Status.OPTIMAL, policy, optima, note)
+
+
+def _check_stationary(problem: ConstrainedMdp, proposal: StationaryOptimal, tolerance: float) -> Verdict:
+    product, plan, policy = problem.product, proposal.plan, Mixture.of(proposal.plan)
+    plain = problem.objectives == (VALUE,) and not problem.constraints and not problem.forbidden
+    plain &= isinstance(problem.criterion, Discounted | ShortestPath) and len(product.stages) == 1
+    if not plain or plan.product is not product or plan.steps or (product.ends != product.tail.terminal).any():
+        raise _RefusedError("the bounds that were found belong to another problem")
+    mdp, final, below, above = product.tail, np.zeros(product.tail.state_count), proposal.lower, proposal.upper
+    if isinstance(problem.criterion, ShortestPath) and any(
+        each and each.mdp.choice_count < mdp.choice_count for each in (below, above)
+    ):
+        region, choices = graph.almost_surely_reach(mdp, mdp.terminal)
+        mdp = mdp.restrict(choices) if region[mdp.start > 0].all() else mdp
+    lower, upper = proven_lower(below, mdp, final), proven_upper(above, mdp, final)
+    if (
+        below is None
+        or below.policy is None
+        or not np.isfinite(lower).all()
+        or ((actions_of(mdp, below.policy) != plan.plan.first) & ~mdp.terminal).any()
+    ):
+        lower = np.where(mdp.terminal, final, -np.inf)
+    optimum = expectation(mdp.start, np.fmin(np.fmax(proposal.estimates, lower), upper), lower, upper)
+    optimum = optimum.clipped(-math.inf, math.inf if mdp.rewards.max(initial=0.0) > 0 else 0.0)
+    if not optimum.within(tolerance):
+        _verify_counts(problem, policy)
+        own = policy.closely(VALUE, tolerance / 16)
+        _verify_unrefuted(own, optimum.upper)
+        optimum = Interval(own.estimate, max(own.lower, optimum.lower), optimum.upper).clipped(-math.inf, math.inf)
+    note = None if is_close(policy, VALUE, optimum, tolerance) else _too_wide(VALUE)
+    return Verdict(Status.UNPROVEN if note else Status.OPTIMAL, policy, ((VALUE, optimum),), note)
+
+
+def _check_infeasible(problem: ConstrainedMdp, proposal: Infeasible) -> Verdict:
+    dual, levels = proposal.dual, _thresholds(problem)
+    if dual is None:
+        proven = not Admissible(problem).exists
+    else:
+        proven = dual.lagrangian.objective is None and _upper(problem, dual, problem.forbidden, levels, {}) < 0
+    if not proven:
+        raise _RefusedError(
+            "no policy that meets the requirements was found, but it could not be proven that none does"
+        )
+    return Verdict(Status.INFEASIBLE)
+
+
+def _check_unbounded(problem: ConstrainedMdp, proposal: Unbounded, tolerance: float) -> Verdict:
+    """A feasible policy that visits the loop can go round it as often as it likes, and then carry on as before."""
+    *earlier, last = problem.objectives
+    witness, tail = proposal.witness, problem.product.tail
+    _verify_counts(problem, witness)
+    optima, note = _bound_objectives(problem, earlier, witness, proposal.ceilings, tolerance)
+    if note or _unmet(problem, witness) or not _pays(problem, proposal, last):
+        raise _RefusedError("a loop seems to pay without limit, but that could not be proven")
+    certain = frozenset(each.quantity for each, optimum in optima if _cannot_happen(witness, each))
+    extremes = [(each, optimum) for each, optimum in optima if each.quantity not in certain]
+    if not extremes and all(
+        _against(witness, each.objective, each.threshold).lower > each.threshold for each in problem.constraints
+    ):
+        # With room on every constraint, a small enough share of any other admissible policy can be mixed in.
+        policies = Admissible(problem, (each for each in certain if isinstance(each, Event)))
+        if Exclusion(policies, graph.owning(tail, proposal.loop)).is_reachable:
+            return Verdict(Status.UNBOUNDED)
+    component = free_component(problem, proposal.loop)
+    share = sum(weight for weight, plan in witness.parts if (plan.reached & component).any())
+    # The plans that enter must meet the lines themselves, and not be a share too small to notice.
+    ties = (optimum.width <= share * EXTREME_TIE * each.size(optimum.lower) + NEGLIGIBLE for each, optimum in extremes)
+    if share and all(ties) and all(meets(witness, each, share * TIE) for each in problem.constraints):
+        return Verdict(Status.UNBOUNDED)
+    raise _RefusedError("a loop pays without limit, but it could not be told whether the requirements allow it")
+
+
+def free_component(problem: ConstrainedMdp, loop: Bools) -> Bools:
+    """The states from which a run can go to the loop and come back without paying any cost that is limited."""
+    tail = problem.product.tail
+    free = [np.ones(tail.choice_count, np.bool_), *(total.amounts(tail) == 0 for total in problem.limited_totals)]
+    numbers = graph.end_components(tail, np.logical_and.reduce(free))[0]
+    return (numbers >= 0) & (numbers == numbers[tail.owners[loop.argmax()]])
+
+
+def _pays(problem: ConstrainedMdp, proposal: Unbounded, objective: Objective) -> bool:
+    tail, total = problem.product.tail, objective.quantity
+    if isinstance(problem.criterion, FiniteHorizon | Discounted) or not isinstance(total, Total):
+        return False
+    loop, states = tail.restrict(proposal.loop), graph.owning(tail, proposal.loop)
+    classes = np.unique(graph.recurrent_classes(loop)[states])
+    if loop.choice_count != states.sum() or len(classes) != 1 or classes[0] < 0:
+        return False
+    if any(limited.amounts(loop).any() for limited in problem.limited_totals):
+        return False
+    amounts = objective.sign * total.amounts(loop)
+    return (
+        bool(amounts.any())
+        if amounts.min() >= 0
+        else cycle_total(loop, amounts, proposal.witness.plans[0].solver).lower > 0
+    )
+
+
+def _bound_objectives(
+    problem: ConstrainedMdp,
+    objectives: Sequence[Objective],
+    policy: Mixture,
+    ceilings: Sequence[Ceiling],
+    tolerance: float,
+) -> tuple[tuple[tuple[Objective, Interval], ...], str | None]:
+    """Each objective's optimum, and why they are not all close, if they are not."""
+    if len(ceilings) != len(objectives):
+        raise _RefusedError("an objective was left without a bound")
+    optima: list[tuple[Objective, Interval]] = []
+    forbidden, earlier, note = set(problem.forbidden), [], None
+    for objective, ceiling in zip(objectives, ceilings, strict=True):
+        dual, witness = ceiling.dual, ceiling.witness or policy
+        if _cannot_happen(policy, objective):
+            assert isinstance(objective.quantity, Event)
+            forbidden.add(objective.quantity)
+            optima.append((objective, Interval.exactly(0.0)))
+            earlier.append(objective)
+            continue
+        form = dual.lagrangian.objective if dual else None
+        form = form if form is not None and form in objective.forms else objective
+        upper, allowance = math.inf, 0.0
+        if dual and dual.lagrangian.objective == form:
+            _verify_counts(problem, witness)
+            if witness is policy or not (_unmet(problem, witness) or any(map(witness.can_happen, forbidden))):
+                levels = levels_reached(witness, problem.constraints, earlier)
+                extremes = {each: levels[each] for each in earlier}
+                upper = _upper(problem, dual, frozenset(forbidden), levels, extremes)
+                allowance = TIE * sum(
+                    weight * abs(float(levels.get(each, 0))) for weight, each in dual.lagrangian.multipliers
+                )
+        own = policy.closely(form, tolerance / 16)
+        if witness is policy:
+            _verify_unrefuted(own, upper)
+        optimum = Interval(min(own.estimate, upper), min(own.lower, upper), upper)
+        # Constraints that tie can force a probability to 0, which arithmetic can only show up to their rounding.
+        forced = isinstance(form.quantity, Event) and own.upper == 0 and optimum.width <= min(allowance, tolerance)
+        if not forced and not is_close(policy, form, optimum, tolerance):
+            note = note or _too_wide(objective)
+        optima.append((form, optimum))
+        earlier.append(form)
+    return tuple(optima), note
+
+
+def _upper(
+    problem: ConstrainedMdp, dual: DualBound, forbidden: frozenset[Event], levels: Levels, extremes: Levels
+) -> float:
+    """Infinity unless the policies that the bound covers include all that the problem allows."""
+    policies = dual.policies
+    same = policies.product is problem.product and policies.criterion == problem.criterion
+    if not same or not policies.forbidden <= forbidden or not policies.problem.limited_totals <= problem.limited_totals:
+        return math.inf
+    while (exclusion := policies.restriction) is not None:
+        if not isinstance(exclusion, Exclusion):
+            return math.inf
+        policies = exclusion.policies
+        if policies.problem is not dual.policies.problem or not policies.forbidden <= forbidden:
+            return math.inf
+        if exclusion.face and not leaves_no_room(exclusion.face.dual, _thresholds(problem), extremes):
+            return math.inf
+    return dual.upper(levels)
+
+
+def leaves_no_room(dual: DualBound, thresholds: Levels, extremes: Levels) -> bool:
+    levels = {**thresholds, **extremes}
+    ties = (
+        weight * (EXTREME_TIE if each in extremes else TIE) * each.size(float(levels.get(each, 0)))
+        for weight, each in dual.lagrangian.multipliers
+    )
+    return dual.lagrangian.objective is None and dual.upper(levels) <= sum(ties) + NEGLIGIBLE
+
+
+def _thresholds(problem: ConstrainedMdp) -> Levels:
+    return {each.objective: each.threshold for each in sorted(problem.constraints, key=lambda each: each.threshold)}
+
+
+def _against(policy: Mixture, objective: Objective, level: Fraction) -> Interval:
+    """The figure, closely enough to tell which side of the level it is on if that can be had."""
+    figure = policy.expect(
+        objective, Accuracy(max(1e-4 * abs(float(level)), NEGLIGIBLE), 1e-4) if level else Accuracy(1e-4, 1e-4)
+    )
+    for precision in (1e-10, 1e-13):
+        if figure.lower < level <= figure.upper:
+            figure = policy.expect(objective, Accuracy(max(precision * abs(float(level)), NEGLIGIBLE), precision))
+    return figure
+
+
+def _cannot_happen(policy: Mixture, objective: Objective) -> bool:
+    return objective.sign < 0 and isinstance(objective.quantity, Event) and not policy.can_happen(objective.quantity)
+
+
+def _verify_counts(problem: ConstrainedMdp, policy: Mixture) -> None:
+    weights = [weight for weight, _ in policy.parts]
+    if not (all(weight > 0 for weight in weights) and abs(math.fsum(weights) - 1) <= 2 * ULP):
+        raise _RefusedError("the odds of the plans that were found are not probabilities")
+    if any(plan.product is not problem.product or len(plan.stranded) for plan in policy.plans):
+        raise _RefusedError("the policy that was found does not cover every state that it reaches")
+    if isinstance(problem.criterion, ShortestPath) and not all(plan.is_proper for plan in policy.plans):
+        raise _RefusedError("the policy that was found may never end its run")
+
+
+def _verify_unrefuted(own: Interval, upper: float) -> None:
+    if own.lower > upper:
+        raise _RefusedError("the policy that was found does better than the bound that was claimed for all policies")
+
+
+def _unmet(problem: ConstrainedMdp, policy: Mixture) -> str | None:
+    names = [event.monitor.name for event in problem.forbidden if policy.can_happen(event)]
+    names += [constraint.name for constraint in problem.constraints if not meets(policy, constraint)]
+    return (
+        f"the policy could not be proven to meet {', '.join(f'`{name}`' for name in sorted(names))}" if names else None
+    )
+
+
+def _too_wide(objective: Objective) -> str:
+    subject = (
+        f"the best probability of `{objective.quantity.monitor.name}`"
+        if isinstance(objective.quantity, Event)
+        else "the value"
+    )
+    return f"the bounds on {subject} hold, but could not be brought within the tolerance"

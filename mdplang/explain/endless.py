@@ -1,0 +1,71 @@
+"""Where only the policies that are sure to end count: what the others would change."""
+
+from dataclasses import replace
+
+from mdplang import digits
+from mdplang.answer import Status
+from mdplang.checker.scoring import as_stated
+from mdplang.explain.conflict import can_meet
+from mdplang.explain.costs import Best, best_of
+from mdplang.interval import Interval
+from mdplang.language import ir
+from mdplang.mdp import graph
+from mdplang.planning import Checked, plan_and_check
+from mdplang.problem.constrained import ConstrainedMdp
+from mdplang.problem.criterion import Satisfaction, ShortestPath
+from mdplang.problem.definition import Problem, judges_endless_runs, kind_of
+
+
+def leaves_policies_out(problem: Problem) -> bool:
+    return isinstance(problem.criterion, ShortestPath) and bool(graph.end_components(problem.mdp)[1].any())
+
+
+def rule(problem: Problem, changes: list[str]) -> str | None:
+    """The note that says what the rule changes, and how to lift it."""
+    if not problem.program.has_rewards:
+        nested = ", ".join(f"`{each.name}`" for each in problem.program.questions if not judges_endless_runs(each))
+        return (
+            f"only policies that are sure to end count, since {nested} cannot be judged on endless runs. "
+            "To count every policy, give the inner operator a deadline"
+        )
+    if not changes:
+        return None
+    return (
+        "only policies that are sure to end count, since the rewards have no discount and no horizon. "
+        f"If endless ones counted too, {', and '.join(changes)}. To count them, add a `discount` or remove the rewards"
+    )
+
+
+def changes_to_verdict(problem: Problem, checked: Checked, tolerance: float) -> list[str]:
+    lines, verdict = problem.requirements, checked.verdict
+    extremes = [line for line in lines if line.threshold is None]
+    endless = replace(checked.problem, criterion=Satisfaction())
+    if not all(map(judges_endless_runs, lines)):
+        return []
+    if verdict.status == Status.INFEASIBLE:
+        return ["the requirements could be met"] if can_meet(endless, lines, tolerance) else []
+    if not extremes or not verdict.optima:
+        return []
+    found = plan_and_check(endless.requiring(lines, last=()), tolerance).verdict
+    for line, ours, theirs in zip(extremes, verdict.optima, found.optima, strict=False):
+        if found.status == Status.OPTIMAL and _differ(as_stated(*ours), as_stated(*theirs)):
+            return [f"`{line.name}` would be {_shown(line, *as_stated(*theirs))}"]
+    return []
+
+
+def changes_to_best(alone: ConstrainedMdp, line: ir.Requirement, best: Best, tolerance: float) -> list[str]:
+    failure = best.failure(line)
+    if not judges_endless_runs(line) or (failure and failure.upper == 0):
+        return []
+    other = best_of(replace(alone, criterion=Satisfaction()), line, tolerance)
+    differs = other.proven and _differ((best.figure, best.complement), (other.figure, other.complement))
+    return [f"the best for `{line.name}` would be {_shown(line, other.figure, other.complement)}"] if differs else []
+
+
+def _differ(ours: tuple[Interval, Interval | None], theirs: tuple[Interval, Interval | None]) -> bool:
+    pairs = ((one, other) for one, other in zip(ours, theirs, strict=True) if one and other)
+    return any(one.upper < other.lower or other.upper < one.lower for one, other in pairs)
+
+
+def _shown(line: ir.Requirement, figure: Interval, complement: Interval | None) -> str:
+    return digits.figure(kind_of(line), figure.bounds, complement.bounds if complement else None)

@@ -1,0 +1,247 @@
+"""Objectives in their order of priority. Each optimum is held, as one more row, while the next is maximised."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+
+import numpy as np
+
+from mdplang import progress
+from mdplang.checker.admissible import Admissible
+from mdplang.checker.bellman import BellmanBound
+from mdplang.checker.duality import DualBound
+from mdplang.checker.evaluation import Mixture, PolicyEvaluation
+from mdplang.checker.proposal import Ceiling, Infeasible, Optimal, Proposal, Unbounded, Undecided
+from mdplang.checker.verdict import SLACK, Verdict, check
+from mdplang.interval import NEGLIGIBLE, Accuracy
+from mdplang.planning.column_generation import LIKELY, ColumnGeneration, Row, Solved
+from mdplang.planning.master import Column, solve_master
+from mdplang.planning.rays import Outcome, search_with_rays
+from mdplang.problem.constrained import ConstrainedMdp
+from mdplang.problem.criterion import FiniteHorizon, Satisfaction, ShortestPath
+from mdplang.problem.objectives import Event, Lagrangian, Objective, Total
+
+_TIGHT = 1e-7  # of its size: a constraint with less slack may be binding
+_NUDGE = Fraction(1, 10**5)
+
+
+@dataclass(frozen=True, eq=False)
+class Planned:
+    """A proposal, with the last search: its plans can start another, and its multipliers are the prices."""
+
+    proposal: Proposal
+    search: ColumnGeneration | None = None
+    multipliers: Sequence[float | None] = field(default=())
+
+    @property
+    def plans(self) -> list[PolicyEvaluation]:
+        return self.search.plans if self.search else []
+
+
+@dataclass(frozen=True, eq=False)
+class Checked:
+    problem: ConstrainedMdp
+    planned: Planned
+    verdict: Verdict
+
+
+def plan(problem: ConstrainedMdp, tolerance: float, plans: Iterable[PolicyEvaluation] = ()) -> Planned:
+    """`plans` are any on the same product, to start from."""
+    policies = Admissible(problem)
+    if not policies.exists:
+        return Planned(Infeasible(None))
+    rows = [Row.of(constraint, policies) for constraint in problem.constraints]
+    if contradiction := _contradiction(policies, rows):
+        return Planned(Infeasible(contradiction))
+    plans = [each for each in plans if each.is_proper or not isinstance(problem.criterion, ShortestPath)]
+    ceilings: list[Ceiling] = []
+    with progress.task("Pricing the requirements" if rows else "Solving"):
+        for objective in problem.objectives[:-1]:
+            step = _hold(policies, rows, objective, tolerance, plans)
+            if isinstance(step, Planned):
+                return step
+            policies, ceiling, held, plans = step
+            ceilings.append(ceiling)
+            rows = held
+        last = problem.objectives[-1] if problem.objectives else None
+        search, outcome = _optimise(policies, rows, last, tolerance, plans)
+    if isinstance(outcome, Unbounded):
+        return Planned(replace(outcome, ceilings=tuple(ceilings)), search)
+    if not isinstance(outcome, Solved):
+        return Planned(
+            _after_earlier_objectives(outcome) if ceilings and any(each.witness for each in ceilings) else outcome,
+            search,
+        )
+    return Planned(
+        Optimal(outcome.policy, (*ceilings, *[Ceiling(outcome.dual)] * bool(last))), search, outcome.multipliers
+    )
+
+
+def plan_and_check(problem: ConstrainedMdp, tolerance: float, plans: Iterable[PolicyEvaluation] = ()) -> Checked:
+    planned = plan(problem, tolerance, plans)
+    return Checked(problem, planned, check(problem, planned.proposal, tolerance))
+
+
+def nearest_policy(problem: ConstrainedMdp, rows: Sequence[Row], closeness: float) -> Mixture | None:
+    """The one that misses the rows by the least in all."""
+    outcome = search_with_rays(ColumnGeneration(Admissible(problem), rows, None, closeness))
+    return (
+        outcome.policy if isinstance(outcome, Solved) else outcome.nearest if isinstance(outcome, Infeasible) else None
+    )
+
+
+def prices(problem: ConstrainedMdp, planned: Planned, tolerance: float) -> dict[str, float | None]:
+    """The slope on the tighter side of each threshold. At a corner of the curve, that takes a look beyond it."""
+    search, proposal = planned.search, planned.proposal
+    assert search is not None and isinstance(proposal, Optimal)
+    found = dict(
+        zip((each.name for each in problem.constraints), planned.multipliers or [0.0] * len(search.rows), strict=False)
+    )
+    rows = dict(zip(found, search.rows, strict=False))
+    figures = {
+        name: proposal.policy.expect(row.objective, Accuracy(_TIGHT * row.size, _TIGHT)) for name, row in rows.items()
+    }
+    tight = [name for name, row in rows.items() if figures[name].lower - row.level <= _TIGHT * row.size]
+    for name in tight if search.objective and len(proposal.policy.parts) <= len(tight) else ():
+        tighter = [
+            replace(row, level=row.level + _NUDGE * Fraction(row.size)) if row is rows[name] else row
+            for row in search.rows
+        ]
+        beyond = search_with_rays(
+            ColumnGeneration(search.pricing.policies, tighter, search.objective, tolerance / 100, search.plans)
+        )
+        found[name] = beyond.multipliers[list(rows).index(name)] if isinstance(beyond, Solved) else None
+    return found
+
+
+def _contradiction(policies: Admissible, rows: Sequence[Row]) -> DualBound | None:
+    """A proof from the graph alone: no odds on the ways in which a run can settle would meet the thresholds."""
+    chances = [(row, event) for row in rows if isinstance(event := row.objective.quantity, Event)]
+    if not chances or isinstance(policies.criterion, FiniteHorizon):
+        return None
+    verdicts = [
+        np.concatenate(
+            [event.for_ever[policies.accepting[0] >= 0]]
+            + [event.at_rest(stage)[policies.may_rest(stage)] for stage in policies.product.stages]
+        )
+        * float(row.objective.sign)
+        for row, event in chances
+    ]
+    columns = [Column(0.0, tuple(each)) for each in np.unique(np.transpose(verdicts), axis=0).tolist()]
+    master = solve_master(columns, [row.level for row, _ in chances], [1 / row.size for row, _ in chances])
+    if master is None or not any(master.shortfalls):
+        return None
+    lagrangian = Lagrangian(None, tuple(zip(master.multipliers, (row.objective for row, _ in chances), strict=True)))
+    settling = policies.settle(lagrangian)
+    mdp, entered = settling.mdp, settling.mdp.successors[settling.mdp.terminal[settling.mdp.successors]]
+    most = np.where(mdp.terminal, settling.final, settling.final[entered].max(initial=-1e300))
+    dual = DualBound(policies, lagrangian, policies.timed_steps, BellmanBound(mdp, most))
+    return dual if dual.upper({row.objective: row.level for row, _ in chances}) < 0 else None
+
+
+def _hold(
+    policies: Admissible, rows: list[Row], objective: Objective, tolerance: float, plans: list[PolicyEvaluation]
+) -> Planned | tuple[Admissible, Ceiling, list[Row], list[PolicyEvaluation]]:
+    """Optimise a `max` or `min`. Returns what the later objectives must keep to, or else the end of planning."""
+    if (
+        not rows
+        and policies.timed_steps
+        and not _certain(policies, objective).exists
+        and (found := _by_induction(policies, objective))
+    ):
+        form = found.lagrangian.objective
+        assert form is not None
+        row = Row(form, Fraction(found.maximum), max(form.size(found.maximum), NEGLIGIBLE), tolerance / 2)
+        return policies, Ceiling(found), [row], plans
+    search, outcome = _optimise(policies, rows, objective, tolerance / 4, plans)
+    if not isinstance(outcome, Solved):
+        return Planned(_after_earlier_objectives(outcome) if any(row.tolerance for row in rows) else outcome, search)
+    if search.objective is None:
+        return search.pricing.policies, Ceiling(None, outcome.policy), rows, search.plans
+    reached = outcome.policy.closely(search.objective, 1e-11).lower
+    row = Row(search.objective, Fraction(reached), max(search.objective.size(reached), NEGLIGIBLE), tolerance / 2)
+    weights = (weight for weight, _ in outcome.dual.lagrangian.multipliers) if outcome.dual else (0.0 for _ in rows)
+    earlier = (
+        _eased(each, outcome.policy, 2 * weight * each.size / row.size)
+        for each, weight in zip(rows, weights, strict=True)
+    )
+    return policies, Ceiling(outcome.dual, outcome.policy), [*earlier, row], search.plans
+
+
+def _optimise(
+    policies: Admissible, rows: list[Row], objective: Objective | None, tolerance: float, plans: list[PolicyEvaluation]
+) -> tuple[ColumnGeneration, Outcome]:
+    """The search has no objective if any feasible policy is optimal."""
+
+    def run(policies: Admissible, objective: Objective | None) -> tuple[ColumnGeneration, Outcome]:
+        search = ColumnGeneration(policies, rows, objective, tolerance if objective else float("inf"), plans)
+        return search, search_with_rays(search)
+
+    if objective is None or _is_zero(policies, objective):
+        search, outcome = run(policies, None)
+        if isinstance(outcome, Solved):
+            policy = _ending(policies, rows, outcome.policy)
+            outcome = Solved(policy, DualBound(policies, Lagrangian(objective), policies.timed_steps))
+        return search, outcome
+    if isinstance(objective.quantity, Total):
+        return run(policies, objective)
+    if (certain := _certain(policies, objective)).exists:
+        search, outcome = run(certain, None)
+        if isinstance(outcome, Solved):
+            return search, outcome
+    search, outcome = run(policies, objective)
+    if isinstance(outcome, Solved) and outcome.policy.closely(objective, 1e-2).lower < -LIKELY:
+        plans = search.plans
+        return run(policies, objective.forms[1])
+    return search, outcome
+
+
+def _by_induction(policies: Admissible, objective: Objective) -> DualBound | None:
+    """A deadline's best probability needs no plan, since the checker's own induction gives it."""
+    assert isinstance(objective.quantity, Event)
+    if not policies.is_decided(objective.quantity):
+        return None
+    steps = policies.timed_steps
+    dual = DualBound(policies, Lagrangian(objective), steps, negligible=1e-13)
+    if not -LIKELY < dual.maximum < -1e-2:
+        dual = DualBound(
+            policies, Lagrangian(objective.forms[dual.maximum < -0.5]), steps, negligible=1e-20 * NEGLIGIBLE
+        )
+    return dual
+
+
+def _certain(policies: Admissible, objective: Objective) -> Admissible:
+    assert isinstance(objective.quantity, Event)
+    return Admissible(policies.problem, {*policies.forbidden, objective.quantity})
+
+
+def _is_zero(policies: Admissible, objective: Objective) -> bool:
+    total = objective.quantity
+    return isinstance(total, Total) and not any(total.amounts(stage.mdp).any() for stage in policies.product.stages)
+
+
+def _ending(policies: Admissible, rows: Sequence[Row], policy: Mixture) -> Mixture:
+    """Where endless runs count too, prefer a policy that does as well and is sure to end."""
+    if not isinstance(policies.criterion, Satisfaction) or all(each.is_proper for each in policy.plans):
+        return policy
+    proper = Admissible(replace(policies.problem, criterion=ShortestPath()), policies.forbidden)
+    outcome = search_with_rays(ColumnGeneration(proper, rows, None, float("inf"))) if proper.exists else None
+    return outcome.policy if isinstance(outcome, Solved) else policy
+
+
+def _eased(row: Row, policy: Mixture, priority: float) -> Row:
+    """The policy that set the next row's level must meet this row outright, or the two could not be met together."""
+    if not row.tolerance:
+        return row
+    level = min(row.level, Fraction(policy.expect(row.objective, Accuracy(1e-11 * row.size, 1e-11)).lower))
+    tolerance = max(row.tolerance - float(row.level - level) / row.size, SLACK)
+    return replace(row, level=level, tolerance=tolerance, priority=max(row.priority, priority))
+
+
+def _after_earlier_objectives(outcome: Infeasible | Unbounded | Undecided) -> Proposal:
+    """A policy was found for them, so the rows can be met."""
+    if isinstance(outcome, Infeasible):
+        return Undecided("no policy could be found that keeps the best figure of each `max` and `min` line")
+    return outcome

@@ -1,1 +1,0 @@
-"""What a given policy earns, with proven bounds. Nothing here optimises."""

@@ -1,1 +1,0 @@
-"""The best mixture of plans that meets the requirements."""

@@ -1,0 +1,99 @@
+"""The best policy in every state, when the requirements are set aside."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mdplang.answer import StateValues
+from mdplang.checker.admissible import Admissible
+from mdplang.checker.duality import DualBound
+from mdplang.checker.evaluation import Mixture, PolicyEvaluation
+from mdplang.checker.induction import expectation
+from mdplang.checker.proposal import Ceiling, Optimal, Proposal, StationaryOptimal
+from mdplang.checker.verdict import check
+from mdplang.interval import Accuracy, Interval, refine
+from mdplang.mdp import Floats, Mdp
+from mdplang.planning.lexicographic import Checked, Planned, plan
+from mdplang.policy.plan import NO_ACTION, Plan
+from mdplang.problem import Problem
+from mdplang.problem.constrained import ConstrainedMdp
+from mdplang.problem.criterion import FiniteHorizon, Satisfaction
+from mdplang.problem.objectives import VALUE, Lagrangian
+from mdplang.solve import Optimum, bound_chain, optimise
+from mdplang.solve.induction import Induction
+
+
+@dataclass(frozen=True, eq=False)
+class Unconstrained(Checked):
+    plan: Plan
+    values: StateValues
+
+
+def solve_unconstrained(problem: Problem, tolerance: float, guess: Floats | None = None) -> Unconstrained:
+    plain = ConstrainedMdp.following(problem, ()).requiring(())
+    proposal, found, values = _plan(plain, tolerance, guess)
+    return Unconstrained(plain, Planned(proposal), check(plain, proposal, tolerance), found, values)
+
+
+def _plan(problem: ConstrainedMdp, tolerance: float, guess: Floats | None) -> tuple[Proposal, Plan, StateValues]:
+    mdp = problem.product.tail
+    if isinstance(problem.criterion, FiniteHorizon):
+        return _over_horizon(problem, problem.criterion.steps)
+    if isinstance(problem.criterion, Satisfaction):
+        proposal, nothing = plan(problem, tolerance).proposal, np.zeros(mdp.state_count)
+        found = (
+            proposal.policy.plans[0].plan
+            if isinstance(proposal, Optimal)
+            else Plan(np.full(mdp.state_count, NO_ACTION, np.int32))
+        )
+        return proposal, found, StateValues(nothing, nothing)
+    best = _closely(problem, tolerance, guess)
+    found, values = Plan.from_choices(mdp, best.policy), best.values
+    if best.loop is None and np.isfinite(values[mdp.start > 0]).all():
+        proposal = StationaryOptimal(
+            PolicyEvaluation(problem.product, found, bound_chain), values, best.lower_proof, best.upper_proof
+        )
+    else:
+        proposal = plan(problem, tolerance).proposal
+    return proposal, found, StateValues(values, values if mdp.discount == 1 else mdp.discount * values)
+
+
+def _closely(problem: ConstrainedMdp, tolerance: float, guess: Floats | None) -> Optimum:
+    """A value far smaller than the rewards takes a second solve, to be known relative to its own size."""
+    mdp, attempts = problem.product.tail, list[Optimum]()
+
+    def solve(accuracy: Accuracy) -> Interval:
+        found = (
+            optimise(mdp, accuracy, guess=attempts[-1].values)
+            if attempts
+            else optimise(mdp, 0.99 * tolerance, guess=guess)
+        )
+        attempts.append(found)
+        return _at_start(mdp, found)
+
+    def suffices(value: Interval) -> bool:
+        if value.least_size:
+            return False
+        policy = Mixture.of(PolicyEvaluation(problem.product, Plan.from_choices(mdp, attempts[-1].policy), bound_chain))
+        return value.within(1e-3 * tolerance, policy.floor(VALUE))
+
+    refine(solve, Accuracy(tolerance, tolerance), suffices)
+    return min(reversed(attempts), key=lambda found: _at_start(mdp, found).width)
+
+
+def _at_start(mdp: Mdp, found: Optimum) -> Interval:
+    return expectation(mdp.start, found.values, found.lower, found.upper)
+
+
+def _over_horizon(problem: ConstrainedMdp, steps: int) -> tuple[Proposal, Plan, StateValues]:
+    count = problem.product.tail.state_count
+    dual = DualBound(Admissible(problem), Lagrangian(VALUE), steps)
+    induction = Induction(np.zeros(count), np.full(count, NO_ACTION, np.int32), np.zeros(count))
+    second = induction.values
+    for stretch in dual.stretches:
+        for part in (range(1, steps), range(1)):
+            second = induction.values
+            induction.back_up(replace(stretch, steps=part, live=np.array([count], np.int32)))
+    found = induction.plan
+    policy = Mixture.of(PolicyEvaluation(problem.product, found, bound_chain))
+    return Optimal(policy, (Ceiling(dual),)), found, StateValues(induction.values, second)

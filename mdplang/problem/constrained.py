@@ -1,0 +1,104 @@
+"""A problem as a lexicographic constrained MDP, on the product of its model with its formulas' monitors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from mdplang.language import ir
+from mdplang.logic import Monitor, Product, ProductAutomaton, product_with
+from mdplang.problem.criterion import Criterion
+from mdplang.problem.definition import Problem, Question, is_certain, wants_more
+from mdplang.problem.objectives import VALUE, Event, Objective, Quantity, Total
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """The objective must be at least the threshold."""
+
+    name: str
+    objective: Objective
+    threshold: Fraction
+
+    @staticmethod
+    def of(requirement: ir.Requirement, quantity: Quantity) -> Constraint:
+        """A probability above a half is stated by its complement, so that a small risk keeps its digits."""
+        assert requirement.threshold is not None
+        sign, threshold = 1 if wants_more(requirement) else -1, requirement.threshold
+        if isinstance(quantity, Event) and 2 * threshold > 1:
+            sign, quantity, threshold = -sign, quantity.complement, 1 - threshold
+        return Constraint(requirement.name, Objective(sign, quantity), sign * threshold)
+
+    @property
+    def size(self) -> float:
+        return abs(float(self.threshold))
+
+
+@dataclass(frozen=True, eq=False)
+class ConstrainedMdp:
+    """Maximise each objective in turn, among the policies that meet the constraints and avoid the forbidden events."""
+
+    product: Product
+    automaton: ProductAutomaton | None
+    quantities: Mapping[str, Quantity]  # of the questions that the product follows, by name
+    criterion: Criterion
+    forbidden: frozenset[Event] = frozenset()
+    constraints: tuple[Constraint, ...] = ()
+    objectives: tuple[Objective, ...] = ()
+
+    @staticmethod
+    def of(problem: Problem) -> ConstrainedMdp:
+        return ConstrainedMdp.following(problem, problem.requirements, prune=True).requiring(problem.requirements)
+
+    @staticmethod
+    def following(
+        problem: Problem, questions: Sequence[Question], product: Product | None = None, prune: bool = False
+    ) -> ConstrainedMdp:
+        """With nothing asked yet. `prune` leaves out the choices that lose, at once, a formula that must be certain."""
+        product, automaton = product or Product.of(problem.mdp), None
+        quantities: dict[str, Quantity] = {
+            each.name: Total(each.subject.account) for each in questions if isinstance(each.subject, ir.Total)
+        }
+        if formulas := [(each, each.subject) for each in questions if not isinstance(each.subject, ir.Total)]:
+            monitors = [Monitor(formula, question.name) for question, formula in formulas]
+            certain = [
+                (which, wants_more(each)) for which, (each, _) in enumerate(formulas) if prune and is_certain(each)
+            ]
+            automaton = ProductAutomaton(problem.mdp, monitors, problem.label, certain)
+            product = product_with(product, automaton)
+            quantities |= {
+                each.name: Event(product, automaton, which, True) for which, (each, _) in enumerate(formulas)
+            }
+        return ConstrainedMdp(product, automaton, quantities, problem.criterion)
+
+    def requiring(self, requirements: Iterable[ir.Requirement], last: Sequence[Objective] = (VALUE,)) -> ConstrainedMdp:
+        """Each `max` and `min` is an objective, in its order, before the last ones."""
+        forbidden, constraints, objectives = set(), [], []
+        for requirement in requirements:
+            if requirement.threshold is None:
+                objectives.append(self.preference(requirement))
+            elif is_certain(requirement):
+                forbidden.add(self.failure(requirement))
+            else:
+                constraints.append(Constraint.of(requirement, self.quantities[requirement.name]))
+        return replace(
+            self, forbidden=frozenset(forbidden), constraints=tuple(constraints), objectives=(*objectives, *last)
+        )
+
+    def preference(self, question: Question) -> Objective:
+        """What is most favourable to it. For a formula, that is the least probability of failure."""
+        if isinstance(quantity := self.quantities[question.name], Event):
+            return Objective(-1, self.failure(question))
+        return Objective(1 if wants_more(question) else -1, quantity)
+
+    def failure(self, question: Question) -> Event:
+        event = self.quantities[question.name]
+        assert isinstance(event, Event)
+        return event.complement if wants_more(question) else event
+
+    @property
+    def limited_totals(self) -> frozenset[Total]:
+        """The costs that are to be kept low."""
+        objectives = (*self.objectives, *(constraint.objective for constraint in self.constraints))
+        return frozenset(each.quantity for each in objectives if each.sign < 0 and isinstance(each.quantity, Total))
