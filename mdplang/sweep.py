@@ -8,7 +8,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from functools import cache, partial
@@ -220,7 +220,19 @@ def _executor(jobs: int | None, scheduler: str | None, tasks: int) -> Iterator[t
     with client:
         with progress.task(f"Waiting for a worker to join {scheduler}"):
             client.wait_for_workers(1)
-        yield client.get_executor(pure=False), max(core_count(), sum(client.nthreads().values()))
+        width = max(core_count(), sum(client.nthreads().values()))
+        yield _ClusterExecutor(client, width), width
+
+
+class _ClusterExecutor(ThreadPoolExecutor):
+    """Dask's own executor mistakes a result for an error if its worker is lost just as it arrives."""
+
+    def __init__(self, client: Any, width: int) -> None:
+        super().__init__(width)
+        self._client = client
+
+    def submit(self, function: Any, /, *args: Any, **options: Any) -> Future[Any]:
+        return super().submit(self._client.submit(function, *args, pure=False, **options).result)
 
 
 def flatten(rows: Sequence[Result], as_text: bool = False) -> list[dict[str, Any]]:

@@ -75,7 +75,7 @@ class Admissible:
 
         def stretch(stage: Stage, span: range, live: Indices) -> Stretch:
             resting, ends = np.full(stage.mdp.state_count, -np.inf), np.flatnonzero(self.may_rest(stage))
-            resting[ends] = rounded_up(
+            resting[ends] = summed(
                 [np.zeros(len(ends)), *(weight * each.at_rest(stage)[ends] for weight, each in lagrangian.events)]
             )
             return Stretch(stage, span, weighted_amounts(lagrangian.totals, stage.mdp), resting, live)
@@ -159,12 +159,12 @@ class Admissible:
         unit = tuple((weight / scale, quantity) for weight, quantity in terms)
         if self._settled is None or self._settled[0] != unit:
             self._settled = unit, self._pose(unit)
-        return Settling(unit, *self._settled[1], scale, np.where(self.region, rounded_up(decided), -np.inf))
+        return Settling(unit, *self._settled[1], scale, np.where(self.region, summed(decided), -np.inf))
 
     def _pose(self, terms: Sequence[Term]) -> tuple[Mdp, Floats, Bools]:
         mdp, totals = self.settling, [(weight, each) for weight, each in terms if isinstance(each, Total)]
         payoffs = (weight * self._outlook(each)[0] for weight, each in terms if isinstance(each, Event))
-        final = rounded_up([np.zeros(mdp.state_count), *payoffs])
+        final = summed([np.zeros(mdp.state_count), *payoffs])
         mdp, attaining = (
             replace(mdp, rewards=weighted_amounts(totals, mdp), costs={}),
             np.zeros(mdp.choice_count, np.bool_),
@@ -209,6 +209,16 @@ def weighted_amounts(totals: Sequence[tuple[float, Total]], mdp: Mdp) -> Floats:
     if len(totals) == 1 and totals[0][0] == 1:
         return totals[0][1].amounts(mdp)
     return rounded_up([np.zeros(mdp.choice_count), *(weight * each.amounts(mdp) for weight, each in totals)])
+
+
+def summed(terms: Sequence[Floats]) -> Floats:
+    """The sum of exact numbers, to a rounding of the result however much cancels (Knuth's two-sum)."""
+    total, dropped = terms[0], np.zeros(len(terms[0]))
+    for term in terms[1:]:
+        before, total = total, total + term
+        taken = total - before
+        dropped += (before - (total - taken)) + (term - taken)
+    return total + dropped + len(terms) * ULP * np.abs(dropped)
 
 
 def rounded_up(terms: Sequence[Floats]) -> Floats:

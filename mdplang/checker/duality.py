@@ -25,7 +25,7 @@ from mdplang.checker.induction import Stretch, backward_bound
 from mdplang.interval import ULP
 from mdplang.mdp import Bools, Floats, Mdp, graph
 from mdplang.problem.criterion import Discounted, FiniteHorizon, ShortestPath
-from mdplang.problem.objectives import Lagrangian, Objective
+from mdplang.problem.objectives import Lagrangian, Objective, Total
 
 Levels = Mapping[Objective, Fraction]
 
@@ -175,6 +175,14 @@ class Exclusion:
         rewards = weighted_amounts(self._lagrangian.totals, tail)
         return self.policies.choices & self._may_be_best(tail, rewards, lower, upper)
 
+    @cached_property
+    def _cancelling(self) -> float:
+        """Where terms of both signs cancel, their rounding is relative to them and not to what is left."""
+        terms, tail = self._lagrangian.terms, self.policies.product.tail
+        largest = (np.abs(each.amounts(tail)).max() if isinstance(each, Total) else 1.0 for _, each in terms)
+        size = sum(abs(weight) * amount for (weight, _), amount in zip(terms, largest, strict=True))
+        return float(size) if len({weight > 0 for weight, _ in terms}) > 1 else 0.0
+
     def _back_up(
         self, mdp: Mdp, rewards: Floats, resting: Floats, lower: Floats, upper: Floats
     ) -> tuple[Floats, Floats, Bools]:
@@ -189,4 +197,5 @@ class Exclusion:
         with np.errstate(invalid="ignore"):
             most = rewards + mdp.transitions @ upper_next
             size = np.abs(rewards) + mdp.transitions @ np.abs(upper_next) + np.abs(lower_now[mdp.owners])
+            size += self._cancelling
             return (most > -np.inf) & ~(most + margin * size < lower_now[mdp.owners])

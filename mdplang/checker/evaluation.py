@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -20,14 +20,14 @@ from mdplang.mdp.threads import together
 from mdplang.policy.plan import Plan
 from mdplang.problem.objectives import Event, Objective, Quantity, Total
 
-# Given a Markov chain and the values of its terminal states: an estimate, a lower and an upper bound. Not trusted.
-ChainSolver = Callable[[Mdp, Floats, Accuracy], tuple[Floats, Bound | None, Bound | None]]
+# From a Markov chain, the values of its terminal states and what it stands for, to an estimate and two bounds.
+UntrustedSolver = Callable[[Mdp, Floats, Accuracy, Hashable], tuple[Floats, Bound | None, Bound | None]]
 
 
 class PolicyEvaluation:
     """Steps forward while the plan or the product still changes, then bounds the Markov chain that is left."""
 
-    def __init__(self, product: Product, plan: Plan, solver: ChainSolver) -> None:
+    def __init__(self, product: Product, plan: Plan, solver: UntrustedSolver) -> None:
         self.product, self.plan, self.solver = product, plan, solver
         horizon = product.tail.horizon
         self.steps = max(product.stages[-1].begins, plan.settles) if horizon is None else horizon
@@ -131,7 +131,7 @@ class PolicyEvaluation:
             wanted = Accuracy(accuracy.allowance(before), accuracy.relative).times(0.5).per(weight)
             ends = np.array([min(late.min(), 0.0), max(late.max(), 0.0)])
             extent = ends * 2 / (1 - chain.discount) if chain.discount < 1 else np.array([-np.inf, np.inf])
-            rest = self._rest(replace(chain, rewards=late), np.zeros(chain.state_count), extent, wanted)
+            rest = self._rest(total, replace(chain, rewards=late), np.zeros(chain.state_count), extent, wanted)
             parts.append(
                 (weight, rest if weight > LEAST_MASS else Interval(0.0, min(rest.lower, 0), max(rest.upper, 0)))
             )
@@ -158,16 +158,16 @@ class PolicyEvaluation:
         chain = replace(chain, rewards=np.zeros(chain.choice_count), discount=1.0, costs={})
         chain = chain.restrict((may & may_not)[chain.owners])
         wanted = Accuracy(accuracy.allowance(sum(part.lower for part in parts)), accuracy.relative).times(0.5)
-        parts.append(self._rest(chain, 1.0 * (may & self.reached), np.array([0.0, 1.0]), wanted))
+        parts.append(self._rest(event, chain, 1.0 * (may & self.reached), np.array([0.0, 1.0]), wanted))
         return Interval.combine((1.0, part) for part in parts).clipped(0.0, 1.0)
 
-    def _rest(self, chain: Mdp, final: Floats, extent: Floats, accuracy: Accuracy) -> Interval:
+    def _rest(self, quantity: Quantity, chain: Mdp, final: Floats, extent: Floats, accuracy: Accuracy) -> Interval:
         """What the runs still going get from the chain, whose values are known to lie within the extent."""
         going = float(self.mass[~chain.terminal].sum())
         lower, upper = (np.where(chain.terminal, final, end) for end in extent)
         estimates = np.where(chain.terminal, final, 0.0)
         if going > 0 and not going * np.ptp(extent) <= accuracy.absolute / 100:
-            estimates, below, above = self.solver(chain, final, accuracy.per(float(self.mass.sum())))
+            estimates, below, above = self.solver(chain, final, accuracy.per(float(self.mass.sum())), quantity)
             lower = np.maximum(lower, proven_lower(below, chain, final))
             upper = np.minimum(upper, proven_upper(above, chain, final))
         error = self.occupations[-1][1].relative_error + self.steps * ULP if self.occupations else 0.0
@@ -244,7 +244,7 @@ class Mixture:
         return float(amounts[amounts > 0].min(initial=1.0))
 
 
-def cycle_total(loop: Mdp, amounts: Floats, solver: ChainSolver) -> Interval:
+def cycle_total(loop: Mdp, amounts: Floats, solver: UntrustedSolver) -> Interval:
     """What a recurrent class pays between two visits to its first state. `loop` has its choices, and no others."""
     if not amounts.any():
         return Interval.exactly(0.0)
@@ -258,7 +258,7 @@ def cycle_total(loop: Mdp, amounts: Floats, solver: ChainSolver) -> Interval:
         discount=1.0,
     )
     final = np.zeros(returned + 1)
-    values, below, above = solver(opened, final, Accuracy(1e-12 * float(np.abs(amounts).max()), 1e-12))
+    values, below, above = solver(opened, final, Accuracy(1e-12 * float(np.abs(amounts).max()), 1e-12), "a cycle")
     lower, upper = proven_lower(below, opened, final), proven_upper(above, opened, final)
     return Interval(float(values[anchor]), float(lower[anchor]), float(upper[anchor]))
 

@@ -44,22 +44,18 @@ def answer_of(problem: Problem, constrained: ConstrainedMdp, verdict: Verdict, t
     return answer
 
 
-def as_chosen(card: Score, upper: float, tolerance: float, otherwise: str) -> Answer:
-    """The answer for a policy that the user chose over the optimal one. No feasible policy earns more than `upper`."""
+def as_chosen(card: Score, optimum: tuple[float, float], tolerance: float, otherwise: str) -> Answer:
+    """The answer for a policy that the user chose over the optimal one, whose value is within these bounds."""
     answer = Answer(Status.VIOLATED, card.value, card.bounds, None, card.requirements, card.measures, tolerance)
     if card.value is None or card.bounds is None or not card.meets_requirements:
         return replace(answer, note=otherwise)
-    if not card.proven or card.bounds[0] > upper:
+    if not card.proven:
         return replace(answer, status=Status.UNPROVEN, note="the policy's figures could not be proven to the tolerance")
-    gap = max(0.0, upper - card.value) if math.isfinite(upper) else None
-    return replace(
-        answer,
-        status=Status.APPROXIMATE,
-        value=min(card.value, upper),
-        bounds=(card.bounds[0], upper),
-        own_bounds=card.bounds,
-        gap=gap,
-    )
+    bounds = min(card.bounds[0], optimum[0]), max(card.bounds[1], optimum[1])
+    gap = max(0.0, optimum[1] - card.value) if math.isfinite(optimum[1]) else None
+    missed = ", ".join(f"`{name}`" for name, figure in card.requirements.items() if figure.met is False)
+    note = f"the policy does not reach the best figure for {missed}" if missed else None
+    return replace(answer, status=Status.APPROXIMATE, bounds=bounds, own_bounds=card.bounds, gap=gap, note=note)
 
 
 def score(

@@ -161,7 +161,9 @@ def _check_unbounded(problem: ConstrainedMdp, proposal: Unbounded, tolerance: fl
     share = sum(weight for weight, plan in witness.parts if (plan.reached & component).any())
     # The plans that enter must meet the lines themselves, and not be a share too small to notice.
     ties = (optimum.width <= share * EXTREME_TIE * each.size(optimum.lower) + NEGLIGIBLE for each, optimum in extremes)
-    if share and all(ties) and all(meets(witness, each, share * TIE) for each in problem.constraints):
+    close = (meets(witness, each, share * TIE) for each in problem.constraints)
+    refuted = (meets(witness, each, 512 * ULP) is False for each in problem.constraints)
+    if share and all(ties) and all(close) and not any(refuted):
         return Verdict(Status.UNBOUNDED)
     raise _RefusedError("a loop pays without limit, but it could not be told whether the requirements allow it")
 
@@ -214,23 +216,18 @@ def _bound_objectives(
             continue
         form = dual.lagrangian.objective if dual else None
         form = form if form is not None and form in objective.forms else objective
-        upper, allowance = math.inf, 0.0
+        upper = math.inf
         if dual and dual.lagrangian.objective == form:
             _verify_counts(problem, witness)
             if witness is policy or not (_unmet(problem, witness) or any(map(witness.can_happen, forbidden))):
                 levels = levels_reached(witness, problem.constraints, earlier)
                 extremes = {each: levels[each] for each in earlier}
                 upper = _upper(problem, dual, frozenset(forbidden), levels, extremes)
-                allowance = TIE * sum(
-                    weight * abs(float(levels.get(each, 0))) for weight, each in dual.lagrangian.multipliers
-                )
         own = policy.closely(form, tolerance / 16)
         if witness is policy:
             _verify_unrefuted(own, upper)
         optimum = Interval(min(own.estimate, upper), min(own.lower, upper), upper)
-        # Constraints that tie can force a probability to 0, which arithmetic can only show up to their rounding.
-        forced = isinstance(form.quantity, Event) and own.upper == 0 and optimum.width <= min(allowance, tolerance)
-        if not forced and not is_close(policy, form, optimum, tolerance):
+        if not is_close(policy, form, optimum, tolerance):
             note = note or _too_wide(objective)
         optima.append((form, optimum))
         earlier.append(form)

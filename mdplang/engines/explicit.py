@@ -99,8 +99,8 @@ def _solve(
             card = score(problem, policy, tolerance, constrained)
             extremes = {name: each for name, each in answer.requirements.items() if each.threshold is None}
             card = replace(card, requirements={**card.requirements, **extremes})
-            upper = max(verdict.optima[-1][1].upper, single.optima[-1][1].upper if single.optima else -math.inf)
-            answer = as_chosen(card, upper, tolerance, "no single plan that meets the requirements was found")
+            optimum = verdict.optima[-1][1].bounds
+            answer = as_chosen(card, optimum, tolerance, "no single plan that meets the requirements was found")
     if constrained.constraints and verdict.status == Status.OPTIMAL:
         found = prices(constrained, planned, tolerance)
         answer = replace(
@@ -140,7 +140,14 @@ def _unrefined(policy: TablePolicy, card: Score, best: Unconstrained, tolerance:
     """Nothing bounds the optimum more closely than its value without the requirements."""
     upper = best.verdict.optima[-1][1].upper if best.verdict.optima else math.inf
     fault = "may never end" if card.value is None else "breaks a requirement"
-    answer = as_chosen(card, upper, tolerance, f"the lifted policy {fault}; without --no-refine it is put right")
+    # A `max` or `min` line can put the optimum below what this policy earns.
+    ranked = any(figure.threshold is None for figure in card.requirements.values())
+    answer = as_chosen(
+        card,
+        (-math.inf if ranked else math.inf, upper),
+        tolerance,
+        f"the lifted policy {fault}; without --no-refine it is put right",
+    )
     return replace(answer, policy=policy)
 
 

@@ -15,7 +15,7 @@ from mdplang.mdp.layout import offsets
 from mdplang.policy.plan import NO_ACTION, Plan, actions_of
 from mdplang.policy.table import TablePolicy
 from mdplang.problem.definition import Problem
-from mdplang.solve import bound_chain
+from mdplang.solve import ChainSolver
 
 _KINDS = (
     "give a Policy, an action for each state, a (states, actions) array of probabilities, or a function of the state"
@@ -40,7 +40,7 @@ def follow(problem: Problem, policy: Any) -> Mixture:
 
 
 def _single(product: Product, plan: Plan) -> Mixture:
-    return Mixture.of(PolicyEvaluation(product, plan, bound_chain))
+    return Mixture.of(PolicyEvaluation(product, plan, ChainSolver()))
 
 
 def _follow_ours(problem: Problem, policy: TablePolicy) -> Mixture:
@@ -66,7 +66,7 @@ def _follow_ours(problem: Problem, policy: TablePolicy) -> Mixture:
         pulled = plan.pull(product_states)
         states, actions = pulled.decisions()
         own = pulled.with_actions(ours[np.where(actions >= 0, actions, fallback[states])])
-        return PolicyEvaluation(product, own, bound_chain)
+        return PolicyEvaluation(product, own, ChainSolver())
 
     return Mixture(tuple(zip(policy.weights.tolist(), map(translate, policy.plans), strict=True)))
 

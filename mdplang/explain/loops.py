@@ -16,7 +16,7 @@ from mdplang.mdp.graph import reachable, recurrent_classes
 from mdplang.policy.plan import NO_ACTION
 from mdplang.problem.criterion import Discounted, FiniteHorizon
 from mdplang.problem.definition import Problem
-from mdplang.solve import bound_chain
+from mdplang.solve import ChainSolver
 
 _MOST_LOOPS_TRIED = 8
 _MOST_STEPS_AUDITED = 200
@@ -30,9 +30,9 @@ def describe_loop(problem: Problem, chain: Mdp, base_state: Indices) -> PayingLo
     candidates = inside[richest_first[(chain.rewards[richest_first] > 0) & (inside[richest_first] >= 0)]]
     for number in list(dict.fromkeys(candidates.tolist()))[:_MOST_LOOPS_TRIED]:
         loop = chain.restrict(inside == number)
-        earned = cycle_total(loop, loop.rewards, bound_chain)
+        earned = cycle_total(loop, loop.rewards, ChainSolver())
         if earned.lower > 0:
-            steps = cycle_total(loop, np.ones(loop.choice_count), bound_chain).estimate
+            steps = cycle_total(loop, np.ones(loop.choice_count), ChainSolver()).estimate
             cycle = [
                 (int(base_state[loop.owners[choice]]), int(loop.actions[choice])) for choice in _likely_cycle(loop)
             ]

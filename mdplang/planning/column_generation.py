@@ -17,7 +17,7 @@ from mdplang.checker.admissible import Admissible
 from mdplang.checker.duality import DualBound, Levels, less_levels
 from mdplang.checker.evaluation import Mixture, PolicyEvaluation
 from mdplang.checker.proposal import Infeasible, Undecided
-from mdplang.checker.verdict import SLACK, TIE
+from mdplang.checker.verdict import SLACK, TIE, is_close
 from mdplang.interval import NEGLIGIBLE, ULP, Accuracy
 from mdplang.planning.master import Column, MasterSolution, solve_master
 from mdplang.planning.pricing import PayingLoop, Priced, Pricing
@@ -44,12 +44,10 @@ class Row:
     priority: float = 1.0  # of its penalty, where missing it would buy much on a later `max` or `min`
 
     @staticmethod
-    def of(constraint: Constraint, policies: Admissible) -> Row:
-        size, quantity = constraint.size, constraint.objective.quantity
-        if not size and isinstance(quantity, Total):
-            amounts = np.concatenate([np.abs(quantity.amounts(stage.mdp)) for stage in policies.product.stages])
-            size = float(amounts[amounts > 0].min(initial=1.0))
-        return Row(constraint.objective, constraint.threshold, max(size, NEGLIGIBLE) if size else 1.0)
+    def of(constraint: Constraint) -> Row:
+        return Row(
+            constraint.objective, constraint.threshold, max(constraint.size, NEGLIGIBLE) if constraint.size else 1.0
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,10 +243,11 @@ class ColumnGeneration:
         policy, tidy = self._mixture(master), self._mixture(master, _SLIVER)
         if len(tidy.parts) < len(policy.parts):
             self._precision = max(self._precision, 1)
-            worth = sum(weight * self.column(plan).worth for weight, plan in tidy.parts)
-            if not any(self.misses(tidy)) and self._least_upper(self._levels_of(tidy))[
-                0
-            ] - worth <= 0.7 * self._allowance(master):
+            assert self.objective is not None
+            own, upper = tidy.closely(self.objective, self.tolerance / 16), self._least_upper(self._levels_of(tidy))[0]
+            if not any(self.misses(tidy)) and is_close(
+                tidy, self.objective, replace(own, upper=max(upper, own.upper)), 0.7 * self.tolerance
+            ):
                 policy = tidy
         if any(self.misses(policy)):
             if not isinstance(outcome := self.feasibility().search(), Solved):

@@ -52,9 +52,10 @@ def plan(problem: ConstrainedMdp, tolerance: float, plans: Iterable[PolicyEvalua
     policies = Admissible(problem)
     if not policies.exists:
         return Planned(Infeasible(None))
-    rows = [Row.of(constraint, policies) for constraint in problem.constraints]
+    rows = [Row.of(constraint) for constraint in problem.constraints]
     if contradiction := _contradiction(policies, rows):
         return Planned(Infeasible(contradiction))
+    plans = [each for each in plans if each.product is problem.product]
     plans = [each for each in plans if each.is_proper or not isinstance(problem.criterion, ShortestPath)]
     ceilings: list[Ceiling] = []
     with progress.task("Pricing the requirements" if rows else "Solving"):
@@ -153,6 +154,8 @@ def _hold(
     ):
         form = found.lagrangian.objective
         assert form is not None
+        if found.maximum < NEGLIGIBLE and form.sign > 0:  # every policy does as badly
+            return policies, Ceiling(found), rows, plans
         row = Row(form, Fraction(found.maximum), max(form.size(found.maximum), NEGLIGIBLE), tolerance / 2)
         return policies, Ceiling(found), [row], plans
     search, outcome = _optimise(policies, rows, objective, tolerance / 4, plans)
@@ -161,6 +164,8 @@ def _hold(
     if search.objective is None:
         return search.pricing.policies, Ceiling(None, outcome.policy), rows, search.plans
     reached = outcome.policy.closely(search.objective, 1e-11).lower
+    if reached < NEGLIGIBLE and search.objective.sign > 0:
+        return policies, Ceiling(outcome.dual, outcome.policy), rows, search.plans
     row = Row(search.objective, Fraction(reached), max(search.objective.size(reached), NEGLIGIBLE), tolerance / 2)
     weights = (weight for weight, _ in outcome.dual.lagrangian.multipliers) if outcome.dual else (0.0 for _ in rows)
     earlier = (

@@ -21,7 +21,7 @@ from mdplang.mdp.threads import together
 from mdplang.policy.plan import NO_ACTION, Plan, actions_of
 from mdplang.problem.criterion import Discounted, FiniteHorizon
 from mdplang.problem.objectives import VALUE, Lagrangian, Term
-from mdplang.solve import ChainMemory, Optimum, bellman, evaluate, optimise
+from mdplang.solve import ChainSolver, Optimum, bellman, evaluate, optimise
 from mdplang.solve.induction import Induction
 
 _ROUGH = Accuracy(1e-4, 1e-4)  # for lengths of run, which only break ties
@@ -48,7 +48,7 @@ class Pricing:
     """It serves one question, and starts each solve from that question's last."""
 
     def __init__(self, policies: Admissible) -> None:
-        self.policies, self._solve_chain = policies, ChainMemory()
+        self.policies, self._solve_chain = policies, ChainSolver()
         self._solved: dict[str, tuple[tuple[Term, ...], Accuracy, Optimum]] = {}
         self._quickest: tuple[Bools, Indices] | None = None
         self._extra_steps = 0

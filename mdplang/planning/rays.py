@@ -20,7 +20,7 @@ from mdplang.planning.master import Column
 from mdplang.planning.pricing import PayingLoop, Pricing
 from mdplang.problem.criterion import ShortestPath
 from mdplang.problem.objectives import Objective, Total
-from mdplang.solve import bound_chain
+from mdplang.solve import ChainSolver
 
 Outcome = Solved | Infeasible | Unbounded | Undecided
 
@@ -125,5 +125,5 @@ def _per_cycle(chain: Mdp, objective: Objective | None) -> float:
     if objective is None or not isinstance(objective.quantity, Total):
         return 0.0
     amounts = objective.sign * objective.quantity.amounts(chain)
-    least = cycle_total(chain, amounts, bound_chain).lower
+    least = cycle_total(chain, amounts, ChainSolver()).lower
     return max(least, 1e-300) if amounts.min() >= 0 and amounts.any() else max(least, -1e300)

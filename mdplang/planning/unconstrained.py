@@ -19,7 +19,7 @@ from mdplang.problem import Problem
 from mdplang.problem.constrained import ConstrainedMdp
 from mdplang.problem.criterion import FiniteHorizon, Satisfaction
 from mdplang.problem.objectives import VALUE, Lagrangian
-from mdplang.solve import Optimum, bound_chain, optimise
+from mdplang.solve import ChainSolver, Optimum, optimise
 from mdplang.solve.induction import Induction
 
 
@@ -51,7 +51,7 @@ def _plan(problem: ConstrainedMdp, tolerance: float, guess: Floats | None) -> tu
     found, values = Plan.from_choices(mdp, best.policy), best.values
     if best.loop is None and np.isfinite(values[mdp.start > 0]).all():
         proposal = StationaryOptimal(
-            PolicyEvaluation(problem.product, found, bound_chain), values, best.lower_proof, best.upper_proof
+            PolicyEvaluation(problem.product, found, ChainSolver()), values, best.lower_proof, best.upper_proof
         )
     else:
         proposal = plan(problem, tolerance).proposal
@@ -74,7 +74,9 @@ def _closely(problem: ConstrainedMdp, tolerance: float, guess: Floats | None) ->
     def suffices(value: Interval) -> bool:
         if value.least_size:
             return False
-        policy = Mixture.of(PolicyEvaluation(problem.product, Plan.from_choices(mdp, attempts[-1].policy), bound_chain))
+        policy = Mixture.of(
+            PolicyEvaluation(problem.product, Plan.from_choices(mdp, attempts[-1].policy), ChainSolver())
+        )
         return value.within(1e-3 * tolerance, policy.floor(VALUE))
 
     refine(solve, Accuracy(tolerance, tolerance), suffices)
@@ -95,5 +97,5 @@ def _over_horizon(problem: ConstrainedMdp, steps: int) -> tuple[Proposal, Plan, 
             second = induction.values
             induction.back_up(replace(stretch, steps=part, live=np.array([count], np.int32)))
     found = induction.plan
-    policy = Mixture.of(PolicyEvaluation(problem.product, found, bound_chain))
+    policy = Mixture.of(PolicyEvaluation(problem.product, found, ChainSolver()))
     return Optimal(policy, (Ceiling(dual),)), found, StateValues(induction.values, second)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 
 from mdplang.language import ir
@@ -43,6 +43,7 @@ class ConstrainedMdp:
     automaton: ProductAutomaton | None
     quantities: Mapping[str, Quantity]  # of the questions that the product follows, by name
     criterion: Criterion
+    whole: Product  # `product` leaves out the choices that pay into a budget of 0
     forbidden: frozenset[Event] = frozenset()
     constraints: tuple[Constraint, ...] = ()
     objectives: tuple[Objective, ...] = ()
@@ -70,7 +71,7 @@ class ConstrainedMdp:
             quantities |= {
                 each.name: Event(product, automaton, which, True) for which, (each, _) in enumerate(formulas)
             }
-        return ConstrainedMdp(product, automaton, quantities, problem.criterion)
+        return ConstrainedMdp(product, automaton, quantities, problem.criterion, product)
 
     def requiring(self, requirements: Iterable[ir.Requirement], last: Sequence[Objective] = (VALUE,)) -> ConstrainedMdp:
         """Each `max` and `min` is an objective, in its order, before the last ones."""
@@ -82,9 +83,14 @@ class ConstrainedMdp:
                 forbidden.add(self.failure(requirement))
             else:
                 constraints.append(Constraint.of(requirement, self.quantities[requirement.name]))
-        return replace(
-            self, forbidden=frozenset(forbidden), constraints=tuple(constraints), objectives=(*objectives, *last)
-        )
+        product = self.whole
+        for total in (
+            each.objective.quantity for each in constraints if not each.threshold and each.objective.sign < 0
+        ):
+            if isinstance(total, Total) and all((total.amounts(stage.mdp) >= 0).all() for stage in product.stages):
+                product = product.restrict([total.amounts(stage.mdp) == 0 for stage in product.stages])
+        lines = frozenset(forbidden), tuple(constraints), (*objectives, *last)
+        return ConstrainedMdp(product, self.automaton, self.quantities, self.criterion, self.whole, *lines)
 
     def preference(self, question: Question) -> Objective:
         """What is most favourable to it. For a formula, that is the least probability of failure."""

@@ -4,8 +4,7 @@ States that cannot end, and those that can reach a paying loop, are set aside. T
 the values, the cheapest first, until one of them is close enough.
 """
 
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -48,7 +47,9 @@ def optimise(
         )
         tolerance = Accuracy(tolerance * min(1.0, float(largest) or 1.0), tolerance)
     with np.errstate(all="ignore"):
-        return _solve(mdp, StoppingCriterion(tolerance, mdp.start, everywhere), start, guess is not None, soonest)
+        return _solve(
+            Iteration(mdp), StoppingCriterion(tolerance, mdp.start, everywhere), start, guess is not None, soonest
+        )
 
 
 def evaluate(chain: Mdp, tolerance: float | Accuracy = 1e-6, *, final: Floats | None = None) -> Estimate:
@@ -56,33 +57,31 @@ def evaluate(chain: Mdp, tolerance: float | Accuracy = 1e-6, *, final: Floats | 
     return optimise(chain, tolerance, final=final, soonest=False)
 
 
-def bound_chain(chain: Mdp, final: Floats, accuracy: Accuracy) -> tuple[Floats, Bound | None, Bound | None]:
-    """What the checker asks for to evaluate a policy."""
-    found = optimise(chain, accuracy, final=final, soonest=False, everywhere=False)
-    return found.values, found.lower_proof, found.upper_proof
-
-
-class ChainMemory:
-    """`bound_chain` for the plans of one search, which often end alike."""
+class ChainSolver:
+    """What the checker asks to evaluate a policy. The plans of one search are alike, so each starts from the last."""
 
     def __init__(self) -> None:
-        self._recent: deque[tuple[Mdp, Floats, tuple[Floats, Bound | None, Bound | None]]] = deque(maxlen=4)
+        self._last: dict[Hashable, tuple[Optimum, Floats | None]] = {}
 
-    def __call__(self, chain: Mdp, final: Floats, accuracy: Accuracy) -> tuple[Floats, Bound | None, Bound | None]:
-        starts = np.flatnonzero(chain.start)
-        for earlier, its_final, (values, below, above) in list(self._recent):
-            if below and above and is_same_model(earlier, chain) and np.array_equal(its_final, final):
-                value, gap = (
-                    (chain.start[starts] * each[starts]).sum() for each in (values, above.values - below.values)
-                )
-                if gap <= accuracy.allowance(value):
-                    return values, below, above
-        self._recent.append((chain, final, found := bound_chain(chain, final, accuracy)))
-        return found
+    def __call__(
+        self, chain: Mdp, final: Floats, accuracy: Accuracy, subject: Hashable
+    ) -> tuple[Floats, Bound | None, Bound | None]:
+        stopping, (last, steps) = StoppingCriterion(accuracy, chain.start, False), self._last.get(subject, (None, None))
+        if last is not None and len(last.values) != chain.state_count:
+            last = steps = None
+        same = last and last.upper_proof and is_same_model(last.upper_proof.mdp, chain)
+        if not (last and same and (last.values == final)[chain.terminal].all() and stopping.shortfall(last) <= 1):
+            iteration = Iteration(chain, steps_guess=steps)
+            start = np.where(chain.terminal, final, np.nan_to_num(last.values, posinf=0, neginf=0) if last else 0.0)
+            with np.errstate(all="ignore"):
+                last = _solve(iteration, stopping, start, last is not None, False)
+            self._last[subject] = last, iteration.steps_guess
+        return last.values, last.lower_proof, last.upper_proof
 
 
-def _solve(mdp: Mdp, stopping: StoppingCriterion, start: Floats, warm: bool, soonest: bool) -> Optimum:
+def _solve(iteration: Iteration, stopping: StoppingCriterion, start: Floats, warm: bool, soonest: bool) -> Optimum:
     """`start` holds the values of terminal states and, if `warm`, a guess at the others."""
+    mdp = iteration.mdp
     work.spend(30 * len(mdp.successors) + 50 * mdp.state_count + 500_000)
     if not mdp.choice_count:
         policy = np.full(mdp.state_count, -1, np.int32)
@@ -90,10 +89,11 @@ def _solve(mdp: Mdp, stopping: StoppingCriterion, start: Floats, warm: bool, soo
 
     def solve_part(states: Bools, choices: Bools, elsewhere: float) -> Optimum:
         inner = replace(stopping, start=np.where(states, stopping.start, 0.0))
-        found = _solve(replace(mdp, costs={}).restrict(choices), inner, np.where(states, start, 0.0), warm, soonest)
+        found = _solve(
+            Iteration(replace(mdp, costs={}).restrict(choices)), inner, np.where(states, start, 0.0), warm, soonest
+        )
         return _lifted(found, states, choices, elsewhere)
 
-    iteration = Iteration(mdp)
     if mdp.discount == 1 and (iteration.structure.depths < 0).any():
         return solve_part(*graph.almost_surely_reach(mdp, mdp.terminal), -np.inf)
     method = _ranking_function(iteration, start) or find_loops(mdp)
@@ -144,7 +144,10 @@ def _attempts(
         if mdp.discount == 1 and best.lower_proof is None:
             policy = bellman.towards(mdp, iteration.structure.depths)
             best = stopping.answer(mdp, np.nan_to_num(best.values), None, best.upper_proof, policy)
-        yield stopping.combine(mdp, best, _by_elimination(mdp, stopping, start, best.policy))
+        yield (best := stopping.combine(mdp, best, _by_elimination(mdp, stopping, start, best.policy)))
+        if isinstance(method, Loops) and best.lower_proof and stopping.shortfall(best) > 1e3:
+            # Merging a plateau can close a free loop round a rare way out, which the model does not have.
+            yield stopping.combine(mdp, best, optimistic.solve(iteration, method, stopping, best.lower, True, -1.0))
 
 
 def _by_elimination(mdp: Mdp, stopping: StoppingCriterion, final: Floats, policy: Indices) -> Optimum:

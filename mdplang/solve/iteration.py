@@ -31,8 +31,8 @@ STEP_WORK = 150_000  # of the interpreter, whatever the size of the model
 class Iteration:
     """For a model with a discount, or one in which every state can end and every loop costs something."""
 
-    def __init__(self, mdp: Mdp, like: Iteration | None = None) -> None:
-        self.mdp = mdp
+    def __init__(self, mdp: Mdp, like: Iteration | None = None, steps_guess: Floats | None = None) -> None:
+        self.mdp, self.steps_guess = mdp, steps_guess
         self.structure: Structure = like.structure if like else Structure(mdp)
         self._origin: Iteration | None = like
 
@@ -46,7 +46,9 @@ class Iteration:
         if self._origin:
             return self._origin.steps
         counting = self.paying(np.full(self.mdp.choice_count, -1.0))
-        return -counting.converge(np.zeros(self.mdp.state_count), STEP_RESIDUAL, warm=False)
+        start = np.where(self.mdp.terminal, 0.0, 0.0 if self.steps_guess is None else -self.steps_guess)
+        self.steps_guess = -counting.converge(start, STEP_RESIDUAL, warm=self.steps_guess is not None)
+        return self.steps_guess
 
     def converge(self, start: Floats, residual: float, warm: bool = True) -> Floats:
         """`start` holds the values of terminal states and, if `warm`, a guess at the others."""

@@ -26,7 +26,9 @@ ROUNDS = 4
 PLATEAU = 50  # neighbours are merged when their values differ by less than this many perturbations
 
 
-def solve(iteration: Iteration, loops: Loops, stopping: StoppingCriterion, start: Floats, warm: bool) -> Optimum:
+def solve(
+    iteration: Iteration, loops: Loops, stopping: StoppingCriterion, start: Floats, warm: bool, plateau: float = PLATEAU
+) -> Optimum:
     mdp = iteration.mdp
     size = max(np.abs(mdp.rewards).max(), np.abs(start).max()) or 1.0
     perturbation = min(stopping.accuracy.absolute, 1e-3 * size) / (1000 + 30 * max(iteration.structure.depths.max(), 0))
@@ -38,7 +40,7 @@ def solve(iteration: Iteration, loops: Loops, stopping: StoppingCriterion, start
         values = charged.converge(values, perturbation / 2)
         policy = bellman.look_ahead(charged.mdp, values, until_moved=True).policy
         lower = BellmanBound(mdp, values, policy)
-        upper = _upper_bound(mdp, loops, values, perturbation) if lower.holds else None
+        upper = _upper_bound(mdp, loops, values, perturbation, plateau) if lower.holds else None
         found = stopping.answer(mdp, values, lower if lower.holds else None, upper, policy)
         earlier = np.inf if best is None else stopping.shortfall(best)
         best = found if best is None else stopping.combine(mdp, best, found)
@@ -58,14 +60,14 @@ def _perturbations(mdp: Mdp, values: Floats, sizes: Floats, perturbation: float)
     return perturbations
 
 
-def _upper_bound(mdp: Mdp, loops: Loops, lower: Floats, perturbation: float) -> BellmanBound | None:
+def _upper_bound(mdp: Mdp, loops: Loops, lower: Floats, perturbation: float, plateau: float) -> BellmanBound | None:
     shaped = mdp
     classes: Indices
     if loops.cancelling.any():
         shaped = replace(mdp, rewards=np.where(loops.cancelling, 0.0, bellman.advantages(mdp, loops.potential)))
     merged, classes = shaped, np.arange(mdp.state_count, dtype=np.int32)
     if mdp.discount == 1:
-        width = PLATEAU * (perturbation + 4 * NOISE * np.abs(lower))
+        width = plateau * (perturbation + 4 * NOISE * np.abs(lower))
         width[graph.owning(mdp, loops.cancelling) | mdp.terminal] = -1
         merged, plateaus = _without_free_loops(shaped, _plateaus(mdp, lower, width))
         if merged.rewards.max(initial=0.0) > 0 and (merged.rewards[graph.end_components(merged)[1]] > 0).any():

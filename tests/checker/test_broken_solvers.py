@@ -18,7 +18,7 @@ from mdplang.planning import column_generation, lexicographic, pricing, unconstr
 from mdplang.policy.plan import Plan
 from mdplang.problem.constrained import ConstrainedMdp
 from mdplang.problem.objectives import VALUE, Lagrangian
-from mdplang.solve import bound_chain, driver, iteration
+from mdplang.solve import ChainSolver, driver, iteration
 from mdplang.solve.induction import Induction
 from tests.cli.running import CASES
 
@@ -152,12 +152,14 @@ def test_a_planner_that_eases_the_thresholds(name, right, monkeypatch):
 
 @pytest.mark.parametrize("name", ["threshold", "discounted threshold"])
 def test_a_chain_solver_that_flatters_its_policy(name, right, monkeypatch):
-    def flattering(chain, final, accuracy):
-        values, below, _ = bound_chain(chain, final, accuracy)
+    honest = ChainSolver.__call__
+
+    def flattering(self, chain, *given):
+        values, below, _ = honest(self, chain, *given)
         values = np.where(chain.terminal, values, values + 0.1 * (chain.rewards.any() or -1))
         return values, BellmanBound(chain, values, below.policy), BellmanBound(chain, values)
 
-    monkeypatch.setattr(driver, "bound_chain", flattering)
+    monkeypatch.setattr(ChainSolver, "__call__", flattering)
     assert_refused(name, right)
 
 
@@ -210,7 +212,7 @@ def mine(pay, level):
     problem = problem_of(MINE.replace("PAY", str(pay)).replace("LEVEL", str(level)))
     tail = problem.product.tail
     leaves = np.where(tail.terminal, -1, np.where(np.arange(tail.state_count) == 0, 0, 3)).astype(np.int32)
-    return problem, Mixture.of(PolicyEvaluation(problem.product, Plan(leaves), bound_chain)), tail.actions == 2
+    return problem, Mixture.of(PolicyEvaluation(problem.product, Plan(leaves), ChainSolver())), tail.actions == 2
 
 
 @pytest.mark.parametrize(
