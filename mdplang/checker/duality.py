@@ -24,8 +24,8 @@ from mdplang.checker.bellman import Bound, greatest_advantages, proven_lower, pr
 from mdplang.checker.induction import Stretch, backward_bound
 from mdplang.interval import ULP
 from mdplang.mdp import Bools, Floats, Mdp, graph
-from mdplang.problem.criterion import Discounted, FiniteHorizon, ShortestPath
-from mdplang.problem.objectives import Lagrangian, Objective, Total
+from mdplang.problem.criterion import Discounted, FiniteHorizon
+from mdplang.problem.objectives import Event, Lagrangian, Objective, Total
 
 Levels = Mapping[Objective, Fraction]
 
@@ -126,11 +126,12 @@ class Face:
 
 @dataclass(frozen=True, eq=False)
 class Exclusion:
-    """Takes from a stochastic shortest path problem what no feasible policy uses, such as a paying loop."""
+    """What no feasible policy uses, such as a paying loop."""
 
     policies: Admissible
     states: Bools  # claimed to be out of reach once the clock no longer matters
     face: Face | None = None
+    event: Event | None = None  # claimed not to happen before that either
 
     @cached_property
     def usable(self) -> Bools:
@@ -145,20 +146,22 @@ class Exclusion:
         for stretch in reversed(policies.stretches(self._lagrangian, policies.timed_steps)):
             mdp, count = stretch.stage.mdp, stretch.stage.mdp.state_count
             lower, upper, leads = lower[:count], upper[:count], leads[:count]
+            happens = self.event.at_rest(stretch.stage) & policies.may_rest(stretch.stage) if self.event else False
             for _ in stretch.steps:
                 before = lower, upper, leads
                 lower, upper, kept = self._back_up(mdp, stretch.rewards, stretch.resting, lower, upper)
-                leads = graph.owning(mdp, kept & (mdp.transitions @ (1.0 * leads) > 0))
+                leads = graph.owning(mdp, kept & (mdp.transitions @ (1.0 * leads) > 0)) | happens
                 if all(map(np.array_equal, before, (lower, upper, leads))):
                     break
         return bool(leads[np.flatnonzero(product.stages[0].mdp.start)].any())
 
     @cached_property
     def _lagrangian(self) -> Lagrangian:
-        sound = (
-            self.face and self.face.dual.policies is self.policies and isinstance(self.policies.criterion, ShortestPath)
-        )
-        return self.face.dual.lagrangian if self.face and sound else Lagrangian(None)
+        face, policies = self.face, self.policies
+        if face is None or face.dual.policies is not policies:
+            return Lagrangian(None)
+        discounted = policies.product.tail.discount < 1 and face.dual.lagrangian.totals
+        return Lagrangian(None) if discounted else face.dual.lagrangian
 
     @cached_property
     def _values(self) -> tuple[Floats, Floats]:

@@ -86,6 +86,12 @@ class PolicyEvaluation:
     def is_proper(self) -> bool:
         return not len(self.stranded) and not self.recurrent.any()
 
+    @property
+    def puts_off(self) -> bool:
+        """Whether it still changes its actions when the discount has all but hidden the rewards."""
+        tail = self.product.tail
+        return tail.horizon is None and self.steps > self.product.stages[-1].begins and tail.discount**self.steps < 1e-4
+
     def can_happen(self, event: Event) -> bool:
         """Decided on the graph."""
         if any(event.at_rest(stage)[stops].any() for stage, _, stops in self._stops):
@@ -228,20 +234,21 @@ class Mixture:
 
         return refine(partial(self.expect, objective), Accuracy(tolerance / 100, tolerance), suffices)
 
-    def floor(self, objective: Objective) -> float:
+    def floor(self, objective: Objective, may_be_zero: bool = False) -> float:
         """The size that an error is relative to when a total cancels or vanishes.
 
         It is the total with every amount counted as positive or, if that is 0, the smallest amount; and at most 1.
+        An optimum that may be 0 and is approached by putting a payment off counts as one in which nothing is paid.
         """
         total = objective.quantity
         if not isinstance(total, Total):
             return NEGLIGIBLE
         unsigned = replace(total, unsigned=True)
         gross = refine(partial(self.expect, Objective(1, unsigned)), Accuracy(1e-3, 0.25))
-        if gross.upper > 0:
+        if gross.upper > 0 and not (may_be_zero and any(plan.puts_off for plan in self.plans)):
             return min(1.0, max(gross.lower, NEGLIGIBLE))
         amounts = np.concatenate([unsigned.amounts(stage.mdp) for stage in self.product.stages])
-        return float(amounts[amounts > 0].min(initial=1.0))
+        return max(min(1.0, gross.lower), float(amounts[amounts > 0].min(initial=1.0)))
 
 
 def cycle_total(loop: Mdp, amounts: Floats, solver: UntrustedSolver) -> Interval:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from mdplang.checker.bellman import Bound
-from mdplang.checker.duality import DualBound
+from mdplang.checker.duality import DualBound, Face
 from mdplang.checker.evaluation import Mixture, PolicyEvaluation
 from mdplang.mdp import Bools, Floats
 
@@ -14,6 +14,7 @@ class Ceiling:
 
     dual: DualBound | None  # none is needed for a probability that cannot be bettered
     witness: Mixture | None = None  # by default the proposed policy
+    face: Face | None = None  # if the constraints leave a probability no room to be above 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ import numpy as np
 from mdplang.answer import Status
 from mdplang.checker.admissible import Admissible
 from mdplang.checker.bellman import proven_lower, proven_upper
-from mdplang.checker.duality import DualBound, Exclusion, Levels
+from mdplang.checker.duality import DualBound, Exclusion, Face, Levels
 from mdplang.checker.evaluation import Mixture, cycle_total
 from mdplang.checker.induction import expectation
 from mdplang.checker.proposal import Ceiling, Infeasible, Optimal, Proposal, StationaryOptimal, Unbounded, Undecided
@@ -85,7 +85,7 @@ def is_close(policy: Mixture, objective: Objective, optimum: Interval, tolerance
         min(map(objective.size, optimum.bounds)) * bool(optimum.least_size), NEGLIGIBLE
     ):
         return True
-    return optimum.width <= tolerance and optimum.width <= tolerance * policy.floor(objective)
+    return optimum.width <= tolerance and optimum.width <= tolerance * policy.floor(objective, not optimum.least_size)
 
 
 def _check_optimal(problem: ConstrainedMdp, proposal: Optimal, tolerance: float) -> Verdict:
@@ -149,7 +149,9 @@ def _check_unbounded(problem: ConstrainedMdp, proposal: Unbounded, tolerance: fl
     if note or _unmet(problem, witness) or not _pays(problem, proposal, last):
         raise _RefusedError("a loop seems to pay without limit, but that could not be proven")
     certain = frozenset(each.quantity for each, optimum in optima if _cannot_happen(witness, each))
-    extremes = [(each, optimum) for each, optimum in optima if each.quantity not in certain]
+    extremes = [
+        (each, optimum) for each, optimum in optima if each.quantity not in certain and abs(optimum.upper) > NEGLIGIBLE
+    ]
     if not extremes and all(
         _against(witness, each.objective, each.threshold).lower > each.threshold for each in problem.constraints
     ):
@@ -223,6 +225,8 @@ def _bound_objectives(
                 levels = levels_reached(witness, problem.constraints, earlier)
                 extremes = {each: levels[each] for each in earlier}
                 upper = _upper(problem, dual, frozenset(forbidden), levels, extremes)
+                if form.sign > 0 and _rules_out(problem, ceiling.face, form, frozenset(forbidden), extremes):
+                    upper = 0.0
         own = policy.closely(form, tolerance / 16)
         if witness is policy:
             _verify_unrefuted(own, upper)
@@ -237,24 +241,37 @@ def _bound_objectives(
 def _upper(
     problem: ConstrainedMdp, dual: DualBound, forbidden: frozenset[Event], levels: Levels, extremes: Levels
 ) -> float:
-    """Infinity unless the policies that the bound covers include all that the problem allows."""
-    policies = dual.policies
+    return dual.upper(levels) if _covers(problem, dual.policies, forbidden, extremes) else math.inf
+
+
+def _rules_out(
+    problem: ConstrainedMdp, face: Face | None, objective: Objective, forbidden: frozenset[Event], extremes: Levels
+) -> bool:
+    """Whether the constraints force a probability to 0, which arithmetic could show only up to their rounding."""
+    if face is None or not isinstance(event := objective.quantity, Event):
+        return False
+    policies = face.dual.policies
+    if not _covers(problem, policies, forbidden, extremes) or not _leaves_no_room(problem, face.dual, extremes):
+        return False
+    last = problem.product.stages[-1]
+    ends = event.at_rest(last) | (event.for_ever & (policies.accepting[0] >= 0))
+    return not Exclusion(policies, ends, face, event).is_reachable
+
+
+def _covers(problem: ConstrainedMdp, policies: Admissible, forbidden: frozenset[Event], extremes: Levels) -> bool:
+    """Whether these include every policy that meets the constraints and reaches the extremes."""
     same = policies.product is problem.product and policies.criterion == problem.criterion
     if not same or not policies.forbidden <= forbidden or not policies.problem.limited_totals <= problem.limited_totals:
-        return math.inf
-    while (exclusion := policies.restriction) is not None:
-        if not isinstance(exclusion, Exclusion):
-            return math.inf
-        policies = exclusion.policies
-        if policies.problem is not dual.policies.problem or not policies.forbidden <= forbidden:
-            return math.inf
-        if exclusion.face and not leaves_no_room(exclusion.face.dual, _thresholds(problem), extremes):
-            return math.inf
-    return dual.upper(levels)
+        return False
+    if (exclusion := policies.restriction) is None:
+        return True
+    if not isinstance(exclusion, Exclusion) or not _covers(problem, exclusion.policies, forbidden, extremes):
+        return False
+    return exclusion.face is None or _leaves_no_room(problem, exclusion.face.dual, extremes)
 
 
-def leaves_no_room(dual: DualBound, thresholds: Levels, extremes: Levels) -> bool:
-    levels = {**thresholds, **extremes}
+def _leaves_no_room(problem: ConstrainedMdp, dual: DualBound, extremes: Levels) -> bool:
+    levels = {**_thresholds(problem), **extremes}
     ties = (
         weight * (EXTREME_TIE if each in extremes else TIE) * each.size(float(levels.get(each, 0)))
         for weight, each in dual.lagrangian.multipliers

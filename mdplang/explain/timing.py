@@ -14,22 +14,15 @@ from mdplang.language.evaluate import evaluate
 from mdplang.logic import Stage
 from mdplang.mdp import Bools
 from mdplang.problem.constrained import ConstrainedMdp
-from mdplang.problem.criterion import Discounted
 from mdplang.problem.definition import Problem, wants_more
 from mdplang.problem.objectives import Event
 
-_NOTICEABLE = 1e-4  # of the runs, and of a reward
+_NOTICEABLE = 1e-4  # of the runs
 
 
 def put_off(problem: Problem, constrained: ConstrainedMdp, policy: Mixture) -> Iterator[Diagnostic]:
-    criterion, timed_steps = constrained.criterion, constrained.product.stages[-1].begins
-    if not isinstance(criterion, Discounted):
-        return
-    late = [
-        weight * each.mass
-        for weight, each in policy.parts
-        if each.steps > timed_steps and criterion.discount**each.steps < _NOTICEABLE
-    ]
+    timed_steps = constrained.product.stages[-1].begins
+    late = [weight * each.mass for weight, each in policy.parts if each.puts_off]
     for requirement in problem.requirements if late else ():
         if isinstance(constrained.quantities[requirement.name], Event):
             failure = constrained.failure(requirement)

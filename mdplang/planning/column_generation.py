@@ -364,8 +364,9 @@ class ColumnGeneration:
     def _allowance(self, master: MasterSolution) -> float:
         assert self.objective is not None
         size = self.objective.size(master.worth)
-        if isinstance(self.objective.quantity, Total) and size < 1e-3 * min(self._scale, 1.0) and not self.rays:
-            size = max(size, 1e-3 * self._mixture(master).floor(self.objective))
+        if isinstance(self.objective.quantity, Total) and size < 1e-3 and not self.rays:
+            may_be_zero = master.worth <= 0 <= self._least_upper(self._levels(master))[0]
+            size = max(size, 1e-3 * self._mixture(master).floor(self.objective, may_be_zero))
         return self.tolerance * max(size, NEGLIGIBLE)
 
     def _penalties(self) -> list[float]:

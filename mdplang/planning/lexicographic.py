@@ -11,14 +11,14 @@ import numpy as np
 from mdplang import progress
 from mdplang.checker.admissible import Admissible
 from mdplang.checker.bellman import BellmanBound
-from mdplang.checker.duality import DualBound
+from mdplang.checker.duality import DualBound, Face
 from mdplang.checker.evaluation import Mixture, PolicyEvaluation
 from mdplang.checker.proposal import Ceiling, Infeasible, Optimal, Proposal, Unbounded, Undecided
 from mdplang.checker.verdict import SLACK, Verdict, check
 from mdplang.interval import NEGLIGIBLE, Accuracy
 from mdplang.planning.column_generation import LIKELY, ColumnGeneration, Row, Solved
 from mdplang.planning.master import Column, solve_master
-from mdplang.planning.rays import Outcome, search_with_rays
+from mdplang.planning.rays import Outcome, find_room, search_with_rays
 from mdplang.problem.constrained import ConstrainedMdp
 from mdplang.problem.criterion import FiniteHorizon, Satisfaction, ShortestPath
 from mdplang.problem.objectives import Event, Lagrangian, Objective, Total
@@ -165,7 +165,7 @@ def _hold(
         return search.pricing.policies, Ceiling(None, outcome.policy), rows, search.plans
     reached = outcome.policy.closely(search.objective, 1e-11).lower
     if reached < NEGLIGIBLE and search.objective.sign > 0:
-        return policies, Ceiling(outcome.dual, outcome.policy), rows, search.plans
+        return policies, _ceiling(search, outcome), rows, search.plans
     row = Row(search.objective, Fraction(reached), max(search.objective.size(reached), NEGLIGIBLE), tolerance / 2)
     weights = (weight for weight, _ in outcome.dual.lagrangian.multipliers) if outcome.dual else (0.0 for _ in rows)
     earlier = (
@@ -173,6 +173,12 @@ def _hold(
         for each, weight in zip(rows, weights, strict=True)
     )
     return policies, Ceiling(outcome.dual, outcome.policy), [*earlier, row], search.plans
+
+
+def _ceiling(search: ColumnGeneration, outcome: Solved) -> Ceiling:
+    """For a probability that no feasible policy was found to raise above 0."""
+    room = find_room(search) if outcome.dual and abs(outcome.dual.maximum) > NEGLIGIBLE else None
+    return Ceiling(outcome.dual, outcome.policy, room if isinstance(room, Face) else None)
 
 
 def _optimise(

@@ -18,7 +18,6 @@ from mdplang.mdp import Bools, Floats, Mdp, graph
 from mdplang.planning.column_generation import ColumnGeneration, Solved
 from mdplang.planning.master import Column
 from mdplang.planning.pricing import PayingLoop, Pricing
-from mdplang.problem.criterion import ShortestPath
 from mdplang.problem.objectives import Objective, Total
 from mdplang.solve import ChainSolver
 
@@ -54,7 +53,7 @@ def _consider(search: ColumnGeneration, loop: PayingLoop) -> Outcome | None:
         component = free_component(policies.problem, loop.choices)
         if unlimited and (not search.rows or (feasible.policy.plans[0].reached & component).any()):
             return Unbounded(loop.choices, feasible.policy)
-        room = _room(search)
+        room = find_room(search)
         if isinstance(room, Face) and _exclude(search, candidates, room):
             return None
         if unlimited:
@@ -84,7 +83,7 @@ def _exclude(search: ColumnGeneration, candidates: tuple[Bools, Bools], face: Fa
     return True
 
 
-def _room(search: ColumnGeneration) -> Mixture | Face | None:
+def find_room(search: ColumnGeneration) -> Mixture | Face | None:
     """A policy with room to spare on every row, or the weights under which there is none."""
     rooms = (row.size * (EXTREME_TIE if row.tolerance else TIE) / 2 for row in search.rows)
     tighter = [
@@ -93,7 +92,7 @@ def _room(search: ColumnGeneration) -> Mixture | Face | None:
     ]
     probe = ColumnGeneration(search.pricing.policies, tighter, None, float("inf"), search.plans, strict=True)
     outcome = search_with_rays(probe)
-    if isinstance(outcome, Infeasible) and isinstance(search.pricing.policies.criterion, ShortestPath):
+    if isinstance(outcome, Infeasible):
         return next((Face(each.dual, each.lower) for each in probe.bounds if each.dual is outcome.dual), None)
     return outcome.policy if isinstance(outcome, Solved) else None
 
