@@ -315,7 +315,7 @@ class ColumnGeneration:
         master = self._master(()) if self.rays else target
         while self.rays and master and extra_steps * transitions <= _LONGEST_LOOPING:
             allowed = self._allowance(target) if self.objective else TIE
-            if not any(self._misses(master)) and target.worth - master.worth <= allowed / 4:
+            if not any(self._misses(master)) and target.worth - master.worth <= allowed / 2:
                 break
             accuracy = Accuracy(allowed / 16, 1e-9)
             self.plans.append(self.pricing.solve_within(self.lagrangian(master.multipliers), accuracy, extra_steps))

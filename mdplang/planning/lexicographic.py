@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -67,14 +68,12 @@ def plan(problem: ConstrainedMdp, tolerance: float, plans: Iterable[PolicyEvalua
             ceilings.append(ceiling)
             rows = held
         last = problem.objectives[-1] if problem.objectives else None
-        search, outcome = _optimise(policies, rows, last, tolerance, plans)
+        witness = ceilings[-1].witness if ceilings else None
+        search, outcome = _optimise(policies, rows, last, tolerance, plans, witness)
     if isinstance(outcome, Unbounded):
         return Planned(replace(outcome, ceilings=tuple(ceilings)), search)
     if not isinstance(outcome, Solved):
-        return Planned(
-            _after_earlier_objectives(outcome) if ceilings and any(each.witness for each in ceilings) else outcome,
-            search,
-        )
+        return Planned(_after_earlier_objectives(outcome) if witness else outcome, search)
     return Planned(
         Optimal(outcome.policy, (*ceilings, *[Ceiling(outcome.dual)] * bool(last))), search, outcome.multipliers
     )
@@ -182,16 +181,22 @@ def _ceiling(search: ColumnGeneration, outcome: Solved) -> Ceiling:
 
 
 def _optimise(
-    policies: Admissible, rows: list[Row], objective: Objective | None, tolerance: float, plans: list[PolicyEvaluation]
+    policies: Admissible,
+    rows: list[Row],
+    objective: Objective | None,
+    tolerance: float,
+    plans: list[PolicyEvaluation],
+    witness: Mixture | None = None,
 ) -> tuple[ColumnGeneration, Outcome]:
-    """The search has no objective if any feasible policy is optimal."""
+    """The search has no objective if any feasible policy is optimal. The witness is known to meet the rows."""
 
     def run(policies: Admissible, objective: Objective | None) -> tuple[ColumnGeneration, Outcome]:
-        search = ColumnGeneration(policies, rows, objective, tolerance if objective else float("inf"), plans)
+        search = ColumnGeneration(policies, rows, objective, tolerance if objective else math.inf, plans)
         return search, search_with_rays(search)
 
     if objective is None or _is_zero(policies, objective):
-        search, outcome = run(policies, None)
+        search = ColumnGeneration(policies, rows, None, math.inf, plans)
+        outcome = Solved(witness) if witness else search_with_rays(search)
         if isinstance(outcome, Solved):
             policy = _ending(policies, rows, outcome.policy)
             outcome = Solved(policy, DualBound(policies, Lagrangian(objective), policies.timed_steps))
@@ -238,7 +243,7 @@ def _ending(policies: Admissible, rows: Sequence[Row], policy: Mixture) -> Mixtu
     if not isinstance(policies.criterion, Satisfaction) or all(each.is_proper for each in policy.plans):
         return policy
     proper = Admissible(replace(policies.problem, criterion=ShortestPath()), policies.forbidden)
-    outcome = search_with_rays(ColumnGeneration(proper, rows, None, float("inf"))) if proper.exists else None
+    outcome = search_with_rays(ColumnGeneration(proper, rows, None, math.inf)) if proper.exists else None
     return outcome.policy if isinstance(outcome, Solved) else policy
 
 

@@ -25,10 +25,15 @@ class Structure:
     def is_banded(self) -> bool:
         """Whether every move between states that have choices stays close in their numbering."""
         mdp, ranks = self.mdp, offsets(~self.mdp.terminal)[:-1]
-        if np.diff(self.members.first).max() > fill.WIDEST_BAND * (self.depths.max() + 1) > 0:
-            return False  # too short for its size, which is quicker to tell
-        sources = np.repeat(ranks, np.diff(mdp.first_outcome[mdp.first_choice]))
-        return bool((np.abs(ranks[mdp.successors] - sources)[~mdp.terminal[mdp.successors]] <= fill.WIDEST_BAND).all())
+        firsts = mdp.first_outcome[mdp.first_choice]
+
+        def within_band(states: slice) -> bool:
+            successors = mdp.successors[firsts[states.start] : firsts[states.stop]]
+            sources = np.repeat(ranks[states], np.diff(firsts[states.start : states.stop + 1]))
+            return bool((np.abs(ranks[successors] - sources)[~mdp.terminal[successors]] <= fill.WIDEST_BAND).all())
+
+        middle = mdp.state_count // 2  # a few states from there usually tell at once
+        return within_band(slice(middle, min(middle + 16, mdp.state_count))) and within_band(slice(0, mdp.state_count))
 
     @cached_property
     def _graph(self) -> tuple[Digraph, Indices]:
