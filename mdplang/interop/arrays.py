@@ -128,7 +128,9 @@ def read_arrays(
 def numbered_model(mdp: Mdp, labels: Mapping[str, Bools]) -> tuple[ir.Program, Built]:
     count, discount = mdp.state_count, Fraction(repr(mdp.discount))
     program = labelled_program(count, mdp.action_names, labels, tuple(mdp.costs), discount, mdp.horizon)
-    return program, Built(mdp, StateTable.numbered(count), np.zeros(0, np.bool_))
+    return replace(program, has_rewards=bool(mdp.rewards.any())), Built(
+        mdp, StateTable.numbered(count), np.zeros(0, np.bool_)
+    )
 
 
 def _has_effect(mdp: Mdp, rows: csr_array) -> Bools:

@@ -337,7 +337,7 @@ class Program:
     sources: Mapping[str, str] = field(compare=False)  # the text of each spec read, the main one first
     inputs: Mapping[str, bytes] = field(compare=False, repr=False)  # every file read, maps included, by path
     warnings: tuple[Diagnostic, ...] = field(compare=False)
-    has_rewards: bool = True  # some line, block or place names a reward, even one of 0; always true of arrays
+    has_rewards: bool = True  # some line, block or place names a reward, even one of 0; or the arrays hold one
     origin: Origin | None = field(default=None, compare=False, repr=False)  # None if it came as arrays
 
     @property

@@ -82,6 +82,8 @@ class ColumnGeneration:
         self._columns: dict[tuple[PolicyEvaluation, int, int], Column] = {}
         self._precision = 0
         self._scale = 1.0  # of the objective
+        if objective and isinstance(total := objective.quantity, Total):
+            self._scale = float(np.abs(total.amounts(policies.product.tail)).max(initial=0.0)) or 1.0
         # Penalties are relative to the sizes of the objective and the row. Rounding grows with them.
         self._steepest = 1e4 if objective and isinstance(objective.quantity, Total) else 1e2
         self._steepest = max(self._steepest / max((row.priority for row in rows), default=1.0), 4.0)
@@ -134,8 +136,6 @@ class ColumnGeneration:
     def _begin(self) -> PayingLoop | None:
         """The first plan ignores the thresholds, and holds each `max` and `min` at its penalty."""
         policies = self.pricing.policies
-        if self.objective and isinstance(total := self.objective.quantity, Total):
-            self._scale = float(np.abs(total.amounts(policies.product.tail)).max(initial=0.0)) or 1.0
         accuracy = (
             Accuracy(self.tolerance * min(self._scale, 1.0) / 8, self.tolerance / 8)
             if self.objective
@@ -230,7 +230,9 @@ class ColumnGeneration:
             elif (stalls := stalls + 1) > 2:
                 if not self._sharpen():
                     break
-                stalls = 1
+                # Rounding counts at the penalty of a row that is just short, which may be needlessly high.
+                pairs = zip(self._factors, master.shortfalls, strict=True)
+                self._factors, stalls = [factor / 64 if shortfall else factor for factor, shortfall in pairs], 1
         return self._finish()
 
     def _finish(self) -> Solved | Infeasible | Undecided | PayingLoop:
@@ -266,8 +268,10 @@ class ColumnGeneration:
         multipliers = np.array(((self._master(end=1) if stalls > 1 else None) or master).multipliers)
         if self.rays:
             # At the master's own multipliers a ray breaks even. A shade beyond them it loses, and values are finite.
-            shade = 1 + (self.tolerance if self.objective else 1e-9) / 8
-            multipliers *= [shade**-row.objective.sign for row in self.rows]
+            shade = (self.tolerance if self.objective else 1e-9) / 8
+            multipliers *= [1 - shade * row.objective.sign for row in self.rows]
+            for index, row in enumerate(self.rows):
+                multipliers[index] *= row.objective.sign < 0 or multipliers[index] * row.size > shade * self._scale / 8
         elif centre and not stalls and np.count_nonzero(multipliers) > 1:
             multipliers += _SMOOTHING * (
                 np.array([each for each, _ in centre.dual.lagrangian.multipliers]) - multipliers

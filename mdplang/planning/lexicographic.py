@@ -10,12 +10,13 @@ from fractions import Fraction
 import numpy as np
 
 from mdplang import progress
+from mdplang.answer import Status
 from mdplang.checker.admissible import Admissible
 from mdplang.checker.bellman import BellmanBound
 from mdplang.checker.duality import DualBound, Face
 from mdplang.checker.evaluation import Mixture, PolicyEvaluation
 from mdplang.checker.proposal import Ceiling, Infeasible, Optimal, Proposal, Unbounded, Undecided
-from mdplang.checker.verdict import SLACK, Verdict, check
+from mdplang.checker.verdict import EXTREME_TIE, SLACK, Verdict, check
 from mdplang.interval import NEGLIGIBLE, Accuracy
 from mdplang.planning.column_generation import LIKELY, ColumnGeneration, Row, Solved
 from mdplang.planning.master import Column, solve_master
@@ -81,7 +82,12 @@ def plan(problem: ConstrainedMdp, tolerance: float, plans: Iterable[PolicyEvalua
 
 def plan_and_check(problem: ConstrainedMdp, tolerance: float, plans: Iterable[PolicyEvaluation] = ()) -> Checked:
     planned = plan(problem, tolerance, plans)
-    return Checked(problem, planned, check(problem, planned.proposal, tolerance))
+    verdict = check(problem, planned.proposal, tolerance)
+    if isinstance(planned.proposal, Unbounded) and planned.proposal.ceilings and verdict.status == Status.UNPROVEN:
+        # Whether a `max` or `min` line allows the loop can be told only if its best figure is known very closely.
+        planned = plan(problem, min(tolerance, EXTREME_TIE / 10), planned.plans)
+        verdict = check(problem, planned.proposal, tolerance)
+    return Checked(problem, planned, verdict)
 
 
 def nearest_policy(problem: ConstrainedMdp, rows: Sequence[Row], closeness: float) -> Mixture | None:

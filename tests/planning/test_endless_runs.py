@@ -1,5 +1,6 @@
 """With no reward every policy counts. With rewards only those that end do, and the verdict says when that matters."""
 
+import numpy as np
 import pytest
 from pytest import approx
 
@@ -70,3 +71,9 @@ def test_a_chain_needs_no_terminal_state():
         every step { if s == 0 { s = draw(0: 0.5, 1: 0.125, 2: else) } }
         measure one: F(s == 1)""").solve()
     assert (solution.status, solution.measures["one"].probability) == ("optimal", approx(0.25))
+
+
+def test_arrays_of_zeros_are_no_reward():
+    stay, jump = [[1, 0], [0, 1]], [[0, 1], [0, 1]]
+    model = mdplang.from_arrays(np.array([stay, jump], float), np.zeros((2, 2)), discount=1, start=0)
+    assert model.require("G(state == 0)").solve().status == "optimal"

@@ -23,6 +23,7 @@ action out when s == 1 { s = 3 }
         "F(s == 4) with probability >= 0.3; require F(s == 4) with probability <= 0.3",
         "total(fare) <= 0.5; require total(fare) >= 0.5",
         "F ended with min probability",
+        "F(s == 4) with probability >= 0.3; require F(s == 3) with max probability",
     ],
 )
 def test_a_loop_that_a_tying_policy_enters_is_unbounded(lines):
