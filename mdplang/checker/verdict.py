@@ -272,11 +272,14 @@ def _covers(problem: ConstrainedMdp, policies: Admissible, forbidden: frozenset[
 
 def _leaves_no_room(problem: ConstrainedMdp, dual: DualBound, extremes: Levels) -> bool:
     levels = {**_thresholds(problem), **extremes}
-    ties = (
+    ties = [
         weight * (EXTREME_TIE if each in extremes else TIE) * each.size(float(levels.get(each, 0)))
         for weight, each in dual.lagrangian.multipliers
-    )
-    return dual.lagrangian.objective is None and dual.upper(levels) <= sum(ties) + NEGLIGIBLE
+        if weight
+    ]
+    # The rounding of a heavy row must not hide real room on a light one.
+    allowed = min(sum(ties), 1e3 * min(ties, default=0.0))
+    return dual.lagrangian.objective is None and dual.upper(levels) <= allowed + NEGLIGIBLE
 
 
 def _thresholds(problem: ConstrainedMdp) -> Levels:
