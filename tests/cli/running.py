@@ -3,10 +3,12 @@
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from mdplang.cli import main
@@ -47,6 +49,8 @@ def mdplang(*words):
 def start(*words, env=None, **options):
     command = [sys.executable, "-m", "mdplang", *map(str, words)]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+    if os.name == "posix":  # a shell's background job ignores Ctrl-C, and its children would inherit that
+        streams.setdefault("preexec_fn", partial(signal.signal, signal.SIGINT, signal.SIG_DFL))
     return subprocess.Popen(command, env={**os.environ, **(env or {})}, encoding="utf-8", **streams)
 
 
