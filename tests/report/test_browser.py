@@ -1,6 +1,5 @@
 """The pages in a real Chromium: what they show is the result and the policy, and they ask the network for nothing."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -14,39 +13,6 @@ from tests.cli.workspace import CORRIDOR, save, scratch  # noqa: F401
 
 ROCKS = CASES / "basics" / "rocks.mdp"
 HOSTILE = "</script><img src=x onerror=alert(1)>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if program is None:
-        pytest.skip("there is no Chromium on the PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=["--disable-background-networking"])
-
-
-@pytest.fixture
-def visit(browser):
-    faults, contexts = [], []
-
-    def open_page(path, **options):
-        contexts.append(browser.new_context(**{"viewport": {"width": 1200, "height": 1400}, **options}))
-        page, address = contexts[-1].new_page(), Path(path).resolve().as_uri()
-        page.set_default_timeout(20_000)
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
-        page.on("request", lambda sent: sent.url == address or sent.url.startswith("data:") or faults.append(sent.url))
-        page.goto(address)
-        if page.locator("#explorer").count() and options.get("java_script_enabled", True):
-            page.wait_for_selector("body[data-ready]")
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert faults == []
 
 
 def compiled(spec):
