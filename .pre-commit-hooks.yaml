@@ -5,12 +5,13 @@
   language: python
   files: \.mdp$
 
-# A change to a base file or a map can break specs that did not change, so this hook checks a whole folder.
+# A change to a base file or a map can break specs that did not change, so this hook checks a whole folder,
+# whichever files a commit changes or removes.
 - id: mdplang-check
   name: mdplang check
   description: Find faults in .mdp specs, without solving them.
   entry: mdplang check
   args: [.]
   language: python
-  files: \.mdp$
+  always_run: true
   pass_filenames: false

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
 
 from mdplang import progress
-from mdplang.diagnostics import SpecError
-from mdplang.results import as_spec_error, failure_json, strict
+from mdplang.diagnostics import Diagnostic, SpecError
+from mdplang.results import Result, as_spec_error, failure_json, strict
+from mdplang.storage import kind_of, write_text
 from mdplang.workers import in_order
 from mdplang.workspace.finding import INDEX, identity
-from mdplang.workspace.outputs import ABSTRACT, MODEL, POLICY, REPORT, Outputs, Record
+from mdplang.workspace.outputs import ABSTRACT, COMPILE, MODEL, POLICY, REPORT, RESULT, Outputs, Record
 from mdplang.workspace.settings import Settings, digests_of, model_of
 
 if TYPE_CHECKING:
@@ -33,11 +35,10 @@ class Request:
     force: bool = False
 
     def key(self, spec: Path) -> str:
-        return self.settings.key(str(spec), identity(spec), self.report, self.audit, self.ascii_only)
+        return self.settings.key(str(spec), identity(spec), self.report, self.audit, self.ascii_only, self.index)
 
     def current_record(self, spec: Path, outputs: Outputs) -> Record | None:
-        record = None if self.force else outputs.current_record(self.key(spec))
-        return None if record and self.index and self.report and record.thumbnail is None else record
+        return None if self.force else outputs.current_record(self.key(spec))
 
 
 class Compiled(NamedTuple):
@@ -45,6 +46,8 @@ class Compiled(NamedTuple):
     record: Record
     folder: Path | None  # None if nothing was written
     unchanged: bool = False
+    kept: bool = False  # it failed, and the earlier outputs are still those of this spec
+    warnings: Sequence[Diagnostic] = ()  # about the files
 
 
 def compile_all(names: Mapping[Path, str], request: Request, jobs: int | None = None) -> Iterator[Compiled]:
@@ -58,34 +61,34 @@ def compile_all(names: Mapping[Path, str], request: Request, jobs: int | None = 
             if record:
                 yield Compiled(spec, record, outputs[spec].folder, unchanged=True)
             elif isinstance(result := next(results), SpecError):
-                yield _publish_failure(spec, outputs[spec], result)
+                yield _publish_failure(spec, outputs[spec], request, result)
             else:
                 yield result
 
 
 def compile_spec(spec: Path, outputs: Outputs, request: Request) -> Compiled:
-    if not spec.exists():  # a mistyped path must not cost another spec of that name its outputs
-        request.settings.read(spec)
-    with outputs.locked(), outputs.drafting() as draft:
+    program = request.settings.read(spec)
+    with outputs.drafting() as draft:
         if record := request.current_record(spec, outputs):  # by the run that held the lock
             return Compiled(spec, record, outputs.folder, unchanged=True)
-        program = request.settings.read(spec)
+        outputs.verify_replaceable([POLICY, MODEL, RESULT, *[REPORT] * request.report])
         solution = request.settings.solve(model_of(program, spec))
         try:
-            record = _write(spec, solution, draft, request)
-            outputs.publish(draft, record)
+            record = _write(outputs.new_record(spec, digests_of(program)), solution, draft, request)
+            record = replace(record, key=request.key(spec))
+            warnings = _publish(outputs, draft, record)
         except SpecError as error:
             if not isinstance(error.__cause__, OSError):
                 raise
             if solution.policy is None:  # a full disk spares the earlier outputs, unless they would now mislead
                 outputs.withdraw()
-            return Compiled(spec, _failure(spec, error), None)
-        return Compiled(spec, record, outputs.folder)
+            return Compiled(spec, _failure(spec, outputs, request, error), None)
+        return Compiled(spec, record, outputs.folder, warnings=warnings)
 
 
-def _write(spec: Path, solution: Solution, draft: Path, request: Request) -> Record:
+def _write(record: Record, solution: Solution, draft: Path, request: Request) -> Record:
     program = solution.model.program
-    result = solution.to_json()
+    result = solution.to_json() | _overrides(request)
     with progress.task("Writing the model and the policy"):
         solution.model.save(draft / MODEL)
         if solution.policy:
@@ -95,59 +98,70 @@ def _write(spec: Path, solution: Solution, draft: Path, request: Request) -> Rec
     picture = audited = None
     began = perf_counter()
     if request.report:
-        with progress.task("Writing the report"):
-            solution.report(draft / REPORT)
-            if request.index:
-                from mdplang.report.thumbnails import thumbnail
+        from mdplang.report.document import write_report
+        from mdplang.report.thumbnails import thumbnail
 
-                picture = thumbnail(solution)
+        with progress.task("Writing the report"):
+            write_report(solution, draft / REPORT, index=f"../{INDEX}" if request.index else None)
+            picture = thumbnail(solution) if request.index else None
     result["seconds"]["report"] = round(perf_counter() - began, 4)
     if request.audit:
         from mdplang.interop.cross_checks import audit
 
         audited = audit(solution)
         result["audit"] = audited.to_json()
-    return Record(
-        identity=identity(spec),
+    return replace(
+        record,
         title=program.title,
         result=strict(result),
         details=request.describe(solution, audited, request.ascii_only),
         diagnostics="\n\n".join(map(str, solution.warnings)),
         thumbnail=picture,
-        key=request.key(spec),
-        inputs=digests_of(program),
     )
 
 
-def _failure(spec: Path, error: SpecError) -> Record:
-    return Record(identity(spec), spec.name, failure_json(str(spec), error), diagnostics=str(error))
+def _overrides(request: Request) -> Result:
+    return {"set": strict(request.settings.params)} if request.settings.params else {}
 
 
-def _publish_failure(spec: Path, outputs: Outputs, error: SpecError) -> Compiled:
-    record = _failure(spec, error)
+def _publish(outputs: Outputs, draft: Path, record: Record) -> list[Diagnostic]:
+    write_text(draft / RESULT, json.dumps(record.result, indent=2, allow_nan=False) + "\n")
+    return outputs.publish(draft, record)
+
+
+def _failure(spec: Path, outputs: Outputs, request: Request, error: SpecError) -> Record:
+    result = failure_json(str(spec), error) | _overrides(request)
+    return replace(outputs.new_record(spec, {}), title=spec.name, result=result, diagnostics=str(error))
+
+
+def _publish_failure(spec: Path, outputs: Outputs, request: Request, error: SpecError) -> Compiled:
+    """The earlier outputs go only if they are of another version of the spec, and so would mislead."""
+    record = _failure(spec, outputs, request, error)
     if not spec.exists():
         return Compiled(spec, record, None)
     try:
-        with outputs.locked(), outputs.drafting() as draft:
-            outputs.withdraw()  # first, since it needs no room on the disk
-            outputs.publish(draft, record)
+        with outputs.drafting() as draft:
+            if outputs.spec() == identity(spec) and outputs.is_of_current_inputs():
+                return Compiled(spec, record, None, kept=True)
+            outputs.remove_files()  # first, since it needs no room on the disk
+            warnings = _publish(outputs, draft, record)
     except (SpecError, OSError) as second:
         both = dict.fromkeys((*error.diagnostics, *as_spec_error(second).diagnostics))
-        return Compiled(spec, _failure(spec, SpecError(*both)), None)
-    return Compiled(spec, record, outputs.folder)
+        return Compiled(spec, _failure(spec, outputs, request, SpecError(*both)), None)
+    return Compiled(spec, record, outputs.folder, warnings=warnings)
 
 
 def _withdraw_moved(names: Mapping[Path, str], root: Path) -> None:
     """A spec's folder changes its name when a namesake comes or goes. The old one would go stale."""
     name_of = {identity(spec): name for spec, name in names.items()}
-    for outputs in Outputs.all_under(root):
-        if (record := outputs.record()) and name_of.get(record.identity, outputs.name) != outputs.name:
+    for outputs in Outputs.all_under(root, [COMPILE]):
+        if name_of.get(outputs.spec() or "", outputs.name) != outputs.name:
             with outputs.locked():
                 outputs.withdraw()
 
 
 def has_index(root: Path) -> bool:
-    return Outputs(root, INDEX).book("lock").exists() and (root / INDEX).exists()
+    return Outputs(root, INDEX).hidden("lock").exists() and kind_of(root / INDEX) == "page"
 
 
 def write_index(root: Path) -> Path:
@@ -156,10 +170,10 @@ def write_index(root: Path) -> Path:
 
     with Outputs(root, INDEX).locked():
         entries = [
-            index.IndexEntry(record.title, record.result, page if page.exists() else None, record.thumbnail)
-            for outputs in Outputs.all_under(root)
-            if (record := outputs.record()) and Path(record.identity).exists()
-            for page in [outputs.folder / REPORT]
+            index.IndexEntry(record.title, record.result, page, record.thumbnail, outputs.is_outdated())
+            for outputs in Outputs.all_under(root, [COMPILE])
+            if (record := outputs.record()) and Path(outputs.spec() or "").is_file()
+            for page in [outputs.folder / REPORT if REPORT in outputs.intact() else None]
         ]
         index.write_index(sorted(entries, key=lambda entry: Path(entry.result["spec"])), root / INDEX)
     return root / INDEX

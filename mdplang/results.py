@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import asdict
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from mdplang.diagnostics import Diagnostic, LimitError, SpecError, fault
@@ -129,11 +130,13 @@ def _abstraction(abstraction: Abstracted) -> Result:
 
 
 def strict(value: Any) -> Any:
-    """A copy in which a number that is not finite is null, since JSON has no such numbers."""
+    """A copy that JSON can hold. A number that is not finite is null."""
     if isinstance(value, Mapping):
         return {key: strict(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
         return list(map(strict, value))
+    if isinstance(value, Fraction):
+        return int(value) if value.denominator == 1 else float(value)
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     return value

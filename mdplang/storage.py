@@ -1,7 +1,8 @@
-"""Files that users keep: written whole or not at all, marked with a format version, and read without pickle."""
+"""Files that users keep: written whole or not at all, never over one of their own, and read without pickle."""
 
 import json
 import os
+import re
 import uuid
 import zipfile
 import zlib
@@ -16,27 +17,71 @@ PathLike = str | os.PathLike[str]
 
 RESULT_FORMAT_VERSION = 1  # of result.json
 
+# How each kind of file that mdplang writes begins. One that has been cut short is still known by it.
+_SIGNATURES = {
+    "archive": rb"(?s)PK.{28}header\.npy.{,400}" + re.escape('{"format": "mdplang '.encode("utf-32-le")),
+    "result": rb'\{\s+"format_version": \d+,\s+"spec": ',
+    "page": rb'(?s)<!doctype html>.{,600}<meta name="generator" content="mdplang">',
+    "junit": rb'<\?xml [^>]*>\s*<testsuites name="mdplang"',
+    "gif": rb"(?s)GIF89a.{,900}!\xfe\x07mdplang",
+    "drn": rb"(//.*\n)*// State \d+ starts with probability ",
+    "dot": rb"digraph mdp \{\n  rankdir=LR\n  node \[shape=box\]",
+    "csv": rb"(.*,)?action_*,(value|optimal_value|value_without_requirements)_*\r\n",
+    "sweep": rb".*,status,states,value,lower,upper,(.*,)?error\r\n",
+}
+_SIGNATURE_BYTES = 1 << 18
+
+
+def kind_of(path: PathLike) -> str | None:
+    """Which of mdplang's files this is, if any."""
+    if not Path(path).is_file():  # a pipe must not be opened
+        return None
+    with Path(path).open("rb") as file:
+        head = file.read(_SIGNATURE_BYTES)
+    return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, head)), None)
+
+
+def is_vacant(path: Path) -> bool:
+    """Whether nothing would be lost by writing here. Programs make an empty file to reserve its name."""
+    return not path.exists() or (path.is_file() and not path.stat().st_size)
+
+
+def verify_replaceable(path: PathLike) -> None:
+    target = Path(path)
+    if target.suffix.lower() == ".mdp":
+        raise fault(f"{target} is named like a spec, so it is left alone", hint="give the output a name of its own")
+    if not is_vacant(target) and not kind_of(target):
+        raise fault(f"{target} exists, and mdplang did not write it", hint="choose another name, or move that away")
+
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """A new file that takes the place of `path` only once it is complete."""
-    target = Path(path)
-    draft = target.parent / f".{target.name}.{uuid.uuid4().hex[:8]}.part"
+    """`overwriting`, unless the file is one of the user's own."""
+    with overwriting(path) as file:
+        verify_replaceable(path)
+        yield file
+
+
+@contextmanager
+def overwriting(path: PathLike, permissions: int = 0o666) -> Iterator[IO[bytes]]:
+    """A new file that takes the place of `path` only once it is complete. A link stays a link."""
+    target = Path(os.path.realpath(path))
+    draft = target.parent / f".mdplang.{uuid.uuid4().hex[:12]}.part"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with draft.open("wb") as file:
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, permissions)) as file:
                 yield file
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         hint = "check that the folder can be written to and that the disk has room"
-        raise fault(f"cannot write {target}: {error.strerror}", hint=hint) from error
+        raise fault(f"cannot write {path}: {error.strerror}", hint=hint) from error
 
 
-def write_text(path: PathLike, text: str) -> None:
-    with replacing(path) as file:
+def write_text(path: PathLike, text: str, *, overwrite: bool = False) -> None:
+    with (overwriting if overwrite else replacing)(path) as file:
         file.write(text.encode("utf-8", "replace"))
 
 

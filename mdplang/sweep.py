@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from mdplang import digits, progress
 from mdplang.diagnostics import SpecError, fault
-from mdplang.language import parse_value
+from mdplang.language import ir, parse_value
 from mdplang.limits import Limit
 from mdplang.results import Result, failure_json, strict
 from mdplang.storage import RESULT_FORMAT_VERSION, spreadsheet_text, write_text
@@ -54,15 +54,6 @@ def all_points(values: Mapping[str, Sequence[Any]]) -> list[Point]:
     """The last param changes fastest."""
     POINTS.verify(math.prod(map(len, values.values())), "the sweep", advice="take larger steps")
     return [dict(zip(values, point, strict=True)) for point in product(*values.values())]
-
-
-def plain(value: Any) -> Any:
-    """A param's value as JSON can hold it."""
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, Fraction):
-        return int(value) if value.denominator == 1 else float(value)
-    return value
 
 
 def _split_list(text: str) -> list[str]:
@@ -111,7 +102,7 @@ class Journal:
                 if all(digest(file) == then for file, then in entry["inputs"].items()):
                     self.results[entry["key"]] = entry["result"]
                     kept.append(f"{line.decode()}\n")
-        write_text(path, "".join(kept))
+        write_text(path, "".join(kept), overwrite=True)
 
     def add(self, key: str, inputs: Digests, result: Result) -> None:
         entry = {"format_version": RESULT_FORMAT_VERSION, "key": key, "inputs": inputs, "result": result}
@@ -123,6 +114,7 @@ class Swept(NamedTuple):
     rows: list[Result]  # one for each point, in order, with its `params`
     resumed: int  # how many came from the journal
     title: str
+    inputs: Digests
 
 
 def sweep(
@@ -132,7 +124,7 @@ def sweep(
     keys = [each.key(str(spec)) for each in varied]
     results = {index: journal.results[key] for index, key in enumerate(keys) if key in journal.results}
     resumed = len(results)
-    title = _read_any(spec, varied)
+    first = _read_any(spec, varied)
     todo = [index for index in range(len(points)) if index not in results]
     running: dict[Future[Result | SpecError], tuple[int, Digests]] = {}
 
@@ -159,11 +151,8 @@ def sweep(
             collect(0 if len(running) < QUEUED_FOR_EACH_WORKER * workers else None)
         while running:
             collect(None)
-    rows = [
-        {**results[index], "params": {name: plain(value) for name, value in point.items()}}
-        for index, point in enumerate(points)
-    ]
-    return Swept(rows, resumed, title)
+    rows = [{**results[index], "spec": str(spec), "params": strict(point)} for index, point in enumerate(points)]
+    return Swept(rows, resumed, first.title, digests_of(first))
 
 
 def solve_point(version: str, spec: str, files: Mapping[str, bytes], settings: Settings) -> Result:
@@ -180,12 +169,12 @@ def solve_point(version: str, spec: str, files: Mapping[str, bytes], settings: S
     return result
 
 
-def _read_any(spec: Path, varied: Sequence[Settings]) -> str:
-    """The spec's title. If no point can even be read, the fault is in the spec or the command, not in a point."""
+def _read_any(spec: Path, varied: Sequence[Settings]) -> ir.Program:
+    """If no point can even be read, the fault is in the spec or the command, not in a point."""
     errors: list[SpecError] = []
     for settings in varied:
         try:
-            return settings.read(spec).title
+            return settings.read(spec)
         except SpecError as error:
             errors = errors or [error]
     raise errors[0]

@@ -16,8 +16,9 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from mdplang import progress
 from mdplang.diagnostics import Diagnostic, LimitError, SpecError
@@ -139,19 +140,21 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
 def serve() -> None:
     """What a worker runs: tasks come on standard input, and outcomes leave on standard output."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    outcomes = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    parent, outcomes = os.fdopen(os.dup(sys.stdin.fileno()), "rb"), os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that a library which prints cannot garble them
+    # On Windows, loading NumPy or SciPy queries standard input, and hangs if a thread is waiting to read it.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+    import_module("numpy")
     tasks: SimpleQueue[bytes] = SimpleQueue()
-    threading.Thread(target=_listen, args=(tasks,), daemon=True).start()
+    threading.Thread(target=_listen, args=(parent, tasks), daemon=True).start()
     while True:
         function, arguments, names = pickle.loads(tasks.get())
         pickle.dump(function(*arguments, **names), outcomes)
         outcomes.flush()
 
 
-def _listen(tasks: SimpleQueue[bytes]) -> None:
+def _listen(parent: IO[bytes], tasks: SimpleQueue[bytes]) -> None:
     """The input closes when the parent ends, however it ends. Then so does this process, even in mid-task."""
-    parent = os.fdopen(sys.stdin.fileno(), "rb", closefd=False)
     try:
         while True:
             tasks.put(pickle.load(parent))

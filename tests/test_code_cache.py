@@ -1,9 +1,12 @@
 """Machine code from an earlier process is used only while all that it was made from is unchanged."""
 
+import os
 import subprocess
 import sys
 
 import pytest
+
+from mdplang import code_cache
 
 SHAPES = """
 from typing import NamedTuple
@@ -78,3 +81,46 @@ def test_a_moved_file_is_a_miss(folder):
 def test_a_change_in_another_file_is_a_miss(folder, before, after):
     (folder / "shapes.py").write_text(SHAPES.replace(before, after))
     assert not is_hit(folder)
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    mask = os.umask(0)
+    try:
+        code_cache.CodeCache("key").write("signature", b"code")
+    finally:
+        os.umask(mask)
+    assert code_cache.CodeCache("key").read("signature") == b"code"
+    (path,) = tmp_path.rglob("*.bin")
+    return path
+
+
+@pytest.mark.parametrize(
+    "expose",
+    [
+        lambda path, _: path.chmod(0o664),
+        lambda path, _: path.chmod(0o606),
+        lambda path, _: path.parent.chmod(0o777),
+        lambda path, _: path.symlink_to(path.rename(path.parents[1] / "elsewhere")),
+        lambda _, monkeypatch: monkeypatch.setattr(code_cache, "_USER", os.geteuid() + 1),
+    ],
+    ids=["group", "others", "folder", "link", "owner"],
+)
+def test_code_that_another_user_could_have_written_is_not_loaded(stored, expose, monkeypatch):
+    cache = code_cache.CodeCache("key")
+    expose(stored, monkeypatch)
+    assert cache.read("signature") is None
+
+
+def test_pruning_removes_only_the_caches_own_files(stored, monkeypatch):
+    (stored.parents[1] / "code").mkdir()
+    theirs = [stored.with_name("firmware.bin"), stored.parents[1] / "code" / "weights.bin"]
+    for path in theirs:
+        path.write_bytes(b"mine")
+        os.utime(path, (0, 0))
+    monkeypatch.setattr(code_cache, "_MOST_KEPT", 8)
+    for number in range(20):
+        code_cache.CodeCache("key").write(str(number), b"code")
+    assert all(path.exists() for path in theirs)
+    assert len(list(stored.parent.iterdir())) <= 9

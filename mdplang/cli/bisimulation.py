@@ -36,14 +36,13 @@ def declare_minimize(parser: ArgumentParser) -> None:
 
 
 def run_minimize(arguments: Namespace) -> Exit:
+    options.verify_output(arguments.output, "the quotient", ".npz")
     model = options.load_model(arguments)
     quotient = model.minimize(float(arguments.within))
     states, blocks = len(model.states), quotient.mdp.state_count
     if arguments.output:
         from mdplang.interop.archive import save_abstraction
 
-        if arguments.output.suffix != ".npz":
-            raise fault(f"cannot write the quotient to {arguments.output}", hint="give a name that ends in .npz")
         save_abstraction(arguments.output, quotient.mdp, quotient.block_of_state)
     if arguments.json:
         listed = arguments.all or states <= LARGEST_LISTING

@@ -8,11 +8,12 @@ from functools import cache
 from pathlib import Path
 
 from mdplang.cli import options
-from mdplang.cli.output import Exit, counted, exit_code, print_json, say, styled, tell, worst
+from mdplang.cli.output import Exit, counted, exit_code, print_json, say, styled, tell, warn, worst
 from mdplang.cli.verdict import details, headline, tally
 from mdplang.compiling import Compiled, Request, compile_all, has_index, write_index
 from mdplang.diagnostics import fault
-from mdplang.workspace.finding import find_bases, find_specs, output_names
+from mdplang.storage import is_vacant, kind_of
+from mdplang.workspace.finding import INDEX, find_bases, find_specs
 from mdplang.workspace.outputs import REPORT, Outputs
 
 
@@ -36,13 +37,20 @@ def run_compile(arguments: Namespace) -> Exit:
         ascii_only="utf" not in (sys.stdout.encoding or "utf-8").lower(),
         report=arguments.report,
         audit=arguments.audit,
-        index=(several and arguments.report) or has_index(arguments.output),
+        index=has_index(arguments.output) or (several and arguments.report and _has_room_for_index(arguments.output)),
         force=arguments.force,
     )
     if arguments.watch:
         _watch(request, arguments, several)
     specs = find_specs(arguments.paths)
-    return _compile(specs, output_names(specs), request, arguments, several)
+    return _compile(specs, options.folders_for(request.root, specs), request, arguments, several)
+
+
+def _has_room_for_index(root: Path) -> bool:
+    if is_vacant(root / INDEX) or kind_of(root / INDEX) == "page":
+        return True
+    tell(f"warning: no index is written, since mdplang did not write {root / INDEX}\nhint: name another folder with -o")
+    return False
 
 
 def _watch(request: Request, arguments: Namespace, several: bool) -> None:
@@ -50,7 +58,7 @@ def _watch(request: Request, arguments: Namespace, several: bool) -> None:
 
     names: Mapping[Path, str] = {}
     for specs, changed in changes(arguments.paths, request.settings):
-        earlier, names = names, output_names(specs)
+        earlier, names = names, options.folders_for(request.root, specs)
         due = {spec: name for spec, name in names.items() if spec in changed or earlier.get(spec) != name}
         _compile(specs, due, request, arguments, several)
         arguments.open = False
@@ -63,11 +71,13 @@ def _compile(
     bases = cache(lambda: find_bases(specs) - set(arguments.paths))
     shown = []
     for compiled in compile_all(names, request, arguments.jobs):
-        if compiled.record.result["status"] == "error" and compiled.spec in bases():
-            Outputs(request.root, names[compiled.spec]).withdraw()
+        outputs = Outputs(request.root, names[compiled.spec])
+        if compiled.record.result["status"] == "error" and not compiled.kept and compiled.spec in bases():
+            outputs.withdraw()
             tell(f"{compiled.spec} is only a base for other specs")
         else:
             _show(compiled, arguments, brief=several)
+            options.warn_of_outdated(outputs)
             shown.append(compiled)
     index = write_index(request.root) if request.index else None
     if several and not arguments.json:
@@ -84,6 +94,9 @@ def _show(compiled: Compiled, arguments: Namespace, brief: bool) -> None:
     record = compiled.record
     if record.diagnostics:
         tell(f"{record.diagnostics}\n")
+    if compiled.kept:
+        tell(f"{compiled.spec} has not changed, so its earlier outputs are kept")
+    warn(compiled.warnings)
     if arguments.json:
         print_json(record.result)
     elif brief or not record.result["errors"]:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from mdplang.cli import options
 from mdplang.cli.output import Exit, counted, exit_code, print_json, say, tell
-from mdplang.diagnostics import fault
-from mdplang.storage import write_text
+from mdplang.diagnostics import SpecError, fault
+from mdplang.storage import kind_of, verify_replaceable
 
 if TYPE_CHECKING:
     from mdplang.api import Model
@@ -30,9 +30,14 @@ def run_export(arguments: Namespace) -> Exit:
     if kind not in FORMATS:
         raise fault("the format is not given", hint=f"add `--to` with one of {', '.join(FORMATS)}")
     path = arguments.output or Path(f"{arguments.spec.stem}.{kind}")
-    model = options.load_model(arguments)
-    _verify_not_among(path, [Path(name) for name in model.program.inputs])
-    facts = _export_policy(model, path, arguments) if kind == "csv" else _export_model(model, path, kind)
+    verify_replaceable(path)
+    try:
+        model = options.load_model(arguments)
+        facts = _export_policy(model, path, arguments) if kind == "csv" else _export_model(model, path, kind)
+    except SpecError:
+        if kind_of(path):
+            tell(f"warning: {path} stays as an earlier export left it")
+        raise
     result = {"spec": str(arguments.spec), "format": kind, "file": str(path), "states": model.mdp.state_count, **facts}
     if arguments.json:
         print_json(result)
@@ -64,6 +69,9 @@ def _export_policy(model: Model, path: Path, arguments: Namespace) -> dict[str, 
         lack = "there is no policy to write" if solution.policy is None else "the policy comes with no guarantee"
         tell(f"{arguments.spec} is {solution.status}, so {lack}\nhint: `mdplang compile {arguments.spec}` says why")
     if solution.policy is None:
+        if kind_of(path) == "csv":
+            path.resolve().unlink()
+            tell(f"removed {path}, which held an earlier policy")
         return {"status": solution.status, "file": None}
     write_csv(path, solution)
     return {"status": solution.status}
@@ -78,12 +86,12 @@ def declare_convert(parser: ArgumentParser) -> None:
 
 def run_convert(arguments: Namespace) -> Exit:
     from mdplang.interop.rddl import convert
+    from mdplang.workspace.sources import save_converted
 
     path = arguments.output
     conversion = convert(arguments.domain, arguments.instance)
     if path:
-        _verify_not_among(path, [arguments.domain, arguments.instance])
-        write_text(path, conversion.text)
+        save_converted(path, conversion.text)
     if arguments.json:
         written = {"spec": str(path)} if path else {"text": conversion.text}
         print_json({**written, "variables": conversion.variables, "actions": conversion.actions})
@@ -93,8 +101,3 @@ def run_convert(arguments: Namespace) -> Exit:
     else:
         say(conversion.text, end="")
     return Exit.OK
-
-
-def _verify_not_among(output: Path, inputs: list[Path]) -> None:
-    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
-        raise fault(f"{output} is one of the files being read", hint="give `-o` another name")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from mdplang.diagnostics import fault
 
 if TYPE_CHECKING:
     from mdplang.api import Model, Solution
+    from mdplang.workspace.outputs import FileSet, Outputs
     from mdplang.workspace.settings import Settings
 
 
@@ -113,6 +114,40 @@ def settings_of(arguments: Namespace) -> Settings:
 
     limits = moved_limits(arguments.max_states)
     return Settings(arguments.params, arguments.tolerance, arguments.refine, arguments.deterministic, limits=limits)
+
+
+def verify_output(path: Path | None, what: str, suffix: str) -> None:
+    """Before the work, which may be long."""
+    from mdplang.storage import verify_replaceable
+
+    if path and path.suffix.lower() != suffix:
+        raise fault(f"cannot write {what} to {path}", hint=f"give a name that ends in {suffix}")
+    if path:
+        verify_replaceable(path)
+
+
+def outputs_of(arguments: Namespace, file_set: FileSet) -> Outputs:
+    """For a command that takes one spec and the options of `REPORTING`."""
+    from mdplang.workspace.outputs import Outputs
+
+    return Outputs(arguments.output, folders_for(arguments.output, [arguments.spec])[arguments.spec], file_set)
+
+
+def folders_for(root: Path, specs: Sequence[Path]) -> dict[Path, str]:
+    from mdplang.workspace.finding import output_names
+    from mdplang.workspace.outputs import folder_names
+
+    names = folder_names(root, specs)
+    for spec, usual in output_names(specs, {}).items():
+        if names[spec] != usual and (root / usual).exists() and spec.exists():
+            tell(f"warning: {root / usual} holds the outputs of another spec, so {spec} has {root / names[spec]}")
+    return names
+
+
+def warn_of_outdated(outputs: Outputs) -> None:
+    """Another command's files may have taken hours to make, so they are named and not removed."""
+    if files := outputs.outdated_neighbours():
+        tell(f"warning: made from an earlier version of this spec: {', '.join(map(str, files))}")
 
 
 def open_page(page: Path) -> None:

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 
 from mdplang import digits, progress
 from mdplang.cli import options
-from mdplang.cli.output import Exit, counted, print_result, say, table, tell
+from mdplang.cli.output import Exit, counted, print_result, say, table, tell, warn
 from mdplang.diagnostics import fault
 from mdplang.results import Result
-from mdplang.workspace.finding import output_names
+from mdplang.workspace.outputs import ROUTE, ROUTES_PAGE
+from mdplang.workspace.settings import digests_of
 
 if TYPE_CHECKING:
     from mdplang.api import Model
@@ -37,8 +38,9 @@ def declare_route(parser: ArgumentParser) -> None:
 
 
 def run_route(arguments: Namespace) -> Exit:
-    if arguments.save and arguments.save.suffix != ".npz":
-        raise fault(f"cannot write the hierarchy to {arguments.save}", hint="give a name that ends in .npz")
+    options.verify_output(arguments.save, "the hierarchy", ".npz")
+    outputs = options.outputs_of(arguments, ROUTE)
+    outputs.verify_replaceable([ROUTES_PAGE] * arguments.report)
     model = options.load_model(arguments)
     queries = _queries(model, arguments)
     model.mdp.state_count  # noqa: B018 (building is not part of preparing)
@@ -48,11 +50,17 @@ def run_route(arguments: Namespace) -> Exit:
     if arguments.save:
         hierarchy.save(arguments.save)
     results, example = _answer_all(hierarchy, queries, arguments.score)
-    page = arguments.output / output_names([arguments.spec])[arguments.spec] / "routes.html"
+    page = outputs.folder / ROUTES_PAGE
     if arguments.report:
         from mdplang.report.routes import write_route_report
 
-        write_route_report(model.program, hierarchy, prepare_seconds, results, example, page)
+        with outputs.drafting() as draft:
+            write_route_report(model.program, hierarchy, prepare_seconds, results, example, draft / ROUTES_PAGE)
+            warn(outputs.publish(draft, outputs.new_record(arguments.spec, digests_of(model.program))))
+    elif outputs.intact():
+        with outputs.locked():
+            outputs.withdraw()
+    options.warn_of_outdated(outputs)
     if arguments.json:
         facts = {"states": len(model.states), "levels": hierarchy.sizes, "prepare_seconds": prepare_seconds}
         print_result(arguments, {**facts, "queries": [_result_json(answered, arguments.score) for answered in results]})

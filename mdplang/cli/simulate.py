@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 from mdplang import digits
 from mdplang.cli import options
 from mdplang.cli.output import Exit, counted, exit_code, print_result, say, table, tell
-from mdplang.diagnostics import fault
 from mdplang.report.verdict import achieved
 from mdplang.results import Result
 
@@ -35,8 +34,7 @@ def declare_simulate(parser: ArgumentParser) -> None:
 def run_simulate(arguments: Namespace) -> Exit:
     from mdplang.policy.table import load_policy
 
-    if arguments.gif and arguments.gif.suffix.lower() != ".gif":
-        raise fault(f"cannot write an animation to {arguments.gif}", hint="give a name that ends in .gif")
+    options.verify_output(arguments.gif, "an animation", ".gif")
     model = options.load_model(arguments)
     exact: Solution | Score
     if arguments.policy:

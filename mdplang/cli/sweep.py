@@ -6,13 +6,12 @@ from typing import Any
 
 from mdplang import digits
 from mdplang.cli import options
-from mdplang.cli.output import Exit, abridged, counted, exit_code, print_json, say, table, tell, worst
+from mdplang.cli.output import Exit, abridged, counted, exit_code, print_json, say, table, tell, warn, worst
 from mdplang.cli.verdict import tally
 from mdplang.diagnostics import fault
 from mdplang.results import Result
 from mdplang.sweep import Journal, all_points, flatten, read_values, sweep, write_csv
-from mdplang.workspace.finding import output_names
-from mdplang.workspace.outputs import Outputs
+from mdplang.workspace.outputs import SWEEP, SWEEP_PAGE, SWEEP_TABLE
 
 MOST_ROWS_SHOWN = 30
 
@@ -29,17 +28,21 @@ def run_sweep(arguments: Namespace) -> Exit:
     values = _varied(arguments)
     points = all_points(values)
     settings = options.settings_of(arguments)
-    outputs = Outputs(arguments.output, output_names([arguments.spec])[arguments.spec])
-    sheet, page = outputs.folder / "sweep.csv", outputs.folder / "sweep.html"
-    with outputs.locked("sweep.lock"):
-        journal = Journal(outputs.book("sweep.jsonl"), fresh=arguments.force)
-        rows, resumed, title = sweep(arguments.spec, points, settings, journal, arguments.jobs, arguments.scheduler)
-        write_csv(rows, sheet)
-        page.unlink(missing_ok=True)
+    outputs = options.outputs_of(arguments, SWEEP)
+    sheet, page = outputs.folder / SWEEP_TABLE, outputs.folder / SWEEP_PAGE
+    with outputs.drafting() as draft:
+        outputs.verify_replaceable([SWEEP_TABLE, *[SWEEP_PAGE] * arguments.report])
+        journal = Journal(outputs.hidden("sweep.jsonl"), fresh=arguments.force)
+        rows, resumed, title, inputs = sweep(
+            arguments.spec, points, settings, journal, arguments.jobs, arguments.scheduler
+        )
+        write_csv(rows, draft / SWEEP_TABLE)
         if arguments.report:
             from mdplang.report.sweep import write_sweep_report
 
-            write_sweep_report(rows, list(values), title, page)
+            write_sweep_report(rows, list(values), title, draft / SWEEP_PAGE)
+        warn(outputs.publish(draft, outputs.new_record(arguments.spec, inputs)))
+    options.warn_of_outdated(outputs)
     if resumed:
         tell(f"{counted(resumed, 'point')} kept from an earlier run")
     failed = [row for row in rows if row["errors"]]

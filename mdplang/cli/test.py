@@ -8,10 +8,11 @@ from time import perf_counter
 
 from mdplang.cli import options
 from mdplang.cli.output import Exit, Style, print_json, printable, say, styled, warn, worst
-from mdplang.diagnostics import SpecError
+from mdplang.diagnostics import SpecError, fault
+from mdplang.storage import verify_replaceable
 from mdplang.testing import Check, Outcome, Tested, check_spec, failure, write_junit
 from mdplang.workers import in_order
-from mdplang.workspace.finding import find_bases, find_specs
+from mdplang.workspace.finding import SUFFIX, find_bases, find_specs
 
 _LOOKS: dict[Outcome, tuple[str, Style, Exit]] = {
     "failed": ("F", "red", Exit.NO),
@@ -30,6 +31,11 @@ def declare_test(parser: ArgumentParser) -> None:
 
 def run_test(arguments: Namespace) -> Exit:
     began = perf_counter()
+    if arguments.junit and arguments.junit.suffix.lower() == SUFFIX:
+        hint = f"name the report first, as in `mdplang test --junit results.xml {arguments.junit}`"
+        raise fault(f"`--junit` takes the file to write, and {arguments.junit} is a spec", hint=hint)
+    if arguments.junit:
+        verify_replaceable(arguments.junit)
     results = []
     for tested in _run(arguments):
         results.append(tested)

@@ -26,8 +26,8 @@ _SCRIPTS_OF_DETAILS = ("inspector", "neighbourhood", "table", "timeline", "playe
 _MOST_CHARACTERS = 60_000  # over all the files, since a drawn map can be as large as the rest of the page
 
 
-def write_report(solution: BaseSolution, path: PathLike) -> None:
-    """One HTML file that opens offline, whatever the solution's status."""
+def write_report(solution: BaseSolution, path: PathLike, index: str | None = None) -> None:
+    """One HTML file that opens offline, whatever the solution's status. `index` is the address of one to link to."""
     model, program = solution.model, solution.model.program
     values, samples = values_of(solution), sample_runs(solution)
     page = render(
@@ -36,6 +36,7 @@ def write_report(solution: BaseSolution, path: PathLike) -> None:
         scripts=(*_SCRIPTS, *_SCRIPTS_OF_DETAILS),
         title=program.title,
         spec=PurePath(model.spec).name if model.spec else "",
+        index=index,
         version=__version__,
         solution=solution,
         program=program,

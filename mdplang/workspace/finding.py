@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count
 from pathlib import Path
 
 from mdplang.diagnostics import SpecError, fault
@@ -45,18 +46,34 @@ def _is_spec(name: str) -> bool:
     return name.lower().endswith(SUFFIX) and not name.startswith(".")  # editors keep hidden copies
 
 
-def output_names(specs: Sequence[Path]) -> dict[Path, str]:
-    """The stem of each spec, led by as many of its folders as it takes to tell it from the others."""
+def output_names(specs: Sequence[Path], owners: Mapping[str, str]) -> dict[Path, str]:
+    """The stem of each spec, led by as many of its folders as it takes to tell it from the others.
+
+    `owners` has the identity of the spec that each name is in use for. Those that are not among `specs` keep theirs.
+    """
+    identities = {identity(spec): spec for spec in specs}
+    others = {name: owner for name, owner in owners.items() if owner not in identities}
+    namesakes = {Path(owner).stem.casefold() for owner in others.values()}
+    kept = {
+        identities[owner]: name
+        for name, owner in sorted(owners.items())
+        if owner in identities and Path(owner).stem.casefold() in namesakes
+    }
+    taken = [INDEX, *others, *kept.values()]
     parts = {spec: (*Path(identity(spec)).parts[1:-1], spec.stem.strip(". ") or "spec") for spec in specs}
-    lengths = dict.fromkeys(specs, 1)
+    lengths = {spec: 1 for spec in specs if spec not in kept}
     while True:
-        names = {spec: "-".join(parts[spec][-lengths[spec] :]) for spec in specs}
-        uses = Counter(name.casefold() for name in (INDEX, *names.values()))  # some disks ignore case
-        clashing = [spec for spec in specs if uses[names[spec].casefold()] > 1]
+        names = {spec: "-".join(parts[spec][-length:]) for spec, length in lengths.items()}
+        uses = Counter(name.casefold() for name in (*taken, *names.values()))  # some disks ignore case
+        clashing = [spec for spec, name in names.items() if uses[name.casefold()] > 1]
         longer = [spec for spec in clashing if lengths[spec] < len(parts[spec])]
         if not longer:
-            return names | {spec: f"{spec.stem}~{number}" for number, spec in enumerate(clashing, 1)}
+            break
         lengths |= {spec: lengths[spec] + 1 for spec in longer}
+    numbers = count(1)
+    for spec in clashing:
+        names[spec] = next(name for number in numbers if (name := f"{spec.stem}~{number}").casefold() not in uses)
+    return {spec: kept.get(spec) or names[spec] for spec in specs}
 
 
 def find_bases(specs: Sequence[Path]) -> set[Path]:

@@ -1,19 +1,22 @@
-"""Writes the text of specs: a new one from an example, and an existing one in the standard layout."""
+"""Writes the text of specs: a new one from an example, a converted one, and an existing one in the standard layout."""
 
 import difflib
 import json
+import os
 import re
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 from mdplang.diagnostics import did_you_mean, fault
 from mdplang.language import format_source
-from mdplang.language.files import Files
-from mdplang.storage import write_text
+from mdplang.language.files import Files, plain_lines
+from mdplang.storage import is_vacant, write_text
 from mdplang.workspace.finding import SUFFIX, find_specs
 
 _IMPORT = re.compile(r'^import "([^"]+)"', re.MULTILINE)  # the examples are formatted, so this finds them all
 _TITLE = re.compile(r'^title "([^"]+)"', re.MULTILINE)
+_SEAL = "\n# `mdplang convert` may replace this file until it is edited. Checksum: "
 
 
 def examples_folder() -> Path:
@@ -30,13 +33,27 @@ def catalogue() -> dict[str, str]:
 def start_from(example: str, name: Path) -> list[Path]:
     """Copy an example, with the files that it imports beside it. Returns what was written, the new spec first."""
     spec = name if name.suffix.lower() == SUFFIX else name.with_name(name.name + SUFFIX)
-    if spec.exists() or spec.is_symlink():
+    if os.path.lexists(spec):
         raise fault(f"{spec} already exists", hint="choose another name")
     texts: dict[Path, str] = {}
     _copy(_find(example), spec, texts)
     for path, text in texts.items():
-        write_text(path, text)
+        write_text(path, text, overwrite=True)
     return list(texts)
+
+
+def save_converted(path: Path, text: str) -> None:
+    """Users edit what `convert` wrote, so its last line tells whether this file is still as it was left."""
+    if not is_vacant(path):
+        earlier = plain_lines(path.read_text("utf-8", "replace")) if path.is_file() else ""
+        if earlier not in (text, _sealed(earlier.rpartition(_SEAL)[0])):
+            hint = "choose another name, or move that away"
+            raise fault(f"{path} exists, and is not as `mdplang convert` left it", hint=hint)
+    write_text(path, _sealed(text), overwrite=True)
+
+
+def _sealed(text: str) -> str:
+    return f"{text}{_SEAL}{zlib.crc32(text.encode('utf-8', 'replace')):08x}\n"
 
 
 def _examples() -> dict[str, Path]:
@@ -59,7 +76,7 @@ def _copy(source: Path, target: Path, texts: dict[Path, str]) -> None:
 
     def copy_base(line: re.Match[str]) -> str:
         base = target.with_stem(f"{target.stem}_base")
-        while base.exists() or base in texts:
+        while os.path.lexists(base) or base in texts:
             base = base.with_stem(f"{base.stem}_")
         _copy(source.parent / line[1], base, texts)
         return f"import {json.dumps(base.name, ensure_ascii=False)}"
@@ -75,10 +92,9 @@ class Change:
     after: str
 
     def save(self) -> None:
-        target = self.spec.resolve()  # a link stays a link
-        mode = target.stat().st_mode
-        write_text(target, self.after)
-        target.chmod(mode)
+        mode = self.spec.stat().st_mode
+        write_text(self.spec, self.after, overwrite=True)
+        self.spec.chmod(mode)
 
     def diff(self) -> str:
         name = str(self.spec)

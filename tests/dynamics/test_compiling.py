@@ -1,6 +1,7 @@
 """When the step is compiled, what its source may hold, and the cache of machine code."""
 
 import ast
+import os
 import re
 import subprocess
 import sys
@@ -85,5 +86,5 @@ def test_a_damaged_cache_is_mended(compile_afresh, damage):
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(compile_afresh, tmp_path):
-    (tmp_path / "code").write_text("a file where the folder should be")
+    (tmp_path / f"mdplang-code-{os.geteuid()}").write_text("a file where the folder should be")
     assert compile_afresh() == {}
