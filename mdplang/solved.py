@@ -17,8 +17,6 @@ from mdplang.dynamics.labels import steps_to_fault
 from mdplang.language import ir
 from mdplang.mdp import Bools, Floats, Label, Mdp
 from mdplang.mdp.states import StateTable
-from mdplang.policy import Policy
-from mdplang.policy.table import TablePolicy
 from mdplang.problem import Problem
 
 if TYPE_CHECKING:
@@ -60,13 +58,16 @@ class BaseModel:
             self._labels[condition] = label(condition, self.built)
         return self._labels[condition]
 
-    def simulator(self, policy: Policy | None = None, *, drawn: bool = False) -> Simulator:
-        """For a table, or no policy, it runs on the arrays. Other policies need no state to be enumerated."""
+    @cached_property
+    def undefined(self) -> Bools:
+        """The states from which a run could meet a fault before the horizon. No run from the start can."""
+        return steps_to_fault(self.program, self.built) < (self.program.horizon or 0)
+
+    def simulator(self, *, drawn: bool = False) -> Simulator:
+        """On the arrays. `drawn` asks for each payment as it was drawn, and not its expectation."""
         from mdplang.simulation.runs import Simulator
 
-        if policy is None or isinstance(policy, TablePolicy) or not self.program.rules:
-            return Simulator.of_arrays(self.program, self.built, self.label, drawn)
-        return Simulator.of_step_function(self.program)
+        return Simulator.of_arrays(self.program, self.built, self.label, drawn)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -80,11 +81,7 @@ class BaseSolution(Answer):
 
         It is NaN where a run that began there could meet a fault before the horizon.
         """
-        return np.where(self._undefined, np.nan, self._state_values().first)
-
-    @cached_property
-    def _undefined(self) -> Bools:
-        return steps_to_fault(self.model.program, self.model.built) < (self.model.program.horizon or 0)
+        return np.where(self.model.undefined, np.nan, self._state_values().first)
 
     @cached_property
     def q(self) -> Floats:
@@ -93,7 +90,7 @@ class BaseSolution(Answer):
         q = np.zeros((mdp.state_count, len(mdp.action_names)))
         q[~mdp.terminal] = -np.inf
         q[mdp.owners, mdp.actions] = np.fmax(mdp.rewards + mdp.transitions @ self._state_values().second, -np.inf)
-        q[self._undefined] = np.nan
+        q[self.model.undefined] = np.nan
         return q
 
     @property

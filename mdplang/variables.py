@@ -40,8 +40,8 @@ class Variable:
         return tuple(self.decode(row[slot]) for slot in self.slots)
 
 
-def show_value(value: Value) -> str:
-    if isinstance(value, tuple):
+def show_value(value: Value | list[Scalar]) -> str:
+    if isinstance(value, tuple | list):
         return f"[{', '.join(map(show_value, value))}]"
     return str(value).lower() if isinstance(value, bool) else str(value)
 

@@ -9,7 +9,6 @@ from typing import Any, Literal
 from mdplang.diagnostics import fault
 from mdplang.language import ir
 from mdplang.mdp.states import StateTable
-from mdplang.policy import Policy
 
 
 def tolerance(given: Any) -> float:
@@ -22,12 +21,6 @@ def count(given: Any, name: str) -> int:
     if not isinstance(given, Integral) or int(given) < 1:
         raise fault(f"`{name}` is {given!r}", hint="give a whole number, at least 1")
     return int(given)
-
-
-def policy(given: Any) -> Policy:
-    if not isinstance(given, Policy):
-        raise fault(f"{given!r} is not a policy", hint="give `solution.policy`, or any object with an `episode` method")
-    return given
 
 
 def relation(probability: Any, at_most: Any) -> tuple[Literal[">=", "<=", "max", "min"], Fraction | None]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,8 +16,11 @@ from mdplang.api import arguments
 from mdplang.diagnostics import did_you_mean, fault
 from mdplang.dynamics import Dynamics, build
 from mdplang.engines import explicit
+from mdplang.engines.following import state_values
 from mdplang.interval import Interval
 from mdplang.mdp import Bools, Floats, Label
+from mdplang.policy.forms import Trip, read_policy
+from mdplang.policy.table import TablePolicy
 from mdplang.problem import conditions_of
 from mdplang.results import result_json
 from mdplang.solved import BaseModel, BaseSolution
@@ -29,6 +32,8 @@ if TYPE_CHECKING:
     from mdplang.abstraction import Distances, ExactModel, Quotient
     from mdplang.policy import Policy
     from mdplang.routing import Hierarchy
+    from mdplang.routing.model import RouteModel
+    from mdplang.simulation.runs import Simulator
     from mdplang.simulation.statistics import Statistics, Trace
 
 TOLERANCE = 1e-6
@@ -122,23 +127,35 @@ class Model(BaseModel):
         solved = explicit.solve_problem(self.problem, arguments.tolerance(tolerance), explain, refine, deterministic)
         return Solution.of(self, *solved)
 
-    def evaluate(self, policy: Any, tolerance: float = TOLERANCE) -> Score:
-        """The proven figures of a `Policy`, a route, an array of actions or chances, or a function of the state."""
-        given = policy.policy if isinstance(policy, Solution) else policy
-        return explicit.evaluate_policy(self.problem, given, arguments.tolerance(tolerance))
+    def evaluate(self, policy: Any, tolerance: float = TOLERANCE) -> Evaluation:
+        """The proven figures of a solution's policy, a route, an array of actions or chances, or a function."""
+        given, tolerance = self._policy(policy), arguments.tolerance(tolerance)
+        return Evaluation.of(explicit.evaluate_policy(self.problem, given, tolerance), self, given, tolerance)
 
-    def simulate(self, policy: Policy, episodes: int = 1000, seed: int = 0, steps: int | None = None) -> Statistics:
-        """Means over seeded runs, with confidence intervals. A run is cut after `steps`."""
+    def simulate(self, policy: Any, episodes: int = 1000, seed: int = 0, steps: int | None = None) -> Statistics:
+        """Means over seeded runs of any policy, with confidence intervals. A run is cut after `steps`."""
         from mdplang.simulation.statistics import sample_statistics
 
-        simulator = self.simulator(arguments.policy(policy))
-        return sample_statistics(simulator, policy, arguments.count(episodes, "episodes"), seed, steps)
+        given, episodes = self._policy(policy), arguments.count(episodes, "episodes")
+        on_arrays = "built" in vars(self) and isinstance(given, TablePolicy)  # which is several times as quick
+        return sample_statistics(self._sampler(on_arrays), given, episodes, seed, steps)
 
-    def trace(self, policy: Policy, seed: int = 0, steps: int | None = None) -> Trace:
-        """One seeded run, step by step."""
+    def trace(self, policy: Any, seed: int = 0, steps: int | None = None) -> Trace:
+        """One seeded run of any policy, step by step."""
         from mdplang.simulation.statistics import sample_trace
 
-        return sample_trace(self.simulator(arguments.policy(policy), drawn=True), policy, seed, steps)
+        return sample_trace(self._sampler(on_arrays=False), self._policy(policy), seed, steps)
+
+    def _policy(self, given: Any) -> Policy | Trip:
+        if isinstance(given, Solution) and given.policy is None:
+            raise fault(f"the solution is {given.status}, so it has no policy", hint="its report says why")
+        policy = given.policy if isinstance(given, Solution) else given
+        return read_policy(policy, self.program, lambda: (self.mdp, self.states))
+
+    def _sampler(self, on_arrays: bool) -> Simulator:
+        from mdplang.simulation.runs import Simulator
+
+        return self.simulator() if on_arrays or not self.program.rules else Simulator.of_step_function(self.program)
 
     def best(self, name: str, tolerance: float = TOLERANCE) -> Interval:
         """The most favourable figure that any policy gives one requirement or measure alone."""
@@ -218,11 +235,19 @@ class Model(BaseModel):
         """Prepare for many `.route(start, goal)` queries, or read a hierarchy that was saved for this very model."""
         from mdplang.routing import load_hierarchy, prepare
 
+        mdp, states, forbidden = self.route_model
         if saved is None:
-            return prepare(self.mdp, self.states)
-        if not (hierarchy := load_hierarchy(saved)).serves(self.mdp, self.states):
+            return prepare(mdp, states, forbidden=forbidden)
+        if not (hierarchy := load_hierarchy(saved)).serves(mdp, states, forbidden):
             raise fault(f"{saved} was prepared for another model", hint="prepare and save it again")
         return hierarchy
+
+    @cached_property
+    def route_model(self) -> RouteModel:
+        """Where routes may go: the spec's goal is an ordinary place, and what it forbids is left out."""
+        from mdplang.routing.model import route_model
+
+        return route_model(self.program, lambda: self.built)
 
     def to_gymnasium(self, **options: Any) -> Any:
         from mdplang.interop.gym import to_gymnasium
@@ -247,6 +272,29 @@ class Model(BaseModel):
         return toolbox_arrays(self.mdp)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Evaluation(Score):
+    """A policy's figures from the model's start, and its value from every state."""
+
+    _values: Callable[[], Floats] = field(repr=False, compare=False)
+
+    @staticmethod
+    def of(score: Score, model: Model, policy: Policy | Trip, tolerance: float) -> Evaluation:
+        def values() -> Floats:
+            return np.where(model.undefined, np.nan, state_values(model.problem, policy, tolerance))
+
+        return Evaluation(**vars(score), _values=values)
+
+    @cached_property
+    def values(self) -> Floats:
+        """(S,) of an episode that begins in each state; NaN if it may meet no available action, or have no total."""
+        return self._values()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy for another process holds the figures, and not the model or the policy."""
+        return Score, tuple(getattr(self, each.name) for each in fields(Score))
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Solution(BaseSolution):
     """An answer together with its model."""
@@ -254,10 +302,10 @@ class Solution(BaseSolution):
     model: Model
 
     @staticmethod
-    def of(model: Model, answer: Answer, state_values: Callable[[], StateValues]) -> Solution:
-        parts = {field.name: getattr(answer, field.name) for field in fields(answer)}
+    def of(model: Model, answer: Answer, optimal_values: Callable[[], StateValues]) -> Solution:
+        parts = {each.name: getattr(answer, each.name) for each in fields(answer)}
         parts["seconds"] = {"build": model.build_seconds, **answer.seconds}
-        return Solution(**parts, model=model, _state_values=state_values)
+        return Solution(**parts, model=model, _state_values=optimal_values)
 
     def __repr__(self) -> str:
         value = digits.value(self.value, self.policy_bounds)

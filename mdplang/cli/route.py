@@ -29,8 +29,15 @@ _ROWS_SHOWN = 20
 def declare_route(parser: ArgumentParser) -> None:
     options.add(parser, "spec", *options.MODEL, *options.REPORTING)
     parser.add_argument("--queries", type=Path, metavar="FILE.scen", help="starts and goals, in Moving AI's format")
-    parser.add_argument("--from", dest="start", metavar="STATE", help="one start, such as x=1,y=2")
-    parser.add_argument("--to", dest="goal", metavar="STATE", help="its goal; a variable left out may have any value")
+    parser.add_argument(
+        "--from", dest="start", metavar="STATE", help="one start, such as x=1,y=2 (default: the spec's)"
+    )
+    parser.add_argument(
+        "--to",
+        dest="goal",
+        metavar="STATE",
+        help="its goal; a variable left out may have any value (default: the spec's `goal`)",
+    )
     parser.add_argument("--limit", type=options.whole_number(), metavar="N", help="take N queries evenly from the file")
     parser.add_argument("--score", action="store_true", help="add each route's exact expected cost, and the optimum")
     parser.add_argument("--save", type=Path, metavar="FILE", help="keep the prepared hierarchy as an .npz file")
@@ -43,7 +50,7 @@ def run_route(arguments: Namespace) -> Exit:
     outputs.verify_replaceable([ROUTES_PAGE] * arguments.report)
     model = options.load_model(arguments)
     queries = _queries(model, arguments)
-    model.mdp.state_count  # noqa: B018 (building is not part of preparing)
+    states = model.route_model.states  # building is not part of preparing
     began = perf_counter()
     hierarchy = model.hierarchy(arguments.hierarchy)
     prepare_seconds = perf_counter() - began
@@ -62,7 +69,7 @@ def run_route(arguments: Namespace) -> Exit:
             outputs.withdraw()
     options.warn_of_outdated(outputs)
     if arguments.json:
-        facts = {"states": len(model.states), "levels": hierarchy.sizes, "prepare_seconds": prepare_seconds}
+        facts = {"states": len(states), "levels": hierarchy.sizes, "prepare_seconds": prepare_seconds}
         print_result(arguments, {**facts, "queries": [_result_json(answered, arguments.score) for answered in results]})
     else:
         say(f"prepared {' -> '.join(f'{size:,}' for size in hierarchy.sizes)} states in {prepare_seconds:.2f} s")
@@ -75,6 +82,8 @@ def run_route(arguments: Namespace) -> Exit:
 
 
 def _queries(model: Model, arguments: Namespace) -> list[Query]:
+    import numpy as np
+
     from mdplang.routing.queries import Query, evenly, read_queries
 
     single = (arguments.start, arguments.goal)
@@ -82,13 +91,22 @@ def _queries(model: Model, arguments: Namespace) -> list[Query]:
         if not (grid := model.program.grid):
             raise fault("a .scen file names cells, and this spec has no grid", hint="give states with --from and --to")
         return evenly(read_queries(arguments.queries, grid.width, grid.height), arguments.limit)
-    if all(single) and not arguments.queries:
-        query = Query(*map(model.states.parse_values, single))
-        model.states.parse(arguments.start)  # a mistyped start is an error, which lists the nearest states
-        return [query]
     if arguments.save and not any(single):
         return []
-    raise fault("say which routes to find", hint="give either `--queries FILE.scen`, or `--from x=1,y=2 --to x=9,y=9`")
+    hint = "give either `--queries FILE.scen`, or `--from x=1,y=2 --to x=9,y=9`"
+    places = model.program.grid.places if model.program.grid else ()
+    cells = [
+        {"x": x, "y": y} for each in places if each.kind == "goal" for y, x in np.argwhere(each.cells.values).tolist()
+    ]
+    if arguments.queries or not (arguments.goal or cells):
+        raise fault("say which routes to find", hint=hint)
+    mdp, states, _ = model.route_model
+    if arguments.start:
+        states.parse(arguments.start)  # a mistyped start is an error, which lists the nearest states
+    elif np.count_nonzero(mdp.start) > 1:
+        raise fault("the spec has several starts, so say which one the route has", hint=hint)
+    start = states.parse_values(arguments.start) if arguments.start else states[int(mdp.start.argmax())]
+    return [Query(start, states.parse_values(arguments.goal) if arguments.goal else cells if cells[1:] else cells[0])]
 
 
 def _answer_all(hierarchy: Hierarchy, queries: Sequence[Query], score: bool) -> tuple[list[QueryResult], list[int]]:
@@ -123,8 +141,7 @@ def _result_lines(results: Sequence[QueryResult]) -> Iterator[str]:
         figures = ["unreachable" if answered.obstacle else "", "", ""]
         if answered.loss is not None:
             figures = [digits.number(answered.cost, 6), digits.number(answered.optimal, 6), f"{answered.loss:.1%}"]
-        ends = [",".join(f"{name}={value}" for name, value in end.items()) for end in answered.query]
-        rows.append([*ends, f"{1000 * answered.seconds:.2f} ms", *figures])
+        rows.append([*answered.query.shown(), f"{1000 * answered.seconds:.2f} ms", *figures])
     yield table(rows + [["...", *[""] * 5]] * (len(results) > _ROWS_SHOWN))
     if len(results) > 1:
         milliseconds = 1000 * median(answered.seconds for answered in results)

@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING
 from mdplang import digits
 from mdplang.cli import options
 from mdplang.cli.output import Exit, counted, exit_code, print_result, say, table, tell
+from mdplang.diagnostics import LimitError
 from mdplang.report.verdict import achieved
 from mdplang.results import Result
 
 if TYPE_CHECKING:
     from mdplang.answer import Figure, Score
     from mdplang.api import Model, Solution
+    from mdplang.policy.table import TablePolicy
     from mdplang.simulation.statistics import Mean, Statistics, Trace
 
 
@@ -36,10 +38,10 @@ def run_simulate(arguments: Namespace) -> Exit:
 
     options.verify_output(arguments.gif, "an animation", ".gif")
     model = options.load_model(arguments)
-    exact: Solution | Score
+    exact: Solution | Score | None
     if arguments.policy:
         policy = load_policy(arguments.policy)
-        exact, status = model.evaluate(policy, arguments.tolerance), None
+        exact, status = _evaluate(model, policy, arguments.tolerance), None
     else:
         exact = options.solve_model(model, arguments)
         status = exact.status
@@ -68,6 +70,15 @@ def run_simulate(arguments: Namespace) -> Exit:
     return exit_code(status) if status else Exit.OK
 
 
+def _evaluate(model: Model, policy: TablePolicy, tolerance: float) -> Score | None:
+    """A model that is too large to list can still be sampled."""
+    try:
+        return model.evaluate(policy, tolerance)
+    except LimitError as error:
+        tell(f"there are no exact figures to compare with: {error.diagnostics[0].message}")
+        return None
+
+
 def _animate(model: Model, trace: Trace, path: Path) -> None:
     from mdplang.interop.picture import write_gif
 
@@ -86,7 +97,7 @@ def _trace_json(trace: Trace) -> Result:
     return {"steps": steps, "value": trace.value, "costs": trace.costs, "ended": trace.ended, "formulas": formulas}
 
 
-def _trace_lines(trace: Trace, exact: Solution | Score) -> Iterator[str]:
+def _trace_lines(trace: Trace, exact: Solution | Score | None) -> Iterator[str]:
     rows = [["step", "state", "action", "reward", ""]]
     for step, action in enumerate((*trace.actions, "")):
         decided = [
@@ -101,30 +112,35 @@ def _trace_lines(trace: Trace, exact: Solution | Score) -> Iterator[str]:
     yield f"\n{'ended' if trace.ended else 'cut short'} after {counted(len(trace.rewards), 'step')}: {', '.join(facts)}"
 
 
-def _expected(exact: Solution | Score) -> str:
-    return digits.value(exact.value, getattr(exact, "policy_bounds", exact.bounds))
+def _expected(exact: Solution | Score | None) -> str:
+    return digits.value(exact.value, getattr(exact, "policy_bounds", exact.bounds)) if exact else digits.MISSING
 
 
-def _figures(statistics: Statistics, exact: Solution | Score, group: str) -> Iterator[tuple[str, Mean, Figure]]:
+def _figures(
+    statistics: Statistics, exact: Solution | Score | None, group: str
+) -> Iterator[tuple[str, Mean, Figure | None]]:
     for name, sampled in getattr(statistics, group).items():
-        yield name, sampled, getattr(exact, group)[name]
+        yield name, sampled, getattr(exact, group)[name] if exact else None
 
 
-def _statistics_json(statistics: Statistics, exact: Solution | Score) -> Result:
+def _statistics_json(statistics: Statistics, exact: Solution | Score | None) -> Result:
     result = asdict(statistics)
-    result["value"]["exact"] = exact.value
+    result["value"]["exact"] = exact.value if exact else None
     for group in ("requirements", "measures"):
         for name, _, figure in _figures(statistics, exact, group):
-            result[group][name]["exact"] = figure.estimate
+            result[group][name]["exact"] = figure.estimate if figure else None
     return result
 
 
-def _statistics_lines(statistics: Statistics, exact: Solution | Score) -> Iterator[str]:
+def _statistics_lines(statistics: Statistics, exact: Solution | Score | None) -> Iterator[str]:
     from mdplang.simulation.statistics import CONFIDENCE
 
     figures = [("value", statistics.value, _expected(exact))]
     for group in ("requirements", "measures"):
-        figures += [(name, sampled, achieved(figure)) for name, sampled, figure in _figures(statistics, exact, group)]
+        figures += [
+            (name, sampled, achieved(figure) if figure else digits.MISSING)
+            for name, sampled, figure in _figures(statistics, exact, group)
+        ]
     figures.append(("steps", statistics.steps, ""))
     rows = [["", "sampled", f"{CONFIDENCE:.0%} interval", "exact"]]
     for name, sampled, figure in figures:

@@ -28,6 +28,9 @@ from mdplang.mdp import Floats
 from mdplang.planning import Checked, Unconstrained, plan_and_check, solve_unconstrained
 from mdplang.planning.deterministic import best_single_plan
 from mdplang.planning.lexicographic import prices
+from mdplang.policy import Policy
+from mdplang.policy.forms import Trip
+from mdplang.policy.nearest import guard_slots
 from mdplang.policy.plan import NO_ACTION
 from mdplang.policy.table import TablePolicy
 from mdplang.problem import Problem, Question
@@ -71,7 +74,7 @@ def solve_problem(
     return answer, lambda: unconstrained().values
 
 
-def evaluate_policy(problem: Problem, policy: object, tolerance: float) -> Score:
+def evaluate_policy(problem: Problem, policy: Policy | Trip, tolerance: float) -> Score:
     return score(problem, follow(problem, policy), tolerance)
 
 
@@ -133,6 +136,7 @@ def _extract(
         memory=automaton.freeze() if automaton else Memory.blank(mdp.state_count),
         progress=tuple(map(automaton.describe, range(len(automaton.progress)))) if automaton else ({},),
         fallback=fallback,
+        guards=guard_slots(problem.program),
     )
 
 

@@ -9,7 +9,7 @@ from mdplang.lazy import lazy_names
 
 if TYPE_CHECKING:
     from mdplang.language.labelled import labelled_program
-    from mdplang.language.reading import add_requirement, parse_program, parse_value, read_program
+    from mdplang.language.reading import add_requirement, parse_program, parse_value, read_program, without_goals
     from mdplang.language.text.layout import format_source
     from mdplang.language.traversal import estimate_size, walk
 
@@ -22,6 +22,7 @@ __all__ = [
     "parse_value",
     "read_program",
     "walk",
+    "without_goals",
 ]
 
 _HOMES = dict.fromkeys(__all__, "reading") | {

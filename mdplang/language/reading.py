@@ -92,6 +92,18 @@ def add_requirement(
     )
 
 
+def without_goals(program: ir.Program) -> ir.Program:
+    """The spec with each `goal` as a plain region of that name, which neither pays nor ends the run."""
+    assert program.origin
+    files, origin = Files(program.inputs), program.origin
+    module = gather(Source(origin.name, origin.text, Path(origin.folder)), files)
+    module.statements = dict.fromkeys(
+        replace(line, kind="region", options=()) if isinstance(line, s.Place) and line.kind == "goal" else line
+        for line in module.statements
+    )
+    return check_program(_checker(module, files, origin.params))
+
+
 def _claim_in(text: str) -> s.Claim:
     source = Source("<formula>", f"require {plain_lines(text).strip()}", Path())
     first, *others = parse(source).statements

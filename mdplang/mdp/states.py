@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdplang.diagnostics import SpecError, did_you_mean, fault
-from mdplang.mdp.layout import Indices, find_sorted
+from mdplang.mdp.layout import Bools, Indices, find_sorted
 from mdplang.variables import Value, Variable, show_state
 
 _NEAREST_SHOWN = 3
@@ -67,9 +67,13 @@ class StateTable(Sequence[dict[str, Value]]):
         row = encode(self.variables, values)
         state = self.find_row(row)
         if state < 0:
-            nearest = "; ".join(self.show(each) for each in self._nearest(row))
-            raise fault(f"the model has no state {show_state(self.variables, row)}", hint=f"the nearest are {nearest}")
+            raise self.absence(row)
         return state
+
+    def absence(self, row: Sequence[int]) -> SpecError:
+        """The fault of asking for a state that is not here."""
+        nearest = "; ".join(self.show(each) for each in self._nearest(row))
+        return fault(f"the model has no state {show_state(self.variables, row)}", hint=f"the nearest are {nearest}")
 
     def parse(self, text: str) -> int:
         """The state written as `x=1,y=2`, or as `show` writes it."""
@@ -102,17 +106,23 @@ class StateTable(Sequence[dict[str, Value]]):
 
     def match(self, other: "StateTable") -> Indices:
         """For each state here, the state of `other` with the same values, or -1. Other variables match nothing."""
-        if _shapes(self.variables) != _shapes(other.variables):
+        if not have_same_shapes(self.variables, other.variables):
             return np.full(len(self), -1, np.int32)
-        rows = np.empty(self.rows.shape, np.promote_types(self.rows.dtype, other.rows.dtype))
-        for theirs in other.variables:
+        return other.find_rows(self.rows_as(other.variables))
+
+    def rows_as(self, variables: Sequence[Variable]) -> NDArray[np.signedinteger]:
+        """In the slots of other variables with the same shapes. A member that those lack is -1."""
+        if variables == self.variables:
+            return self.rows
+        rows = np.empty(self.rows.shape, np.promote_types(self.rows.dtype, smallest_dtype(variables)))
+        for theirs in variables:
             ours = _named(self.variables, theirs.name)
             stored = self.rows[:, ours.slots]
             if ours.kind == "enum":
                 positions = {member: position for position, member in enumerate(theirs.members)}
                 stored = np.array([positions.get(member, -1) for member in ours.members])[stored]
             rows[:, theirs.slots] = stored
-        return other.find_rows(rows)
+        return rows
 
     def to_archive(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         names = [field.name for field in fields(Variable) if field.compare]
@@ -209,8 +219,25 @@ def _named(variables: Sequence[Variable], name: str) -> Variable:
     raise fault(f"the model has no variable `{name}`", hint=hint)
 
 
-def _shapes(variables: Sequence[Variable]) -> dict[str, tuple[bool, int]]:
-    return {variable.name: (variable.kind == "enum", len(variable.initial)) for variable in variables}
+def have_same_shapes(left: Sequence[Variable], right: Sequence[Variable]) -> bool:
+    ours, theirs = ({each.name: (each.kind == "enum", len(each.initial)) for each in side} for side in (left, right))
+    return ours == theirs
+
+
+def in_range(variables: Sequence[Variable], rows: NDArray[np.integer]) -> Bools:
+    inside = np.ones(len(rows), np.bool_)
+    for variable in variables:
+        stored = rows[:, variable.slots]
+        inside &= ((stored >= variable.low) & (stored <= variable.high)).all(axis=1)
+    return inside
+
+
+def verify_complete(variables: Sequence[Variable], values: Mapping[str, Any]) -> None:
+    """For a step after the first, when a variable's initial value would only be a guess."""
+    if len(values) < len(variables):
+        encode(variables, values)  # a mistyped name is the likelier cause
+        missing = ", ".join(f"`{variable.name}`" for variable in variables if variable.name not in values)
+        raise fault(f"the state leaves out {missing}", hint="after the first step, give every variable")
 
 
 def _hash(rows: NDArray[np.integer], multipliers: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -33,6 +34,19 @@ class Plan:
         current = self.first.copy()
         current[states] = actions  # of repeated states, the last assignment stands
         return current
+
+    def stretches_backward(self, steps: int, cuts: Sequence[int]) -> Iterator[tuple[range, Indices]]:
+        """Last first, the stretches of those steps in which it does not change, split also at `cuts`."""
+        times, states, actions = self.changes
+        order = np.argsort(states, kind="stable")
+        replaced = self.first[states]
+        repeats = states[order[1:]] == states[order[:-1]]
+        replaced[order[1:][repeats]] = actions[order[:-1][repeats]]
+        current, end = self.at(steps - 1), steps
+        for begin in sorted({each for each in (0, *cuts, *np.unique(times).tolist()) if each < steps}, reverse=True):
+            yield range(begin, end), current.copy()
+            made = slice(*np.searchsorted(times, [begin, begin + 1]))
+            current[states[made][::-1]], end = replaced[made][::-1], begin
 
     def action(self, state: int, step: int) -> int:
         if not self.changes.size:

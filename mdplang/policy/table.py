@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from mdplang.diagnostics import fault
 from mdplang.logic import Memory
-from mdplang.mdp import Floats, Indices
+from mdplang.mdp import Bools, Floats, Indices
 from mdplang.mdp.layout import find_sorted
-from mdplang.mdp.states import StateTable
+from mdplang.mdp.states import StateTable, encode, in_range, verify_complete
+from mdplang.policy.nearest import NearestNeighbour
 from mdplang.policy.plan import NO_ACTION, Plan
 from mdplang.storage import PathLike, reading_archive, write_archive
 
@@ -34,6 +35,14 @@ class TablePolicy:
     memory: Memory
     progress: tuple[Mapping[str, str], ...]  # what each requirement still asks, for each memory
     fallback: Indices  # (states,) the action in a product state that the plan does not cover
+    guards: Bools | None = None  # (actions, slots) what each guard reads; None if it acts only in `states`
+
+    @staticmethod
+    def of_plan(states: StateTable, actions: tuple[str, ...], plan: Plan) -> TablePolicy:
+        """With no coin and no memory."""
+        product_states = np.array([np.arange(len(states)), np.zeros(len(states))], np.int32)
+        memory = Memory.blank(len(states))
+        return TablePolicy(states, actions, None, np.ones(1), (plan,), product_states, memory, ({},), plan.first)
 
     def __repr__(self) -> str:
         return f"TablePolicy({len(self.fallback)} states, {len(self.plans)} plans, {len(self.memory)} memories)"
@@ -57,6 +66,18 @@ class TablePolicy:
         actions = np.full(len(self.fallback), NO_ACTION, np.int32)
         actions[states[order]] = planned[order]  # of repeated states, the last assignment stands
         return actions
+
+    def extrapolate(self, rows: NDArray[np.integer]) -> Indices:
+        """The fallback for states that are not in the table, or NO_ACTION outside the variables' ranges."""
+        actions, inside = np.full(len(rows), NO_ACTION, np.int32), in_range(self.states.variables, rows)
+        if self.guards is not None and inside.any():
+            actions[inside] = self._nearest.actions(rows[inside])
+        return actions
+
+    @cached_property
+    def _nearest(self) -> NearestNeighbour:
+        assert self.guards is not None
+        return NearestNeighbour(self.states, self.fallback, self.guards)
 
     def find_product_states(self, states: Indices, memories: Indices) -> Indices:
         if self.is_memoryless:
@@ -91,6 +112,7 @@ class TablePolicy:
             "moves": self.memory.moves,
             "letters": self.memory.letters,
             "fallback": self.fallback,
+            **({} if self.guards is None else {"guards": self.guards}),
             **table_arrays,
             **{f"first_{number}": plan.first for number, plan in enumerate(self.plans)},
             **{f"changes_{number}": plan.changes for number, plan in enumerate(self.plans)},
@@ -112,6 +134,7 @@ def load_policy(path: PathLike) -> TablePolicy:
             memory=Memory(tuple(facts["phases"]), arrays["moves"], arrays["letters"]),
             progress=tuple(facts["progress"]),
             fallback=arrays["fallback"],
+            guards=arrays.get("guards", np.zeros((len(facts["actions"]), arrays["states"].shape[-1]), np.bool_)),
         )
 
 
@@ -123,15 +146,31 @@ class TableEpisode:
         self.plan = plan
         self.step = 0
         self.memory = 0
-        self.on_plan = True  # until it meets a product state that the model says cannot arise under the requirements
+        self.on_plan = True  # until it meets a state, or a memory there, that the model and the requirements rule out
 
     @property
     def progress(self) -> Mapping[str, str]:
         return self.policy.progress[self.memory]
 
     def act(self, state: Mapping[str, Any] | int) -> str:
-        """The action to take in this state, given by its variables or its index. Call it once a step."""
-        return self.policy.actions[self.choose(self._index(state))]
+        """The action to take in this state, given by its variables or its index. Call it once a step.
+
+        On the first step, a variable that is left out has its initial value.
+        """
+        states = self.policy.states
+        if not isinstance(state, Mapping):
+            return self.policy.actions[self.choose(self._verified(state))]
+        if self.step:
+            verify_complete(states.variables, state)
+        row = encode(states.variables, state)
+        if (index := states.find_row(row)) >= 0:
+            return self.policy.actions[self.choose(index)]
+        _verify_running(self.policy, self.step)
+        action = self.policy.extrapolate(np.array([row]))[0] if len(state) == len(states.variables) else NO_ACTION
+        if action == NO_ACTION:
+            raise states.absence(row)
+        self.step, self.on_plan = self.step + 1, False
+        return self.policy.actions[action]
 
     def choose(self, state: int) -> int:
         """`act`, in indices."""
@@ -149,9 +188,7 @@ class TableEpisode:
         self.step += 1
         return action
 
-    def _index(self, state: Mapping[str, Any] | int) -> int:
-        if isinstance(state, Mapping):
-            return self.policy.states.index(state)
+    def _verified(self, state: int) -> int:
         count = len(self.policy.fallback)
         if not isinstance(state, int | np.integer) or not 0 <= state < count:
             raise fault(f"{state!r} is not a state", hint=f"give a dict of variables, or an index below {count}")

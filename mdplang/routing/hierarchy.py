@@ -13,6 +13,7 @@ from mdplang.diagnostics import Diagnostic, fault
 from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
 from mdplang.mdp.states import StateTable
 from mdplang.routing.levels import HierarchicalPlan, Level, OptionTable, Scale, Sizes, Stack
+from mdplang.routing.model import Forbidden
 from mdplang.routing.route import FlatPlan, Route, StateFinder, StateLike, Unreachable, ending_at, marked
 from mdplang.solve import evaluate, optimise
 from mdplang.storage import PathLike, reading_archive, write_archive
@@ -34,8 +35,11 @@ MODEL_ARRAYS = ("first_choice", "first_outcome", "successors", "probabilities", 
 class Hierarchy:
     """Each stack of levels serves the goals in some of the model's maximal end components."""
 
-    def __init__(self, mdp: Mdp, states: StateTable, component_of: Indices, stacks: Sequence[Stack]) -> None:
+    def __init__(
+        self, mdp: Mdp, states: StateTable, component_of: Indices, stacks: Sequence[Stack], forbidden: Forbidden
+    ) -> None:
         self.mdp, self.states, self.component_of, self.stacks = mdp, states, component_of, tuple(stacks)
+        self.forbidden = forbidden
         self._finder = StateFinder(states)
         # Kernels and indexes are loaded on first use: that belongs to preparing, not to the first query.
         self._finder.state(states[0])
@@ -59,16 +63,19 @@ class Hierarchy:
             cluster_of, centres = np.append(level.cluster_of, -1)[cluster_of], centres[level.centres]
             yield cluster_of, centres
 
-    def serves(self, mdp: Mdp, states: StateTable) -> bool:
+    def serves(self, mdp: Mdp, states: StateTable, forbidden: Forbidden) -> bool:
         """Whether it was prepared for this very model."""
         same_arrays = (np.array_equal(getattr(mdp, name), getattr(self.mdp, name)) for name in MODEL_ARRAYS)
         same_names = (mdp.action_names, states.variables) == (self.mdp.action_names, self.states.variables)
-        return same_names and np.array_equal(states.rows, self.states.rows) and all(same_arrays)
+        if not (same_names and np.array_equal(states.rows, self.states.rows) and all(same_arrays)):
+            return False
+        return np.array_equal(*(np.any(list(each.values()), axis=0) for each in (self.forbidden, forbidden)))
 
-    def route(self, start: StateLike, goal: StateLike) -> Route:
+    def route(self, start: StateLike, goal: StateLike | list[StateLike]) -> Route:
         """A cheap policy that arrives with probability 1. Raises `Unreachable` if no policy does.
 
-        Variables that `start` leaves out keep their initial values; those that `goal` leaves out may have any.
+        Variables that `start` leaves out keep their initial values; those that `goal` leaves out may have any. A list
+        of goals asks for any one of them.
         """
         origin, goals = self._finder.state(start), self._finder.matching(goal)
         if not len(goals):
@@ -77,6 +84,10 @@ class Hierarchy:
             )
             hint = "a model has only the states that can be reached from its `start`"
             raise Unreachable(Diagnostic(f"the goal is unreachable: the model has no state with {shown}", hint=hint))
+        for name, barred in self.forbidden.items():
+            if barred[goals].all():
+                raise Unreachable(Diagnostic(f"the goal is unreachable: `{name}` forbids {self.states.show(goals[0])}"))
+            goals = goals[~barred[goals]]
         plan = self._plan(goals)
         if plan is not None and (plan.action(origin) >= 0 or origin in goals):
             return Route(self.mdp, self._finder, origin, goals, plan)
@@ -94,6 +105,8 @@ class Hierarchy:
     def _solve_flat(self, start: int, goals: Indices) -> FlatPlan:
         met = graph.reachable(self.mdp, marked(self.mdp, start))
         subject = f"{self.states.show(goals[0])} is unreachable from {self.states.show(start)}"
+        if self.forbidden:
+            subject += f" without breaking {' or '.join(f'`{name}`' for name in self.forbidden)}"
         if not met[goals].any():
             raise Unreachable(Diagnostic(f"{subject}: no sequence of steps leads there"))
         problem = ending_at(self.mdp, goals, start)
@@ -102,20 +115,22 @@ class Hierarchy:
         return FlatPlan(np.append(problem.actions, np.int32(-1))[optimise(problem).policy])
 
     def _risk(self, subject: str, endings: np.ndarray) -> Diagnostic:
-        message = f"{subject} with probability 1: every way there risks a step that cannot be undone"
+        message = f"{subject}: no policy arrives with probability 1, as every way risks a step that cannot be undone"
         if not len(endings):
             return Diagnostic(message, hint="to weigh that risk, make it the spec's `goal` and use `mdplang compile`")
-        hint = "a route brings its own goal: leave `goal` and `terminal` out of the spec, and make hazards costly"
+        hint = "to accept that risk, make the hazard costly, and neither terminal nor forbidden"
         return Diagnostic(f"{message}, such as ending at {self.states.show(endings[0])}", hint=hint)
 
 
-def prepare(mdp: Mdp, states: StateTable, scales: tuple[Scale, ...] = SCALES) -> Hierarchy:
+def prepare(
+    mdp: Mdp, states: StateTable, scales: tuple[Scale, ...] = SCALES, forbidden: Forbidden | None = None
+) -> Hierarchy:
     """A hierarchy of options for a model whose steps all cost something."""
     _verify_routable(mdp, states)
     mdp = replace(mdp, costs={})
     component_of, inside = graph.end_components(mdp)
     stacks = [_best_stack(part, core, scales) for part, core in _parts(mdp, component_of, inside)]
-    return Hierarchy(mdp, states, component_of, [stack for stack in stacks if stack])
+    return Hierarchy(mdp, states, component_of, [stack for stack in stacks if stack], forbidden or {})
 
 
 def _verify_routable(mdp: Mdp, states: StateTable) -> None:
@@ -125,7 +140,7 @@ def _verify_routable(mdp: Mdp, states: StateTable) -> None:
     if len(free := np.flatnonzero(mdp.rewards >= 0)):
         reward, action = mdp.rewards[free[0]], mdp.action_names[mdp.actions[free[0]]]
         found = f"`{action}` {f'earns {reward:g}' if reward else 'is free'} when {states.show(mdp.owners[free[0]])}"
-        hint = "give every step a negative reward, as with `reward -1`, and pay nothing at the goal"
+        hint = "give every step a negative reward, as with `reward -1`, that nothing but a `goal` line outweighs"
         raise fault(f"routes need every step to cost something, but {found}", hint=hint)
 
 
@@ -189,6 +204,8 @@ def _write(path: PathLike, hierarchy: Hierarchy) -> None:
             arrays |= {f"{name}_{number}_{height}": part for name, part in parts.items()}
     shapes = [{"scale": stack.scale, "levels": len(stack.levels)} for stack in stacks]
     facts |= {"actions": mdp.action_names, "discount": mdp.discount, "ladders": shapes}
+    facts["requirements"] = list(hierarchy.forbidden)
+    arrays |= {f"forbidden_{number}": barred for number, barred in enumerate(hierarchy.forbidden.values())}
     write_archive(path, "hierarchy", FORMAT_VERSION, facts, arrays)
 
 
@@ -203,7 +220,9 @@ def load_hierarchy(path: PathLike) -> Hierarchy:
         _verify((mdp.rewards < 0).all() and (mdp.probabilities > 0).all() and len(arrays["zone_of"]) == len(states))
         stacks = [_read_stack(mdp, arrays, number, shape) for number, shape in enumerate(facts["ladders"])]
         component_of = arrays["zone_of"]
-    return Hierarchy(mdp, states, component_of, stacks)
+        forbidden = {name: arrays[f"forbidden_{n}"] for n, name in enumerate(facts.get("requirements", ()))}
+        _verify(all(each.shape == (len(states),) and each.dtype == np.bool_ for each in forbidden.values()))
+    return Hierarchy(mdp, states, component_of, stacks, forbidden)
 
 
 def _read_stack(mdp: Mdp, arrays: Mapping[str, Any], number: int, shape: Mapping[str, Any]) -> Stack:

@@ -10,13 +10,23 @@ from mdplang.diagnostics import Span, fault
 from mdplang.language.files import Files
 from mdplang.routing.hierarchy import Hierarchy
 from mdplang.routing.route import Route, Unreachable
+from mdplang.variables import show_value
 
 _COLUMNS = "bucket, map, map width, map height, start x, start y, goal x, goal y, length"
 
 
 class Query(NamedTuple):
     start: Mapping[str, Any]
-    goal: Mapping[str, Any]
+    goal: Mapping[str, Any] | list[Any]  # a list asks for any one of its goals
+
+    def shown(self) -> list[str]:
+        """Both ends, as `--from` and `--to` take them."""
+        ends = (end if isinstance(end, list) else [end] for end in self)
+        return [
+            ",".join(f"{name}={show_value(value)}" for name, value in first.items())
+            + f" or {len(rest)} more" * bool(rest)
+            for first, *rest in ends
+        ]
 
 
 def read_queries(path: Path, width: int, height: int) -> list[Query]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import floor, log2, prod
 from time import perf_counter
 from typing import Any, Literal
@@ -14,7 +15,10 @@ from mdplang.diagnostics import Diagnostic, LimitError, SpecError, fault
 from mdplang.dynamics.generative import ArrayModel
 from mdplang.mdp import Bools, Indices, Mdp, graph
 from mdplang.mdp.layout import offsets
-from mdplang.mdp.states import StateTable, encode
+from mdplang.mdp.states import StateTable, encode, verify_complete
+from mdplang.policy.forms import Trip
+from mdplang.policy.plan import Plan
+from mdplang.policy.table import TablePolicy
 from mdplang.routing.levels import HierarchicalPlan
 from mdplang.solve import Estimate, evaluate, optimise
 
@@ -29,7 +33,7 @@ class Unreachable(SpecError):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Route:
+class Route(Trip):
     mdp: Mdp
     finder: StateFinder
     start: int
@@ -47,13 +51,13 @@ class Route:
     def method(self) -> Literal["hierarchy", "flat"]:
         return "hierarchy" if isinstance(self.plan, HierarchicalPlan) else "flat"
 
-    def episode(self, seed: int | np.random.Generator | None = None) -> Route:
-        """A route tosses no coin and remembers nothing, so it is its own episode."""
-        return self
+    def episode(self, seed: int | np.random.Generator | None = None) -> RouteEpisode:
+        """A route tosses no coin, so the seed does not matter."""
+        return RouteEpisode(self)
 
     def act(self, state: StateLike) -> str:
-        """The action to take in this state, given by its variables or its index."""
-        index = self.finder.state(state)
+        """The action to take in this state, given by all its variables or by its index."""
+        index = self.finder.state(state, complete=True)
         action = self.plan.action(index)
         if action >= 0:
             return self.mdp.action_names[action]
@@ -63,31 +67,39 @@ class Route:
         raise fault(f"this route never comes to {shown}", hint="ask the hierarchy for a new route from there")
 
     def arrived(self, state: StateLike) -> bool:
-        return self.finder.state(state) in self.goals
+        """Variables may be left out if the answer does not depend on them."""
+        at_goal = np.isin(self.finder.matching(state), self.goals) if self.finder.is_partial(state) else None
+        if at_goal is not None and len(at_goal) and at_goal.all() == at_goal.any():
+            return bool(at_goal[0])
+        return self.finder.state(state, complete=True) in self.goals
+
+    def as_table(self) -> TablePolicy:
+        return self._table_policy
+
+    @cached_property
+    def _table_policy(self) -> TablePolicy:
+        return TablePolicy.of_plan(self.states, self.mdp.action_names, Plan(self.table()))
 
     def table(self) -> Indices:
         """The action in every state; -1 at the goal, and where the route has none."""
         return self.plan.actions()
 
-    def chain(self) -> tuple[Mdp, Indices, Indices]:
-        """The Markov chain of runs from the start, which ends at the goal, and the model's state and choice behind
-        each of its states and choices."""
+    def chain(self) -> Mdp:
+        """The Markov chain of runs from the start, which ends at the goal."""
         choices = self.mdp.find_choices(np.arange(self.mdp.state_count), self.table())
         at_start = marked(self.mdp, self.start)
         visited = graph.reachable(self.mdp.follow(choices), at_start)
-        choices = choices[visited]
-        moves = self.mdp.follow(choices)
-        chain = replace(
+        moves = self.mdp.follow(choices[visited])
+        return replace(
             moves,
-            first_choice=offsets(choices >= 0),
+            first_choice=offsets(choices[visited] >= 0),
             successors=offsets(visited)[moves.successors],
             start=at_start[visited] * 1.0,
         )
-        return chain, np.flatnonzero(visited).astype(np.int32), choices[choices >= 0]
 
     def cost(self) -> float:
         """The expected total cost of a run, without any discount, proven to 1e-6 of itself."""
-        chain = self.chain()[0]
+        chain = self.chain()
         found = evaluate(replace(chain, rewards=chain.rewards / _cost_unit(self.mdp), discount=1.0))
         return self._proven_cost(found, int(chain.start.argmax()))
 
@@ -110,6 +122,18 @@ class Route:
             bounds = f"it lies between {-unit * found.upper[start]:.9g} and {-unit * found.lower[start]:.9g}"
             raise LimitError(Diagnostic(f"the cost of a route could not be proven to the tolerance: {bounds}"))
         return 0.0 - unit * float(found.values[start])
+
+
+class RouteEpisode:
+    def __init__(self, route: Route) -> None:
+        self._route, self._begun = route, False
+
+    def act(self, state: StateLike) -> str:
+        """On the first step, a variable that is left out is as at the route's start."""
+        if not self._begun and self._route.finder.is_partial(state):
+            state = {**self._route.states[self._route.start], **self._route.finder.values(state)}
+        action, self._begun = self._route.act(state), True
+        return action
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,24 +190,34 @@ class StateFinder:
             box[cells] = np.arange(len(states))
             self._array = box.data
 
-    def state(self, given: StateLike) -> int:
-        """Variables that are left out keep their initial values."""
+    def state(self, given: StateLike, complete: bool = False) -> int:
+        """Variables that are left out keep their initial values, unless it must be `complete`."""
         if isinstance(given, (dict, Mapping)):  # naming `dict` spares it the slow check
             state = self._in_array(given)
+            if state < 0 and complete:
+                verify_complete(self.states.variables, given)
             return state if state >= 0 else self.states.index(given)
         if isinstance(given, str):
-            return self.state(self.states.parse_values(given))
+            return self.state(self.states.parse_values(given), complete)
         count = len(self.states.rows)
         if not isinstance(given, (int, np.integer)) or not 0 <= given < count:
             raise fault(f"{given!r} is not a state", hint=f"give a dict of variables, or an index below {count}")
         return int(given)
 
-    def matching(self, given: StateLike) -> Indices:
+    def values(self, given: Any) -> Mapping[str, Any]:
+        """Of a dict or a text."""
+        return self.states.parse_values(given) if isinstance(given, str) else given
+
+    def is_partial(self, given: StateLike) -> bool:
+        return isinstance(given, str | Mapping) and len(self.values(given)) < len(self.states.variables)
+
+    def matching(self, given: StateLike | list[StateLike]) -> Indices:
         """Variables that are left out may have any value. There may be no such state."""
-        if isinstance(given, str):
-            given = self.states.parse_values(given)
-        if not isinstance(given, Mapping):
+        if isinstance(given, list):
+            return np.unique(np.concatenate([np.zeros(0, np.int32), *map(self.matching, given)]))
+        if not isinstance(given, str | Mapping):
             return np.array([self.state(given)], np.int32)
+        given = self.values(given)
         if (state := self._in_array(given)) >= 0:
             return np.array([state], np.int32)
         if not given:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,12 @@ from mdplang.dynamics import AT_HORIZON, RESTART, Built, reads_action
 from mdplang.dynamics.generative import TERMINAL, Actions, ArrayModel, GenerativeModel, States, StepFunctionModel
 from mdplang.language import ir, walk
 from mdplang.logic.memory import JointMonitor, monitors_of
-from mdplang.mdp import Bools, Floats, Indices, Label, Mdp
+from mdplang.mdp import Bools, Floats, Indices, Label
+from mdplang.mdp.states import encode, in_range
 from mdplang.policy import Policy
+from mdplang.policy.forms import Trip
 from mdplang.policy.table import TableEpisodes, TablePolicy
+from mdplang.variables import show_state
 
 OPEN = -1  # the deciding step of a formula that was still undecided when the run was cut short
 
@@ -55,10 +58,14 @@ class Frame(NamedTuple):
 
 class Simulator:
     def __init__(
-        self, program: ir.Program, model_with: Callable[[Sequence[ir.Expr]], GenerativeModel], mdp: Mdp | None = None
+        self,
+        program: ir.Program,
+        model_with: Callable[[Sequence[ir.Expr]], GenerativeModel],
+        built: Built | None = None,
     ) -> None:
-        """`model_with` gives a model that observes these atoms. `mdp`, if known, helps to say when to cut runs."""
-        self.program = program
+        """`model_with` gives a model that observes these atoms. `built` is given if that runs on the arrays."""
+        self.program, self._built = program, built
+        mdp = built.mdp if built else None
         self.may_end = bool(mdp.terminal.any()) if mdp else program.terminal != ir.Const("bool", False)
         self._state_count = mdp.state_count if mdp else 0
         # One for each formula, since the combinations of their states can be far more than their sum.
@@ -77,9 +84,9 @@ class Simulator:
         if drawn and program.rules:
             step_function = StepFunctionModel(program, compiled=len(built.states) > _LARGEST_INTERPRETED_MODEL or None)
         mdp, states = built.mdp, built.states
-        return Simulator(program, lambda atoms: ArrayModel(mdp, states, [*map(label, atoms)], (), step_function), mdp)
+        return Simulator(program, lambda atoms: ArrayModel(mdp, states, [*map(label, atoms)], (), step_function), built)
 
-    def steps_that_matter(self, policy: Policy, weight: float) -> float:
+    def steps_that_matter(self, policy: Policy | Trip, weight: float) -> float:
         """After how many steps the discount is below `weight`, every deadline has passed and every plan has settled."""
         if self.program.horizon is not None or self.program.discount == 1:
             return math.inf
@@ -87,7 +94,7 @@ class Simulator:
 
     def sample(
         self,
-        policy: Policy,
+        policy: Policy | Trip,
         count: int,
         rng: np.random.Generator,
         most_steps: int,
@@ -108,10 +115,15 @@ class Simulator:
         found, last_change = Runs(self, count, episodes.plans, record), self._last_change(policy)
         reads_actions = any(monitor.reads_actions for monitor in self.monitors.values())
         runs, states = np.arange(count), np.zeros((count, model.width), np.int64)
-        model.step_all(states, np.full(count, RESTART, np.int64), rng)
+        if isinstance(policy, Trip):
+            states[:] = self._state_with(policy.as_table().states[policy.start])
+        else:
+            model.step_all(states, np.full(count, RESTART, np.int64), rng)
         for time in range(most_steps + 1):
             seen = model.observe_all(states, np.full(len(runs), AT_HORIZON) if time == horizon else None)
             ended = np.ones(len(runs), np.bool_) if time == horizon else seen[:, TERMINAL]
+            if isinstance(policy, Trip):
+                ended = ended | np.isin(model.find(states, policy.as_table().states), policy.goals)
             if np.count_nonzero(ended):  # much quicker than `any` on a few runs
                 stopping, going = ended.nonzero()[0], (~ended).nonzero()[0]
                 found.stop(time, runs[stopping], states[stopping], seen[stopping], episodes.memories, ended=True)
@@ -146,7 +158,15 @@ class Simulator:
     def fault_at(self, message: str, states: States, run: int | np.integer) -> SpecError:
         return fault(f"{message} {self.model.values(states).show(int(run))}", hint=_HINT)
 
-    def _last_change(self, policy: Policy) -> int:
+    def _state_with(self, values: Mapping[str, Any]) -> Sequence[int]:
+        if self._built:
+            return [self._built.states.index(values)]
+        variables = self.program.variables
+        if not in_range(variables, np.array([row := encode(variables, values)]))[0]:
+            raise fault(f"the model has no state {show_state(variables, row)} to start from", hint=_HINT)
+        return row
+
+    def _last_change(self, policy: Policy | Trip) -> int:
         """The last step at which a deadline passes, or a plan changes."""
         plans = policy.plans if isinstance(policy, TablePolicy) else ()
         return max([0, *(monitor.begins[-1] for monitor in self.monitors.values()), *(plan.settles for plan in plans)])
@@ -251,12 +271,19 @@ class _TableEpisodes:
 
     def act(self, time: int, runs: Indices, states: States) -> Actions:
         known = self._simulator.model.find(states, self._table)
-        if np.count_nonzero(known < 0):
-            raise self._simulator.fault_at("the policy does not know the state", states, known.argmin())
-        return self._numbers.take(self._episodes.choose(time, runs, known))
+        if not np.count_nonzero(unknown := known < 0):
+            return self._numbers.take(self._episodes.choose(time, runs, known))
+        chosen = np.empty(len(runs), np.int32)
+        chosen[~unknown] = self._episodes.choose(time, runs[~unknown], known[~unknown])
+        rows = self._simulator.model.values(states[unknown]).rows_as(self._table.variables)
+        chosen[unknown] = self._episodes.policy.extrapolate(rows)
+        return self._numbers.take(chosen)
 
 
-def _begin(simulator: Simulator, policy: Policy, count: int, rng: np.random.Generator) -> _Episodes | _TableEpisodes:
+def _begin(
+    simulator: Simulator, policy: Policy | Trip, count: int, rng: np.random.Generator
+) -> _Episodes | _TableEpisodes:
+    policy = policy.as_table() if isinstance(policy, Trip) else policy
     if isinstance(policy, TablePolicy):
         return _TableEpisodes(simulator, policy, count, rng)
     return _Episodes(simulator, policy, count, rng)

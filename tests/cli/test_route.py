@@ -55,3 +55,54 @@ def test_a_scen_file_as_people_save_it():
 def test_a_faulty_scen_file_is_placed(text, cause):
     run = mdplang("route", save("yard.mdp", YARD), "--queries", save("yard.scen", text))
     assert run.code == 2 and cause in run.err
+
+
+LAVA = "grid 9 x 3\nstart where true\nregion lava at (4, 0..1)\nreward -1\n"
+ACROSS = ("--from", "x=0,y=0", "--to", "x=8,y=0", "--score", "--json")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "G !lava",
+        "!F lava",
+        "F lava with probability <= 0",
+        "G !lava and G y < 3",
+        "G !(x == 3 and y < 2 and do(right))",
+    ],
+)
+def test_a_route_keeps_out_of_what_is_forbidden(line):
+    spec = save("lava.mdp", f"{LAVA}require safe: {line}")
+    (query,) = mdplang("route", spec, *ACROSS, "--save", "lava.npz").json["queries"]
+    assert (query["cost"], query["optimal"]) == approx((12, 12))
+    assert mdplang("route", spec, *ACROSS, "--hierarchy", "lava.npz").json["queries"][0]["cost"] == approx(12)
+    assert "another model" in mdplang("route", save(spec, LAVA), *ACROSS, "--hierarchy", "lava.npz").err
+
+
+@pytest.mark.parametrize(
+    ("lines", "start", "goal"),
+    [("", "x=0,y=0", "x=4,y=0"), ("", "x=4,y=1", "x=4,y=2"), ("slip 0.1", "x=0,y=0", "x=8,y=0")],
+    ids=["goal", "start", "a slip on the way"],
+)
+def test_no_route_is_given_where_the_requirement_could_be_broken(lines, start, goal):
+    spec = save("lava.mdp", f"{LAVA}{lines}\nrequire safe: G !lava")
+    run = mdplang("route", spec, "--from", start, "--to", goal)
+    assert (run.code, "`safe`" in run.err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "line", ["G !lava with probability >= 0.9", "F x == 2", "G[0,5] !lava", "G !lava or G y == 0", "total(fuel) <= 9"]
+)
+def test_any_other_requirement_is_refused_and_the_way_out_works(line):
+    spec = save("lava.mdp", f"{LAVA}cost fuel: 1\nrequire odd: {line}")
+    run = mdplang("route", spec, *ACROSS)
+    assert (run.code, run.json["errors"][0]["line"]) == (2, 6)
+    subject = line.split(" with")[0].split(" <=")[0]
+    assert mdplang("route", save(spec, f"{LAVA}cost fuel: 1\nmeasure odd: {subject}"), *ACROSS).code == 0
+
+
+def test_the_specs_goal_is_an_ordinary_place_and_the_default_end():
+    spec = save("hall.mdp", "grid 9 x 1\nslip 0.5 in place\nstart at (0, 0)\ngoal at (4..5, 0) reward 10\nreward -1")
+    assert mdplang("route", spec, *ACROSS).json["queries"][0]["cost"] == approx(16)
+    assert mdplang("route", spec, "--score", "--json").json["queries"][0]["cost"] == approx(8)
+    assert "x=4,y=0 or 1 more" in mdplang("route", spec, "--from", "x=8").out

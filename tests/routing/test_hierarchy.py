@@ -33,7 +33,7 @@ def test_routes_arrive_for_certain_at_nearly_the_least_cost(name):
     losses = []
     for start, goal in random.choice(component, (8, 2), replace=False).tolist():
         route = hierarchy.route(start, goal)
-        cost, arrival = chain_cost(route.chain()[0])
+        cost, arrival = chain_cost(route.chain())
         least = least_costs(mdp.restrict(np.isin(mdp.owners, component)), [goal])[start]
         assert (route.method, arrival, route.cost(), route.solve_flat()[0]) == (
             "hierarchy", approx(1), approx(cost), approx(least),
@@ -47,9 +47,7 @@ def test_the_unit_of_cost_does_not_matter(unit):
     mdp, states = grid(rooms(95), slip=0.5, cost=1 + 3 * patches(95, 7, seed=1))
     route = prepare(replace(mdp, rewards=mdp.rewards * unit), states, SMALL).route(0, len(states) - 1)
     least = least_costs(mdp, [len(states) - 1])[0]
-    assert (route.cost() / unit, route.solve_flat()[0] / unit) == approx(
-        (chain_cost(route.chain()[0])[0] / unit, least)
-    )
+    assert (route.cost() / unit, route.solve_flat()[0] / unit) == approx((chain_cost(route.chain())[0] / unit, least))
     assert route.cost() / unit < 1.1 * least
 
 
