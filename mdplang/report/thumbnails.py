@@ -19,6 +19,7 @@ from mdplang.solved import BaseModel, BaseSolution
 
 _MOST_PIXELS = 160
 _WIDEST_WITH_ARROWS = 16
+_MOST_ELONGATED = 16  # a thinner map is stretched, or it would be a hairline with no room for its markers
 _MOST_MARKERS = 60
 _MOST_BARS = 32
 
@@ -48,16 +49,21 @@ def thumbnail(solution: BaseSolution) -> str:
 def map_picture(program: ir.Program, cell_values: Floats | None = None, cell_actions: Indices | None = None) -> str:
     grid = program.grid
     assert grid is not None
-    image = png_uri(colours.paint_map(grid, cell_values), _MOST_PIXELS)
-    rendering = "pixelated" if max(grid.width, grid.height) <= _MOST_PIXELS else "auto"
+    longest = max(grid.width, grid.height)
+    width, height = (max(side, math.ceil(longest / _MOST_ELONGATED)) for side in (grid.width, grid.height))
+    size = (
+        min(grid.width, math.ceil(_MOST_PIXELS * width / longest)),
+        min(grid.height, math.ceil(_MOST_PIXELS * height / longest)),
+    )
+    image = png_uri(colours.paint_map(grid, cell_values), size)
+    rendering = "pixelated" if longest <= _MOST_PIXELS else "auto"
     shapes = [
-        f'<image width="{grid.width}" height="{grid.height}" preserveAspectRatio="none" '
+        f'<image width="{width}" height="{height}" preserveAspectRatio="none" '
         f'style="image-rendering:{rendering}" href="{image}"/>'
     ]
-    has_arrows = max(grid.width, grid.height) <= _WIDEST_WITH_ARROWS
-    if has_arrows and cell_actions is not None:
+    if longest <= _WIDEST_WITH_ARROWS and cell_actions is not None:
         shapes += _arrows(grid, [grid.directions.get(action.name) for action in program.actions], cell_actions)
-    return _svg(grid.width, grid.height, [*shapes, *_markers(grid)])
+    return _svg(width, height, [*shapes, *_markers(grid, width, height)])
 
 
 def _arrows(grid: ir.Grid, directions: list[tuple[int, int] | None], actions: Indices) -> Iterator[str]:
@@ -68,14 +74,14 @@ def _arrows(grid: ir.Grid, directions: list[tuple[int, int] | None], actions: In
             yield f'<use href="#a" transform="translate({x}.5 {y}.5)rotate({math.degrees(math.atan2(dy, dx)):.0f})"/>'
 
 
-def _markers(grid: ir.Grid) -> Iterator[str]:
-    radius, colour_of = max(0.27, max(grid.width, grid.height) / 36), colours.place_colours(grid)
+def _markers(grid: ir.Grid, width: int, height: int) -> Iterator[str]:
+    radius, colour_of = max(0.27, max(width, height) / 36), colours.place_colours(grid)
     for place in grid.places:
         cells = np.argwhere(place.cells.values)
         if place.kind not in ("region", "door") and len(cells) <= _MOST_MARKERS:
             fill, stroke = ("white", colours.INK) if place.kind == "start" else (colour_of[place.name], "white")
-            for y, x in cells + 0.5:
-                x, y = (max(radius, min(at, size - radius)) for at, size in ((x, grid.width), (y, grid.height)))
+            for y, x in (cells + 0.5) * (height / grid.height, width / grid.width):
+                x, y = (max(radius, min(at, size - radius)) for at, size in ((x, width), (y, height)))
                 yield (
                     f'<circle cx="{x:.2f}" cy="{y:.2f}" r="{0.87 * radius:.2f}" fill="{fill}" stroke="{stroke}" '
                     f'stroke-width="{radius / 4:.2f}"/>'
@@ -102,8 +108,7 @@ def _svg(width: int, height: int, shapes: Iterable[str]) -> str:
     return f"data:image/svg+xml;base64,{b64encode(markup.encode()).decode()}"
 
 
-def png_uri(pixels: colours.Pixels, longest_side: int | None = None) -> str:
+def png_uri(pixels: colours.Pixels, size: tuple[int, int] | None = None) -> str:
     image, png = Image.fromarray(pixels), BytesIO()
-    image.thumbnail((longest_side, longest_side) if longest_side else image.size)
-    image.quantize(64).save(png, "PNG")
+    image.resize(size or image.size, reducing_gap=2).quantize(64).save(png, "PNG")
     return f"data:image/png;base64,{b64encode(png.getvalue()).decode()}"
