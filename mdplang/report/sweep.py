@@ -14,8 +14,10 @@ from mdplang.report.plots import Band, Plot, Series, line_plot
 from mdplang.storage import PathLike, write_text
 
 Row = Mapping[str, Any]  # as in result.json, with "params"
+Lines = Mapping[str, Sequence[Row]]  # by the setting of the other params
 
-_MOST_LINES = 12
+_MOST_LINES = 12  # in one plot
+_MOST_GROUPS = 10  # of that many lines
 _MOST_ROWS = 2_000
 
 
@@ -32,6 +34,10 @@ class Column:
     def read(self, row: Row, key: str | None = None) -> float | None:
         found = row[self.group].get(self.name, {}).get(key or self.kind) if self.group else row["value"]
         return found if found is not None and math.isfinite(found) else None
+
+    def complement_bounds(self, row: Row) -> Sequence[float] | None:
+        found = row[self.group].get(self.name, {}).get("complement_bounds") if self.group else None
+        return None if found is None or None in found else found
 
     def text(self, row: Row, prefix: str = "") -> str:
         if self.group is None:
@@ -50,6 +56,7 @@ class Turn:
 
 def write_sweep_report(rows: Sequence[Row], varied: Sequence[str], title: str, path: PathLike) -> None:
     sweep = _Sweep(rows, varied)
+    groups, turns = sweep.groups(), list(sweep.turns())
     page = render(
         "sweep.html",
         styles=("library",),
@@ -59,24 +66,25 @@ def write_sweep_report(rows: Sequence[Row], varied: Sequence[str], title: str, p
         rows=rows[:_MOST_ROWS],
         counts=Counter(row["status"] for row in rows),
         columns=sweep.columns,
-        plots=[sweep.plot(column) for column in sweep.columns if any(column.read(row) is not None for row in rows)],
-        lines=(len(sweep.drawn), len(sweep.lines)),
-        turns=list(sweep.turns()),
+        groups=[(len(lines), sweep.plots(lines)) for lines in groups],
+        settings=len(sweep.lines),
+        turns=turns[:_MOST_ROWS],
+        turn_count=len(turns),
+        in_full=_in_full,
     )
     write_text(path, page)
 
 
 class _Sweep:
     def __init__(self, rows: Sequence[Row], varied: Sequence[str]) -> None:
-        values = {name: dict.fromkeys(param(row["params"][name]) for row in rows) for name in varied}
+        values = {name: dict.fromkeys(_in_full(row["params"][name]) for row in rows) for name in varied}
         numeric = {name for name in varied if all(_is_number(row["params"][name]) for row in rows)}
         self.across = max(varied, key=lambda name: len(values[name]) * (1.5 if name in numeric else 1))
         self.categories = {} if self.across in numeric else {text: at for at, text in enumerate(values[self.across])}
         self.lines: dict[str, list[Row]] = defaultdict(list)
         others = [name for name in varied if name != self.across]
         for row in sorted(rows, key=self._x):
-            self.lines[", ".join(f"{name} = {param(row['params'][name])}" for name in others)].append(row)
-        self.drawn = dict(list(self.lines.items())[:: math.ceil(len(self.lines) / _MOST_LINES) or 1])
+            self.lines[", ".join(f"{name} = {_in_full(row['params'][name])}" for name in others)].append(row)
         figures = (
             Column(name, group, "total" if "total" in figure else "probability")
             for row in rows
@@ -85,36 +93,51 @@ class _Sweep:
         )
         self.columns = [Column("value"), *dict.fromkeys(figures)]
 
-    def plot(self, column: Column) -> Plot:
-        series = [
-            Series(
-                setting,
-                [(self._x(row), column.read(row)) for row in rows],
-                self._lapses(rows),
-                labels={self._x(row): column.text(row) for row in rows},
-            )
-            for setting, rows in self.drawn.items()
-        ]
-        categories = [text.strip('"') for text in self.categories]
-        return line_plot(self.across, column.title, series, bands=list(self._bands()), categories=categories)
+    def groups(self) -> list[Lines]:
+        """The lines, dealt out so that each group spans the settings."""
+        count = math.ceil(len(self.lines) / _MOST_LINES)
+        return [dict(list(self.lines.items())[first::count]) for first in range(min(count, _MOST_GROUPS))]
+
+    def plots(self, lines: Lines) -> list[Plot]:
+        bands, plots = list(self._bands()), []
+        all_text = all(text.startswith('"') for text in self.categories)
+        categories = [text[1:-1] or text if all_text else text for text in self.categories]
+        for column in self.columns:
+            if known := [row for rows in lines.values() for row in rows if column.read(row) is not None]:
+                # Probabilities that are all near 1 would share one spot on the axis, so their complements are drawn.
+                risks = [(column.complement_bounds(row) or (0, 1))[1] for row in known]
+                flipped = 0 < max(risks) < digits.NEAR_ONE
+                series = [self._series(setting, rows, column, flipped) for setting, rows in lines.items()]
+                title = f"{'1 - ' * flipped}{column.title}"
+                plots.append(line_plot(self.across, title, series, bands=bands, categories=categories))
+        return plots
 
     def turns(self) -> Iterator[Turn]:
-        for setting, rows in self.drawn.items():
+        for setting, rows in self.lines.items():
             for before, after in pairwise(rows):
                 if before["status"] != after["status"]:
                     yield Turn(setting, before, after)
 
     def _x(self, row: Row) -> float:
         value = row["params"][self.across]
-        return self.categories[param(value)] if self.categories else float(value)
+        return self.categories[_in_full(value)] if self.categories else float(value)
 
-    def _lapses(self, rows: Sequence[Row]) -> dict[float, str]:
-        return {self._x(row): row["status"] for row in rows if row["value"] is None}
+    def _series(self, setting: str, rows: Sequence[Row], column: Column, flipped: bool) -> Series:
+        points, labels = [], {}
+        for row in rows:
+            x, y = self._x(row), column.read(row)
+            if flipped and y is not None and (bounds := column.complement_bounds(row)):
+                y, labels[x] = sum(bounds) / 2, digits.proven(bounds)
+            else:
+                labels[x] = column.text(row)
+            points.append((x, y))
+        lapses = {self._x(row): row["status"] for row in rows if row["value"] is None}
+        return Series(setting, points, lapses, labels=labels)
 
     def _bands(self) -> Iterator[Band]:
         """Where no line has an answer, from halfway to the points on either side."""
         statuses = defaultdict(set)
-        for rows in self.drawn.values():
+        for rows in self.lines.values():
             for row in rows:
                 statuses[self._x(row)].add(row["status"] if row["value"] is None else None)
         xs = sorted(statuses)
@@ -123,6 +146,11 @@ class _Sweep:
             stretch = list(group)
             if None not in found:
                 yield Band(edges[stretch[0]], edges[stretch[-1] + 1], " or ".join(sorted(map(str, found))))
+
+
+def _in_full(value: object) -> str:
+    """Lists that were cut short could read the same, and would then be taken for one setting."""
+    return f"[{', '.join(map(_in_full, value))}]" if isinstance(value, list | tuple) else param(value)
 
 
 def _is_number(value: object) -> bool:
