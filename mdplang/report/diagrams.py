@@ -1,102 +1,27 @@
-"""A model and its abstraction as graphs, laid out here and drawn by `templates/diagram.html`."""
+"""A model and its abstraction as graphs."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mdplang import colours
+from mdplang import colours, digits
 from mdplang.mdp import Mdp
-from mdplang.report.page import number
+from mdplang.report.graph_layout import Obstacles, arranged, bows, labels_on, loop
+from mdplang.report.page import number, typeset
+from mdplang.report.shapes import Curve, Diagram, Drawing, Link, Node, Point, text_size
 from mdplang.solved import BaseSolution
 from mdplang.variables import show_value
 
-Point = complex  # x + y j, with y growing downwards
-
-_HEAD_LENGTH, _HEAD_WIDTH = 7, 3
-
 _TINY_STATES, _TINY_ACTIONS, _TINY_OUTCOMES = 8, 4, 36
 _SMALL_STATES, _SMALL_OUTCOMES, _SMALL_LINKS = 64, 4_000, 220
-_GAP = 108
+_LONGEST_LABEL = 20
 
-_ROUNDS = 120
-_MOST_CROWDED = 0.3
-
-
-@dataclass(frozen=True)
-class Node:
-    centre: Point
-    label: str
-    kind: Literal["state", "terminal", "action", "variable", "random", "payment", "heading"]
-    size: Point  # half its width and height
-    fill: str | None = None
-    tooltip: str = ""
-
-    def edge_towards(self, point: Point) -> Point:
-        way = point - self.centre or 1
-        return self.centre + way / abs(complex(way.real / self.size.real, way.imag / self.size.imag))
-
-
-@dataclass(frozen=True)
-class Link:
-    """A cubic curve."""
-
-    points: tuple[Point, Point, Point, Point]
-    label: str = ""
-    tooltip: str = ""
-    pointed: bool = True
-    tone: int | None = None  # one of the page's series colours
-
-    @staticmethod
-    def straight(start: Node, end: Node, tooltip: str = "", pointed: bool = True, tone: int | None = None) -> Link:
-        first, last = start.edge_towards(end.centre), end.edge_towards(start.centre)
-        return Link((first, first, first, last), "", tooltip, pointed, tone)
-
-    def at(self, share: float) -> Point:
-        rest = 1 - share
-        weights = (rest**3, 3 * rest**2 * share, 3 * rest * share**2, share**3)
-        return sum(weight * point for weight, point in zip(weights, self.points, strict=True))
-
-    @property
-    def path(self) -> str:
-        return "M{} C{} {} {}".format(*map(_pair, self.points))
-
-    @property
-    def head(self) -> str:
-        tip, way = self.points[3], self.points[3] - self.points[2] or 1
-        corners = (tip - way / abs(way) * complex(_HEAD_LENGTH, side * _HEAD_WIDTH) for side in (-1, 1))
-        return " ".join(map(_pair, (tip, *corners)))
-
-
-@dataclass(frozen=True)
-class Diagram:
-    nodes: list[Node] = field(default_factory=list)
-    links: list[Link] = field(default_factory=list)
-
-    @property
-    def box(self) -> tuple[int, int, int, int]:
-        """Left, top, width and height."""
-        points = [node.centre + side * node.size for node in self.nodes for side in (-1, 1)]
-        points += [link.at(share / 4) for link in self.links for share in (1, 2, 3)]
-        xs, ys = [point.real for point in points], [point.imag for point in points]
-        return int(min(xs)) - 12, int(min(ys)) - 12, int(max(xs) - min(xs)) + 24, int(max(ys) - min(ys)) + 24
-
-
-def text_size(label: str, half_height: float, least: float = 0) -> Point:
-    return complex(max(least, half_height, 7 + 3.4 * len(label)), half_height)
-
-
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}\N{HORIZONTAL ELLIPSIS}"
-
-
-def _pair(point: Point) -> str:
-    return f"{point.real:.1f},{point.imag:.1f}"
+_LANE = 24  # on either side of a state, kept free of actions for the arrows that arrive
+_RISE = 70  # from the row of states to a row of actions
 
 
 @dataclass(frozen=True)
@@ -104,136 +29,171 @@ class Naming:
     label: Callable[[int], str]
     tooltip: Callable[[int], str]
     block: Callable[[int], int | None]
+    meaning: str  # of a label
 
-    def node(self, mdp: Mdp, state: int, centre: Point, radius: float) -> Node:
-        label, block = shortened(self.label(state), 12), self.block(state)
+    def node(self, mdp: Mdp, state: int) -> Node:
+        label, block = self.label(state), self.block(state)
         fill = None if block is None else colours.BLOCKS[block % len(colours.BLOCKS)]
-        kind = "terminal" if mdp.terminal[state] else "state"
-        return Node(centre, label, kind, text_size(label, radius), fill, self.tooltip(state))  # type: ignore[arg-type]
+        size = text_size(label, 16)
+        return Node(0, label, "terminal" if mdp.terminal[state] else "state", size, fill, self.tooltip(state))
 
 
-@dataclass(frozen=True)
-class ModelDiagram:
-    heading: str
-    mdp: Mdp
-    diagram: Diagram | None
-    has_actions: bool
-
-
-def model_diagrams(solution: BaseSolution) -> list[ModelDiagram]:
-    """Nothing, if none is small enough. A grid has its map, so it is drawn only beside an abstraction."""
+def model_diagrams(solution: BaseSolution) -> list[Drawing]:
+    """A grid has its map, so it is drawn only beside an abstraction."""
     model, abstraction = solution.model, solution.abstraction
-    if model.program.grid and not abstraction:
-        return []
     states = model.states
+
+    def values(state: int) -> str:
+        return ",".join(map(show_value, states[state].values()))
+
+    meaning = f"A state shows {', '.join(variable.name for variable in model.program.variables) or 'its values'}."
+    if abstraction is None:
+        naming = Naming(values, states.show, lambda state: None, meaning)
+        return [] if model.program.grid else [_draw("The model", model.mdp, naming)]
+    blocks = abstraction.block_of_state
+
+    def members(block: int) -> str:
+        inside = np.flatnonzero(blocks == block)
+        more = f"\nand {len(inside) - 4:,} more" if len(inside) > 4 else ""
+        return "\n".join(states.show(state) for state in inside[:4]) + more
+
     full = Naming(
-        label=lambda state: ",".join(map(show_value, states[state].values())),
-        tooltip=states.show,
-        block=lambda state: int(abstraction.block_of_state[state]) if abstraction else None,
+        values, lambda state: f"{states.show(state)} (c{blocks[state]})", lambda state: blocks[state], meaning
     )
-    drawn = [_draw("The full model" if abstraction else "The model", model.mdp, full)]
-    if abstraction:
-
-        def members(block: int) -> str:
-            inside = np.flatnonzero(abstraction.block_of_state == block)
-            more = f"\nand {len(inside) - 4:,} more" if len(inside) > 4 else ""
-            return "\n".join(states.show(state) for state in inside[:4]) + more
-
-        drawn.append(_draw("The small model", abstraction.mdp, Naming(lambda block: f"c{block}", members, int)))
-    return [each for each in drawn if each.diagram]
+    small = Naming(lambda block: f"c{block}", members, int, "A state is a block of the full model's.")
+    shared = f", and repeat after {len(colours.BLOCKS)}" * (abstraction.blocks > len(colours.BLOCKS))
+    key = f"Colours are blocks{shared}."
+    return [_draw("The full model", model.mdp, full, key), _draw("The small model", abstraction.mdp, small, key)]
 
 
-def _draw(heading: str, mdp: Mdp, naming: Naming) -> ModelDiagram:
-    outcomes = len(mdp.successors)
-    if mdp.state_count > _SMALL_STATES or outcomes > _SMALL_OUTCOMES:
-        return ModelDiagram(heading, mdp, None, False)
-    if (
-        mdp.state_count <= _TINY_STATES
-        and outcomes <= _TINY_OUTCOMES
-        and np.diff(mdp.first_choice).max() <= _TINY_ACTIONS
-    ):
-        return ModelDiagram(heading, mdp, _arcs(mdp, naming), True)
-    return ModelDiagram(heading, mdp, _network(mdp, naming), False)
+def _draw(heading: str, mdp: Mdp, naming: Naming, *key: str) -> Drawing:
+    note, outcomes = f"{mdp.state_count:,} state{'s' * (mdp.state_count > 1)}", len(mdp.successors)
+
+    def left_out(reason: str) -> Drawing:
+        return Drawing(heading, None, [f"Its graph is left out, since it has more than {reason}."], note)
+
+    if mdp.state_count > _SMALL_STATES:
+        return left_out(f"{_SMALL_STATES} states")
+    if outcomes > _SMALL_OUTCOMES:
+        return left_out(f"{_SMALL_OUTCOMES:,} outcomes")
+    if any(len(naming.label(state)) > _LONGEST_LABEL for state in range(mdp.state_count)):
+        # Cut short, they could all read the same.
+        naming = replace(naming, label="s{}".format, meaning="States are numbered, since their values are long.")
+    states = [naming.node(mdp, state) for state in range(mdp.state_count)]
+    caption = [naming.meaning, *key, *["A thick ring ends the run."] * bool(mdp.terminal.any())]
+    actions = np.diff(mdp.first_choice).max()
+    if len(states) <= _TINY_STATES and outcomes <= _TINY_OUTCOMES and actions <= _TINY_ACTIONS:
+        for spread in (1, 1.4, 2):
+            if diagram := _arcs(mdp, states, spread):
+                caption.append("Boxes are actions, with their mean rewards; arrows carry probabilities.")
+                return Drawing(heading, diagram, caption, note)
+    ways = _ways(mdp)
+    if sum(start != end for start, end in ways) > _SMALL_LINKS:
+        return left_out(f"{_SMALL_LINKS} arrows between states")
+    caption.append("Point at or tap a state for its values, or an arrow for its actions and probabilities.")
+    return Drawing(heading, _network(states, ways), caption, note)
 
 
-def _arcs(mdp: Mdp, naming: Naming) -> Diagram:
-    """States in a row. Their actions sit above and below, and an arc runs from each to its outcomes."""
-    gap = _GAP * (1.7 if np.diff(mdp.first_choice).max() > 2 else 1)
-    states = [naming.node(mdp, state, gap * state, 18) for state in range(mdp.state_count)]
-    diagram = Diagram(list(states))
+def _outcomes(mdp: Mdp, choice: int) -> Iterator[tuple[int, str]]:
+    """Each successor, and its probability. Only a certainty is printed as 1."""
+    outcomes = mdp.outcomes_of(choice)
+    chances = mdp.probabilities[outcomes].tolist()
+    for at, (successor, chance) in enumerate(zip(mdp.successors[outcomes].tolist(), chances, strict=True)):
+        # The sum of the others keeps the digits that subtracting from 1 would lose.
+        rest = sum(chances[:at] + chances[at + 1 :]) if chance > 0.5 else 1 - chance
+        if 0 < rest < 0.999 * digits.NEAR_ONE:
+            yield successor, typeset(f"1 - {digits.number(rest, 3)}")
+        else:
+            yield successor, number(chance, 6 if rest < 0.01 else 3)
+
+
+def _arcs(mdp: Mdp, states: Sequence[Node], spread: float) -> Diagram | None:
+    """States in a row. Their actions sit above and below, and an arc runs from each to its outcomes.
+
+    None if the probabilities need more room than `spread` gives.
+    """
+    row: list[Node] = []
+    actions: dict[int, Node] = {}
+    edge = 0.0
     for state, node in enumerate(states):
-        choices = mdp.choices_of(state)
-        for rank, choice in enumerate(choices):
-            outward, tone = (1j if rank % 2 else -1j), int(mdp.actions[choice]) % 6
-            shift = (0.2 if rank > 1 else -0.2) * gap if len(choices) > 2 else 0.3 * gap
-            label = shortened(mdp.action_names[mdp.actions[choice]], 12)
-            label += f" {'+' * int(mdp.rewards[choice] > 0)}{number(mdp.rewards[choice], 3)}" * bool(
-                mdp.rewards[choice]
-            )
-            action = Node(node.centre + shift + 62 * outward, label, "action", text_size(label, 10))
-            diagram.nodes.append(action)
-            diagram.links.append(Link.straight(node, action, pointed=False, tone=tone))
-            outcomes = mdp.outcomes_of(choice)
-            for successor, chance in zip(mdp.successors[outcomes], mdp.probabilities[outcomes], strict=True):
-                points = _arc(action, states[successor], outward, int(successor) - state)
-                diagram.links.append(Link(points, number(chance, 2), tone=tone))
-    return diagram
+        boxes = {choice: _action(mdp, choice, rank, spread) for rank, choice in enumerate(mdp.choices_of(state))}
+        reaches = [each.centre.real + side * each.size.real for each in (node, *boxes.values()) for side in (-1, 1)]
+        shift = edge - min(*reaches, -_LANE * spread)
+        row.append(replace(node, centre=shift))
+        actions |= {choice: replace(box, centre=box.centre + shift) for choice, box in boxes.items()}
+        edge = shift + max(*reaches, _RISE * spread) + 18 * spread
+    nodes = [*row, *actions.values()]
+    obstacles, links, chances = Obstacles(nodes), [], {}
+    for choice, action in actions.items():
+        owner, tone = row[mdp.owners[choice]], int(mdp.actions[choice]) % 6
+        links.append(Link(next(bows(owner, action, two_way=False)), pointed=False, tone=tone))
+        for successor, chance in _outcomes(mdp, choice):
+            target = row[successor]
+            curve = obstacles.clearest(_arcs_between(owner, action, target), action, target)
+            chances[len(links)] = Node(0, chance, "odds", text_size(chance, 8, padding=1), tone=tone)
+            links.append(Link(curve, f"{owner.label} to {target.label}\n{_name(mdp, choice)}: {chance}", tone=tone))
+    labels = labels_on(links, chances, nodes)
+    return None if labels is None else Diagram(nodes + labels, links)
 
 
-def _arc(action: Node, target: Node, outward: Point, distance: int) -> tuple[Point, Point, Point, Point]:
-    if distance == 1:
-        leaving, arriving = action.centre + action.size.real + 14, target.centre + 44 * outward - 12
-    elif distance == 0:
-        side = 1 if action.centre.real > target.centre.real else -1
-        leaving, arriving = action.centre - 34 * outward + 22 * side, target.centre + 12 * outward + 46 * side
-    else:
-        lift, way = (36 + 22 * abs(distance)) * outward, np.sign(distance)
-        leaving, arriving = action.centre + lift + 16 * way, target.centre + 84 * outward + lift - 26 + 3 * distance
-    return action.edge_towards(leaving), leaving, arriving, target.edge_towards(arriving)
+def _name(mdp: Mdp, choice: int) -> str:
+    return mdp.action_names[mdp.actions[choice]]
 
 
-def _network(mdp: Mdp, naming: Naming) -> Diagram | None:
-    ways: dict[tuple[int, int], list[str]] = defaultdict(list)
+def _action(mdp: Mdp, choice: int, rank: int, spread: float) -> Node:
+    """In one of the four corners around a state at 0."""
+    reward = mdp.rewards[choice]
+    label = _name(mdp, choice) + (f" {'+' * int(reward > 0)}{number(reward)}" if reward else "")
+    size = text_size(label, 11, padding=4)
+    across = (_LANE * spread + size.real) * (-1 if rank > 1 else 1)
+    return Node(complex(across, _RISE * spread * (1 if rank % 2 else -1)), label, "action", size)
+
+
+def _arcs_between(owner: Node, action: Node, target: Node) -> Iterator[Curve]:
+    """Directly if the action faces a near target, and then ever higher over the others and down the target's lane."""
+    outward: Point = 1j if action.centre.imag > 0 else -1j
+    distance = target.centre.real - action.centre.real
+    way = 1 if distance > 0 else -1
+    if target is owner:
+        first = action.centre - action.size.imag * outward - way * min(12, action.size.real / 2)
+        last = target.edge_towards(target.centre - way * 4 * target.size.real + target.size.imag * outward)
+        yield first, first - 30 * outward, last - 24 * way + 6 * outward, last
+        return
+    faces = way * (action.centre - owner.centre).real > 0
+    if faces and abs(distance) < action.size.real + 2 * target.size.real + abs(action.centre.imag):
+        first = action.centre + way * action.size.real
+        arriving = target.centre + 0.6 * action.centre.imag * 1j - 14 * way
+        yield first, first + 10 * way, arriving, target.edge_towards(arriving)
+    first = action.centre + action.size.imag * outward + way * min(action.size.real - 4, 8 + 4000 / abs(distance))
+    # Those from further away arrive nearer the middle, so that arrows from one side neither cross nor share a head.
+    offset = -way * min(11, 1400 / abs(distance))
+    last = target.edge_towards(target.centre + offset + target.size.imag * outward)
+    for lift in np.arange(1, 4, 0.25) * (24 + abs(distance) / 8):
+        top = first.imag * 1j + lift * outward
+        yield first, first.real + top, target.centre.real + offset + top + 0.5 * abs(first.imag) * outward, last
+
+
+def _ways(mdp: Mdp) -> dict[tuple[int, int], list[str]]:
+    ways = defaultdict(list)
     for choice, state in enumerate(mdp.owners.tolist()):
-        outcomes = mdp.outcomes_of(choice)
-        for successor, chance in zip(mdp.successors[outcomes].tolist(), mdp.probabilities[outcomes], strict=True):
-            if successor != state:
-                ways[state, successor].append(f"{mdp.action_names[mdp.actions[choice]]}: {chance:.3g}")
-    if len(ways) > _SMALL_LINKS:
-        return None
-    centres = spread_out(mdp.state_count, list(ways)) * 76
-    nodes = [naming.node(mdp, state, complex(centre), 15) for state, centre in enumerate(centres)]
-    links = [Link.straight(nodes[start], nodes[end], "\n".join(lines)) for (start, end), lines in ways.items()]
+        for successor, chance in _outcomes(mdp, choice):
+            ways[state, successor].append(f"{_name(mdp, choice)}: {chance}")
+    return dict(ways)
+
+
+def _network(states: Sequence[Node], ways: dict[tuple[int, int], list[str]]) -> Diagram:
+    between = [(start, end) for start, end in ways if start != end]
+    nodes = arranged(states, between)
+    obstacles = Obstacles(nodes)
+    curves = {
+        (start, end): obstacles.clearest(bows(nodes[start], nodes[end], (end, start) in ways), nodes[start], nodes[end])
+        for start, end in between
+    }
+    for state, node in enumerate(nodes):
+        if (state, state) in ways:
+            curves[state, state] = loop(node, [curve for ends, curve in curves.items() if state in ends], obstacles)
+    links = [
+        Link(curve, "\n".join([f"{nodes[start].label} to {nodes[end].label}", *ways[start, end]]))
+        for (start, end), curve in curves.items()
+    ]
     return Diagram(nodes, links)
-
-
-def spread_out(count: int, links: Sequence[tuple[int, int]]) -> NDArray[np.complex128]:
-    """Points whose distances come close to the number of links between them."""
-    hops = np.where(np.eye(count), 0.0, np.inf)
-    for start, end in links:
-        hops[start, end] = hops[end, start] = 1
-    for middle in range(count):
-        hops = np.minimum(hops, hops[:, [middle]] + hops[middle])
-    hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() + 1
-
-    centring = np.eye(count) - 1 / count
-    sizes, directions = np.linalg.eigh(-centring @ hops**2 @ centring / 2)
-    points = (directions[:, -2:] * np.sqrt(np.abs(sizes[-2:]))) @ np.array([1j, 1])
-    points += 0.05 * np.exp(1j * np.arange(count))  # parts the states that have the same neighbours
-
-    weights = np.divide(1, hops**2, out=np.zeros_like(hops), where=hops > 0)
-    inverse = np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights)
-    for _ in range(_ROUNDS):
-        points = inverse @ (weights * hops * np.exp(1j * np.angle(points[:, None] - points))).sum(axis=1)
-    # Where nearly all are linked, they cannot all be one link apart, and would be drawn on top of each other.
-    nearest = np.abs(points[:, None] - points)[hops > 0].min(initial=1.0)
-    return _upright(points / max(nearest, _MOST_CROWDED), links)
-
-
-def _upright(points: NDArray[np.complex128], links: Sequence[tuple[int, int]]) -> NDArray[np.complex128]:
-    """Turned so that links lie along the axes as far as they can, wider than tall, with state 0 at the top left."""
-    points = points * np.exp(-0.25j * np.angle(sum((points[start] - points[end]) ** 4 for start, end in links)))
-    xs, ys = points.real, points.imag
-    if np.ptp(ys) > np.ptp(xs):
-        xs, ys = ys, xs
-    return np.copysign(1, -xs[0]) * xs + 1j * np.copysign(1, -ys[0]) * ys

@@ -33,7 +33,7 @@ def write_report(solution: BaseSolution, path: PathLike) -> None:
     page = render(
         "report/page.html",
         styles=("report", "explorer"),
-        scripts=(*_SCRIPTS, *_SCRIPTS_OF_DETAILS),
+        scripts=(*_SCRIPTS, "diagrams", *_SCRIPTS_OF_DETAILS),
         title=program.title,
         spec=PurePath(model.spec).name if model.spec else "",
         version=__version__,

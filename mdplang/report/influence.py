@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import assert_never
 
 from mdplang.language import ir, walk
-from mdplang.report.diagrams import Diagram, Link, Node, shortened, text_size
+from mdplang.report.shapes import Diagram, Drawing, Kind, Link, Node, text_size
 
 # Brackets keep these apart from any variable's name.
 ACTION, CHANCE = "(action)", "(chance)"
 _MOST_VARIABLES = 24
-_ROW, _COLUMN = 42, 290
+_ROW, _BETWEEN_COLUMNS = 42, 150
 
 Sources = frozenset[str]
 
@@ -79,28 +79,36 @@ def influences(program: ir.Program) -> dict[str, Sources]:
     return flows[0].sources
 
 
-def influence_diagram(program: ir.Program) -> Diagram | None:
-    if not 0 < len(program.variables) <= _MOST_VARIABLES:
-        return None
+def influence_diagram(program: ir.Program) -> Drawing | None:
+    heading = "Which variables feed which"
+    if len(program.variables) > _MOST_VARIABLES:
+        reason = f"The dynamic Bayes net is left out, since the spec has more than {_MOST_VARIABLES} variables."
+        return Drawing(heading, None, [reason])
+    caption = ["The dynamic Bayes net, read off the spec.", "A dashed ring also depends on chance."]
+    return Drawing(heading, _bayes_net(program), caption) if program.variables else None
+
+
+def _bayes_net(program: ir.Program) -> Diagram:
     targets = {name: sources for name, sources in influences(program).items() if sources or name[0] != "("}
     names = [variable.name for variable in program.variables]
-    size = text_size(shortened(max([*targets, ACTION], key=len), 18), 14, least=40)
-    diagram = Diagram([Node(-34j + x, text, "heading", size) for x, text in ((0, "this step"), (_COLUMN, "next step"))])
+    size = max((text_size(_label(name), 14) for name in [*targets, "next step"]), key=abs)
+    column = 2 * size.real + _BETWEEN_COLUMNS
+    diagram = Diagram([Node(-34j + x, text, "heading", size) for x, text in ((0, "this step"), (column, "next step"))])
     left = {
         name: Node(row * _ROW * 1j, _label(name), "action" if name == ACTION else "variable", size)
         for row, name in enumerate([*names, ACTION])
     }
     diagram.nodes.extend(left.values())
     for row, (name, sources) in enumerate(targets.items()):
-        kind = "payment" if name not in left else "random" if CHANCE in sources else "variable"
-        node = Node(_COLUMN + row * _ROW * 1j, _label(name), kind, size)  # type: ignore[arg-type]
+        kind: Kind = "payment" if name not in left else "random" if CHANCE in sources else "variable"
+        node = Node(column + row * _ROW * 1j, _label(name), kind, size)
         diagram.nodes.append(node)
         feeding = [source for source in left if source in sources]
         for rank, source in enumerate(feeding):
             start = left[source].centre + size.real
             end = node.centre - size.real + (rank - (len(feeding) - 1) / 2) * min(7, 18 / len(feeding)) * 1j
-            tone = 1 if source == ACTION else None
-            diagram.links.append(Link((start, start + 70, end - 70, end), tooltip=f"{source} feeds {name}", tone=tone))
+            tooltip, tone = f"{_label(source)} feeds {_label(name)}", 1 if source == ACTION else None
+            diagram.links.append(Link((start, start + 70, end - 70, end), tooltip, tone=tone))
     return diagram
 
 
@@ -109,4 +117,4 @@ def _account(name: str | None) -> str:
 
 
 def _label(name: str) -> str:
-    return shortened(name.strip("()"), 18)
+    return name.strip("()")
