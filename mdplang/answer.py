@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from fractions import Fraction
 from typing import Any, Literal
 
 from mdplang.diagnostics import Diagnostic, Span
 from mdplang.mdp import Floats, Indices, Mdp
 from mdplang.policy.table import TablePolicy
+
+CURVES = "the trade-off curves"  # in `Answer.unexplained`, it also says that a curve may bend between its points
 
 
 class Status(StrEnum):
@@ -52,6 +55,15 @@ class FailingRun:
 
 
 @dataclass(frozen=True)
+class Deadline:
+    """With this in place of the deadline that was asked for, and with this threshold, the spec is feasible."""
+
+    asked: int
+    steps: int | None  # None is no deadline at all
+    threshold: Fraction
+
+
+@dataclass(frozen=True)
 class Figure:
     """A requirement or a measure. `figure.probability` and `figure["probability"]` are the same."""
 
@@ -73,6 +85,8 @@ class Figure:
     best_complement_bounds: tuple[float, float] | None = None
     curve: tuple[CurvePoint, ...] = ()  # the value at other thresholds
     # Only when infeasible:
+    out_of_reach: bool = False  # no policy meets it, even alone
+    deadlines: tuple[Deadline, ...] = ()
     nearest: float | None = None  # with the other figures' `nearest`, thresholds that work
     risk: float | None = None  # the least probability of failing, when it is too small to show in `best`
     risk_proven: bool = False
@@ -156,6 +170,7 @@ class Answer:
     requirements: Mapping[str, Figure] = field(default_factory=dict)
     measures: Mapping[str, Figure] = field(default_factory=dict)
     tolerance: float = 1e-6
+    plan_scores: tuple[Score, ...] = ()  # of each plan alone, where a coin picks among several
     own_bounds: tuple[float, float] | None = None  # on the value of a lifted or single plan alone
     product_states: int | None = None  # states times formula progress, where there are requirements
     gap: float | None = None  # how far a single or lifted plan may be from the optimum
@@ -163,7 +178,7 @@ class Answer:
     explained: bool = False  # whether the figures that only explain were worked out
     unexplained: tuple[str, ...] = ()  # what `--explain` would add, such as "the curve of `safe`"
     unconstrained: Score | None = None  # the best policy that ignores the requirements
-    conflict: tuple[str, ...] = ()  # a smallest set of requirements that cannot be met together
+    conflict: tuple[str, ...] = ()  # the requirements that are out of reach, or else a smallest set that conflicts
     loop: PayingLoop | None = None  # when unbounded, or when the unconstrained policy circles a paying loop
     abstraction: Abstracted | None = None
     warnings: tuple[Diagnostic, ...] = ()

@@ -73,6 +73,7 @@ def result_json(answer: BaseSolution) -> Result:
             "gap": answer.gap,
             "note": answer.note,
             "plans": policy.weights.tolist() if policy else None,
+            "plan_figures": list(map(_figures, answer.plan_scores)),
             "product_states": answer.product_states,
             "explained": answer.explained,
             "unexplained": answer.unexplained,
@@ -107,6 +108,10 @@ def _figure(figure: Figure, priced: bool) -> Result:
     entry |= {key: figure[key] for key in _WHEN_KNOWN if figure[key] is not None}
     if figure.risk is not None:
         entry["risk_proven"] = figure.risk_proven
+    if figure.out_of_reach:
+        entry["out_of_reach"] = True
+    if figure.deadlines:
+        entry["deadlines"] = list(map(asdict, figure.deadlines))
     if figure.failing_run:
         entry["failing_run"] = asdict(figure.failing_run)
     return entry
@@ -124,6 +129,7 @@ def _abstraction(abstraction: Abstracted) -> Result:
         "exact": abstraction.exact,
         "lifted_value": abstraction.lifted_value,
         "lifted": abstraction.lifted and _figures(abstraction.lifted),
+        "lifted_unconstrained": abstraction.lifted_unconstrained and _figures(abstraction.lifted_unconstrained),
         "loss": abstraction.loss,
         "loss_bound": abstraction.loss_bound,
     }

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Protocol
 
 import numpy as np
@@ -230,3 +231,18 @@ def rounded_up(terms: Sequence[Floats]) -> Floats:
     with np.errstate(invalid="ignore"):
         total = positive + negative + 4 * STORED_ULPS * ULP * np.minimum(positive, -negative)
     return np.where(np.isneginf(negative), -np.inf, total)
+
+
+def may_happen(event: Event) -> bool:
+    """False only if no run of any policy leads to it. Bounds from arithmetic cannot tell 0 from an underflow."""
+    product = event.product
+    reached = product.stages[0].mdp.start > 0
+    for stage, later in zip_longest(product.stages, product.stages[1:]):
+        sources = np.pad(reached, (0, stage.mdp.state_count - len(reached)))
+        last = later.begins if later else stage.mdp.horizon
+        depths = Digraph.of(stage.mdp).depths(sources)
+        reached = (depths >= 0) & (depths <= (np.inf if last is None else last - stage.begins))
+        during = reached & (depths < later.begins - stage.begins) if later else reached
+        if event.at_rest(stage)[during].any():
+            return True
+    return product.tail.horizon is None and bool(event.for_ever[reached & ~product.ends].any())

@@ -118,7 +118,7 @@ def _check_stationary(problem: ConstrainedMdp, proposal: StationaryOptimal, tole
         lower = np.where(mdp.terminal, final, -np.inf)
     optimum = expectation(mdp.start, np.fmin(np.fmax(proposal.estimates, lower), upper), lower, upper)
     optimum = optimum.clipped(-math.inf, math.inf if mdp.rewards.max(initial=0.0) > 0 else 0.0)
-    if not optimum.within(tolerance):
+    if not optimum.within(tolerance) or optimum.lower < 0 == optimum.upper:  # the policy may pay exactly nothing
         _verify_counts(problem, policy)
         own = policy.closely(VALUE, tolerance / 16)
         _verify_unrefuted(own, optimum.upper)

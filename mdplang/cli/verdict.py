@@ -13,7 +13,7 @@ from mdplang.report import verdict
 from mdplang.results import Result
 
 if TYPE_CHECKING:
-    from mdplang.answer import Abstracted, Figure, Moment, PayingLoop
+    from mdplang.answer import Abstracted, Figure, Moment, PayingLoop, Score
     from mdplang.api import Solution
     from mdplang.interop.cross_checks import Audit
 
@@ -82,11 +82,10 @@ def _why_infeasible(solution: Solution) -> Iterator[str]:
     if solution.conflict:
         yield verdict.headline(solution)
     yield from (verdict.risk(figure) for figure in figures if figure.risk)
-    if nearest := [
-        f"{_short(figure.name)} {verdict.nearest(solution, figure)}"
-        for figure in figures
-        if figure.nearest is not None and figure.nearest != figure.threshold
-    ]:
+    yield from (verdict.deadlines(solution, figure) for figure in figures if figure.deadlines)
+    changed = [figure for figure in figures if figure.nearest is not None and figure.nearest != figure.threshold]
+    if changed and not all(figure.deadlines and figure.nearest in (0, 1) for figure in changed):  # which asks nothing
+        nearest = (f"{_short(figure.name)} {verdict.nearest(solution, figure)}" for figure in changed)
         yield f"The nearest thresholds that work: {', '.join(nearest)}"
     for figure in figures:
         if run := figure.failing_run:
@@ -100,18 +99,25 @@ def _about_policy(solution: Solution) -> Iterator[str]:
         yield verdict.sentence(solution.note)
     if cost := verdict.cost(solution):
         yield cost
-    if solution.policy and len(weights := solution.policy.weights) > 1:
-        rest = sum(sorted(weights)[:-1])  # the likeliest plan's odds must not be rounded up to 1
-        odds = ", ".join(
-            f"1 - {digits.number(rest, 3)}" if each > 0.999 else digits.number(each, 3) for each in weights
-        )
-        yield f"One coin toss picks among {len(weights)} plans ({odds}); `--deterministic` does without it."
+    if solution.plan_scores:
+        odds = verdict.odds(solution)
+        yield f"One coin toss picks among {len(odds)} plans ({', '.join(odds)}); `--deterministic` does without it."
+        yield "A run keeps to its plan, whose own figures are:"
+        yield from table([_plan_row(number, plan) for number, plan in enumerate(solution.plan_scores, 1)]).splitlines()
     if solution.gap:
         yield f"The policy may earn up to {digits.number(solution.gap, 4)} less than the best one."
     if solution.abstraction:
         yield _abstraction(solution.abstraction)
     if solution.unexplained:
         yield verdict.unexplained(solution)
+
+
+def _plan_row(number: int, plan: Score) -> list[str]:
+    figures = (
+        f"{_short(name)} {verdict.achieved(figure)}{' (not met)' * (figure.met is False)}"
+        for name, figure in plan.requirements.items()
+    )
+    return [f"plan {number}", f"value {digits.value(plan.value, plan.bounds)}", *figures]
 
 
 def _abstraction(small: Abstracted) -> str:

@@ -19,8 +19,8 @@ from mdplang.checker.verdict import check
 from mdplang.diagnostics import LimitError
 from mdplang.engines.following import follow
 from mdplang.engines.lifting import Reduction, reduce
+from mdplang.explain.best import best_of
 from mdplang.explain.conflict import nearest_thresholds
-from mdplang.explain.costs import best_of
 from mdplang.explain.explainer import Explainer
 from mdplang.interval import Interval
 from mdplang.logic import Memory
@@ -56,6 +56,10 @@ def solve_problem(
         with _timing(seconds, "solve"):
             if lifting and not refine and (lifted := lifting.constrained or lifting.unconstrained()):
                 answer = _unrefined(*lifted, unconstrained(), tolerance)
+                if len(lifted[0].plans) > 1:
+                    answer = replace(
+                        answer, plan_scores=_plan_scores(problem, follow(problem, lifted[0]), tolerance, None)
+                    )
             else:
                 answer, checked = _solve(problem, tolerance, unconstrained, deterministic)
     share = EXPLAINING_SHARE * (1 if answer.policy else 2)  # with no policy, the reasons are the answer
@@ -110,7 +114,16 @@ def _solve(
             answer,
             requirements={name: replace(each, price=found.get(name)) for name, each in answer.requirements.items()},
         )
-    return replace(answer, policy=_extract(problem, constrained, policy, unconstrained)), checked
+    table = _extract(problem, constrained, policy, unconstrained)
+    return replace(answer, policy=table, plan_scores=_plan_scores(problem, policy, tolerance, constrained)), checked
+
+
+def _plan_scores(
+    problem: Problem, policy: Mixture, tolerance: float, known: ConstrainedMdp | None
+) -> tuple[Score, ...]:
+    """One toss of the coin decides a whole run, so a plan's own figures are what that run can expect."""
+    unmeasured = replace(problem, program=replace(problem.program, measures=()))
+    return tuple(score(unmeasured, Mixture.of(plan), tolerance, known) for plan in policy.plans if policy.plans[1:])
 
 
 def _extract(

@@ -5,8 +5,8 @@ from dataclasses import replace
 from mdplang import digits
 from mdplang.answer import Status
 from mdplang.checker.scoring import as_stated
+from mdplang.explain.best import Best, best_of
 from mdplang.explain.conflict import can_meet
-from mdplang.explain.costs import Best, best_of
 from mdplang.interval import Interval
 from mdplang.language import ir
 from mdplang.mdp import graph

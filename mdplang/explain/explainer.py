@@ -7,11 +7,14 @@ from functools import cached_property, partial
 from time import perf_counter
 
 from mdplang import progress, work
-from mdplang.answer import Answer, CurvePoint, Figure, PayingLoop, Status
+from mdplang.answer import CURVES, Answer, CurvePoint, Figure, PayingLoop, Status
 from mdplang.checker.proposal import Infeasible, Unbounded
 from mdplang.checker.scoring import score
 from mdplang.diagnostics import Diagnostic, LimitError, warning
-from mdplang.explain import conflict, costs, endless, loops, timing
+from mdplang.explain import conflict, endless, loops, timing
+from mdplang.explain.best import Best, best_of
+from mdplang.explain.curve import curve_points
+from mdplang.explain.deadlines import deadlines_that_work
 from mdplang.explain.paths import failing_run
 from mdplang.explain.unused import unused_parts
 from mdplang.interval import Interval
@@ -31,7 +34,7 @@ class Explainer:
         self.problem, self.answer, self.checked, self.unconstrained = problem, answer, checked, unconstrained
         self.tolerance = answer.tolerance
         self._alone: dict[str, ConstrainedMdp] = {}
-        self._best: dict[str, costs.Best] = {}
+        self._best: dict[str, Best] = {}
         self._changes: list[str] = []  # that endless policies would make
 
     def explain(self, budget: float) -> Answer:
@@ -57,7 +60,7 @@ class Explainer:
         lines, status = self.problem.requirements, self.answer.status
         bounded = [line for line in lines if line.threshold is not None]
         if status == Status.INFEASIBLE and len(culprits := self._culprits()) == 1:
-            self.answer = replace(self.answer, conflict=culprits)
+            self._mark_out_of_reach(*culprits)
         for line in lines:
             if self._figure(line).best_bounds is None:
                 yield "the best figure of each requirement", partial(self._tell_of_best, line)
@@ -65,12 +68,15 @@ class Explainer:
             if not self.answer.conflict:
                 yield "the smallest conflict", self._tell_of_conflict
             yield "the nearest thresholds", self._tell_of_nearest
-            for line in lines:
+            at_fault = [line for line in lines if line.name in self.answer.conflict or not self.answer.conflict]
+            for line in at_fault:
                 yield "a run that fails", partial(self._tell_of_failure, line)
+            for line in at_fault if self.answer.conflict else ():
+                yield "the deadlines that would work", partial(self._tell_of_deadlines, line)
         if lines:
             yield "the figures with nothing required", self._tell_of_no_requirements
         for line in bounded if status != Status.UNBOUNDED else ():
-            yield "the trade-off curves", partial(self._tell_of_curve, line)
+            yield CURVES, partial(self._tell_of_curve, line)
 
     def _culprits(self) -> tuple[str, ...]:
         """The requirements that the proof of infeasibility rests on."""
@@ -84,7 +90,7 @@ class Explainer:
         problem, policy, status = self.problem, checked.verdict.policy, checked.verdict.status
         if status == Status.UNBOUNDED:
             self.answer = replace(self.answer, loop=self._paying_loop(checked))
-        if not problem.requirements and status == Status.OPTIMAL:
+        if not problem.requirements and policy:
             self._tell_of_circling(checked)
         if policy and problem.requirements:
             self._warn(*timing.put_off(problem, checked.problem, policy))
@@ -93,7 +99,7 @@ class Explainer:
                     self._warn(*timing.fails_only_at_rest(problem, line, checked.problem, policy, self.tolerance))
                 elif self._figure(line).met:
                     certainty = Interval.exactly(float(wants_more(line)))
-                    self._update(costs.Best(certainty, certainty.complement(), True).fill(self._figure(line)))
+                    self._update(Best(certainty, certainty.complement(), True).fill(self._figure(line)))
         at_stake = status == Status.INFEASIBLE or (
             in_full and any(line.threshold is None for line in problem.requirements)
         )
@@ -121,7 +127,7 @@ class Explainer:
         alone = (
             self._unpruned if len(self.problem.requirements) == 1 else ConstrainedMdp.following(self.problem, [line])
         )
-        best = costs.best_of(alone, line, self.tolerance)
+        best = best_of(alone, line, self.tolerance)
         if (
             self.problem.program.has_rewards
             and self._leaves_policies_out
@@ -134,11 +140,17 @@ class Explainer:
             if failure and 0 < failure.upper < _TINY_RISK:
                 figure = replace(figure, risk=failure.upper, risk_proven=failure.within(1e-2, 0.0))
             self._update(figure)
-            if not self.answer.conflict and self._is_out_of_reach(line, best):
-                self.answer = replace(self.answer, conflict=(line.name,))
-        self._update(figure)
+            if not figure.out_of_reach and self._is_out_of_reach(line, best):
+                self._mark_out_of_reach(line.name)
+        else:
+            self._update(figure)
 
-    def _is_out_of_reach(self, line: ir.Requirement, best: costs.Best) -> bool:
+    def _mark_out_of_reach(self, name: str) -> None:
+        self._update(replace(self.answer.requirements[name], out_of_reach=True))
+        names = tuple(name for name, figure in self.answer.requirements.items() if figure.out_of_reach)
+        self.answer = replace(self.answer, conflict=names)
+
+    def _is_out_of_reach(self, line: ir.Requirement, best: Best) -> bool:
         assert line.threshold is not None
         if not best.figure.lower <= line.threshold <= best.figure.upper:
             return (best.figure.upper < line.threshold) == wants_more(line)
@@ -165,6 +177,10 @@ class Explainer:
                     replace(self._figure(line), failing_run=failing_run(self.problem, best.policy.plans[0], failure))
                 )
 
+    def _tell_of_deadlines(self, line: ir.Requirement) -> None:
+        for deadline in deadlines_that_work(self.problem, line, self.tolerance):
+            self._update(replace(self._figure(line), deadlines=(*self._figure(line).deadlines, deadline)))
+
     def _tell_of_no_requirements(self) -> None:
         began, best = perf_counter(), self.unconstrained()
         if best.verdict.policy:
@@ -187,11 +203,13 @@ class Explainer:
         answer, figure, checked = self.answer, self._figure(line), self.checked
         constrained = checked.problem if checked and not is_certain(line) else self._unpruned
         plans = checked.planned.plans if checked and constrained.product is checked.problem.product else ()
-        points = {point.threshold: point for point in costs.curve(self.problem, constrained, line, figure, plans)}
-        if points and answer.status == Status.OPTIMAL:
+        points = {}
+        if answer.status == Status.OPTIMAL:
             assert figure.threshold is not None and answer.value is not None and answer.bounds is not None
             points[figure.threshold] = CurvePoint(figure.threshold, answer.value, answer.bounds)
-        self._update(replace(figure, curve=tuple(point for _, point in sorted(points.items()))))
+        for point in curve_points(self.problem, constrained, line, figure, plans):  # the budget may end at any of them
+            points.setdefault(point.threshold, point)
+            self._update(replace(figure, curve=tuple(point for _, point in sorted(points.items()))))
 
     @cached_property
     def _leaves_policies_out(self) -> bool:

@@ -1,7 +1,8 @@
 """Loops that pay, told in the spec's own names."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,52 +13,100 @@ from mdplang.dynamics import Dynamics
 from mdplang.explain.paths import likeliest_path, moment
 from mdplang.language import ir, walk
 from mdplang.mdp import Bools, Indices, Mdp
-from mdplang.mdp.graph import reachable, recurrent_classes
+from mdplang.mdp.graph import reachable, recurrent_classes, steps_to
+from mdplang.mdp.layout import offsets
 from mdplang.policy.plan import NO_ACTION
-from mdplang.problem.criterion import Discounted, FiniteHorizon
 from mdplang.problem.definition import Problem
-from mdplang.solve import ChainSolver
+from mdplang.solve import ChainSolver, evaluate
 
 _MOST_LOOPS_TRIED = 8
 _MOST_STEPS_AUDITED = 200
+# Steps. Where no goal is named, earning until something fails may be the very job, so only an extreme stay is doubted.
+_LONG_STAY, _LONG_STAY_WITH_NO_GOAL, _LONG_STAY_FOR_EACH_STEP = 10, 1000, 5
 
 
 def describe_loop(problem: Problem, chain: Mdp, base_state: Indices) -> PayingLoop | None:
     """The best-paying closed loop of a Markov chain, if one pays."""
-    numbers = recurrent_classes(chain)
-    inside = numbers[chain.owners]
-    richest_first = np.argsort(-chain.rewards, kind="stable")
-    candidates = inside[richest_first[(chain.rewards[richest_first] > 0) & (inside[richest_first] >= 0)]]
-    for number in list(dict.fromkeys(candidates.tolist()))[:_MOST_LOOPS_TRIED]:
-        loop = chain.restrict(inside == number)
+    for loop in _closed_loops(chain):
         earned = cycle_total(loop, loop.rewards, ChainSolver())
         if earned.lower > 0:
             steps = cycle_total(loop, np.ones(loop.choice_count), ChainSolver()).estimate
-            cycle = [
-                (int(base_state[loop.owners[choice]]), int(loop.actions[choice])) for choice in _likely_cycle(loop)
-            ]
-            return PayingLoop(
-                moments=tuple(moment(problem, *pair) for pair in [*cycle, (cycle[0][0], NO_ACTION)]),
-                states=tuple(np.unique(base_state[loop.owners]).tolist()),
-                reward_per_step=earned.estimate / steps,
-                paid_by=_best_payer(problem, cycle),
-            )
+            return _described(problem, loop, base_state, earned.estimate / steps)
     return None
 
 
 def circled_loop(problem: Problem, best: PolicyEvaluation) -> PayingLoop | None:
-    """A loop that the best policy circles, under a discount or a horizon, when there is a goal to go to."""
+    """A loop that the best policy circles when there is a goal to go to: for ever, or until it slips into an end."""
     mdp = problem.mdp
-    if not isinstance(problem.criterion, Discounted | FiniteHorizon):
-        return None
-    if not mdp.terminal.any() or not (mdp.rewards > 0).any() or not _has_goal(problem):
+    if not mdp.terminal.any() or not (mdp.rewards > 0).any():
         return None
     states = np.arange(mdp.state_count, dtype=np.int32)
-    chain = mdp.follow(mdp.find_choices(states, best.plan.first))
+    choices = mdp.find_choices(states, best.plan.first)
+    paying = choices[(choices >= 0) & (mdp.rewards[choices] > 0)]
+    if not (mdp.transitions[paying] @ mdp.terminal < 1 / 2).any() or not _has_goal(problem):
+        return None
+    chain = mdp.follow(choices)
     met = reachable(chain, mdp.start > 0)
     if mdp.horizon is not None:
         met &= _visited(best)
-    return describe_loop(problem, chain.restrict(met[chain.owners]), states)
+    chain = chain.restrict(met[chain.owners])
+    if not chain.choice_count:
+        return None
+    return describe_loop(problem, chain, states) or _leaking_loop(problem, chain, states)
+
+
+def _leaking_loop(problem: Problem, chain: Mdp, states: Indices) -> PayingLoop | None:
+    """One that the likely outcomes keep to, and in which a run stays far longer than it would take to end."""
+    fewest = _LONG_STAY_WITH_NO_GOAL
+    if "goal" in problem.program.labels:  # waiting for a slip into it earns its reward only once
+        ending = chain.transitions @ chain.terminal > 0
+        chain, fewest = (
+            replace(chain, rewards=np.where(ending, np.minimum(chain.rewards, 0), chain.rewards)),
+            _LONG_STAY,
+        )
+    loops = list(_closed_loops(_likely_outcomes(chain)))
+    distances = steps_to(_likely_outcomes(problem.mdp), problem.mdp.terminal) if loops else states
+    for loop in loops:
+        first = loop.owners[loop.rewards.argmax()]
+        if distances[first] > 0:
+            long = fewest + _LONG_STAY_FOR_EACH_STEP * int(distances[first])
+            fading = replace(chain, discount=1 - 1 / (10 * long), horizon=None, costs={})
+            earned, steps = (
+                evaluate(replace(fading, rewards=rewards), 1e-5).values[first]
+                for rewards in (chain.rewards, np.ones(chain.choice_count))
+            )
+            if steps > long and earned > 0:
+                return _described(problem, loop, states, earned / steps)
+    return None
+
+
+def _likely_outcomes(mdp: Mdp) -> Mdp:
+    """Without the outcomes that are less than half as likely as another."""
+    starts, widths = mdp.first_outcome[:-1], np.diff(mdp.first_outcome)
+    kept = 2 * mdp.probabilities >= np.repeat(np.maximum.reduceat(mdp.probabilities, starts), widths)
+    shares = mdp.probabilities / np.repeat(np.add.reduceat(mdp.probabilities * kept, starts), widths)
+    return replace(
+        mdp, first_outcome=offsets(kept)[mdp.first_outcome], successors=mdp.successors[kept], probabilities=shares[kept]
+    )
+
+
+def _closed_loops(chain: Mdp) -> Iterator[Mdp]:
+    """The recurrent classes in which something is earned, the richest first."""
+    inside = recurrent_classes(chain)[chain.owners]
+    earning = np.flatnonzero((chain.rewards > 0) & (inside >= 0))
+    candidates = inside[earning[np.argsort(-chain.rewards[earning], kind="stable")]]
+    for number in list(dict.fromkeys(candidates.tolist()))[:_MOST_LOOPS_TRIED]:
+        yield chain.restrict(inside == number)
+
+
+def _described(problem: Problem, loop: Mdp, base_state: Indices, reward_per_step: float) -> PayingLoop:
+    cycle = [(int(base_state[loop.owners[choice]]), int(loop.actions[choice])) for choice in _likely_cycle(loop)]
+    return PayingLoop(
+        moments=tuple(moment(problem, *pair) for pair in [*cycle, (cycle[0][0], NO_ACTION)]),
+        states=tuple(np.unique(base_state[loop.owners]).tolist()),
+        reward_per_step=float(reward_per_step),
+        paid_by=_best_payer(problem, cycle),
+    )
 
 
 def _visited(evaluation: PolicyEvaluation) -> Bools:

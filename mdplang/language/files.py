@@ -1,8 +1,9 @@
 """The one way in for specs and maps."""
 
 import os
+import re
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from mdplang.diagnostics import Span, did_you_mean, fault
 from mdplang.language.limits import FILE_SIZE
@@ -12,11 +13,11 @@ class Files:
     """Reads from the disk, or only from `given` if there is one, and remembers what it read."""
 
     def __init__(self, given: Mapping[str, bytes] | None = None) -> None:
-        self._given = None if given is None else {str(Path(path)): data for path, data in given.items()}
+        self._given = None if given is None else {_portable(path): data for path, data in given.items()}
         self.seen: dict[str, bytes] = {}
 
     def has(self, path: Path) -> bool:
-        return os.path.isfile(path) if self._given is None else str(path) in self._given  # noqa: PTH113 (never raises)
+        return os.path.isfile(path) if self._given is None else _portable(path) in self._given  # noqa: PTH113 (never raises)
 
     def identity(self, path: Path) -> str:
         """The same for all paths to one file."""
@@ -27,7 +28,7 @@ class Files:
             # A spec may not name a pipe or a device, which could block for ever. The caller may.
             if not self.has(path) and (named_at or self._given is not None or not os.path.lexists(path)):
                 raise fault(f"cannot read {path}: there is no such file", named_at, self._advise(path, named_at))
-            data = _read_from_disk(path, named_at) if self._given is None else self._given[str(path)]
+            data = _read_from_disk(path, named_at) if self._given is None else self._given[_portable(path)]
             FILE_SIZE.verify(len(data), str(path), named_at)
             self.seen[str(path)] = data
         return self.seen[str(path)]
@@ -52,6 +53,11 @@ class Files:
 
 def plain_lines(text: str) -> str:
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _portable(path: Path | str) -> str:
+    """The same on every system, since given files may come from another. A drive begins the path anew."""
+    return PureWindowsPath(re.split(r"[\\/](?=[A-Za-z]:[\\/])", str(path))[-1]).as_posix()
 
 
 def _read_from_disk(path: Path, named_at: Span | None) -> bytes:

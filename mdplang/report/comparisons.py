@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from mdplang import digits
-from mdplang.answer import Figure, Score, Status
+from mdplang.answer import CURVES, Figure, Score, Status
 from mdplang.report.plots import Band, Plot, Series, line_plot
 from mdplang.solved import BaseSolution
 
@@ -53,10 +53,11 @@ def approaches(solution: BaseSolution) -> list[Approach]:
 
 
 def trade_offs(solution: BaseSolution) -> list[tuple[Figure, Plot]]:
-    return [(figure, _trade_off(figure)) for figure in solution.requirements.values() if len(figure.curve) > 1]
+    joined = CURVES not in solution.unexplained  # a chord between too few points can be far from the curve
+    return [(figure, _trade_off(figure, joined)) for figure in solution.requirements.values() if len(figure.curve) > 1]
 
 
-def _trade_off(figure: Figure) -> Plot:
+def _trade_off(figure: Figure, joined: bool) -> Plot:
     """Thresholds that are all near 1 would share one spot on the axis, so their complements are drawn."""
     flipped = figure.kind == "probability" and all(1 - point.threshold < digits.NEAR_ONE for point in figure.curve)
 
@@ -71,4 +72,4 @@ def _trade_off(figure: Figure) -> Plot:
         low, high = sorted(map(across, (figure.best, math.inf if figure.relation == ">=" else -math.inf)))
         bands.append(Band(low, high, "infeasible"))
     title = f"{'1 - ' * flipped}threshold of {figure.name}"
-    return line_plot(title, "best value", [Series("", points, labels=labels)], bands=bands, marker=asked)
+    return line_plot(title, "best value", [Series("", points, joined=joined, labels=labels)], bands=bands, marker=asked)

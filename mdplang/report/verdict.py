@@ -24,6 +24,8 @@ def headline(solution: BaseSolution) -> str:
             return "No policy earns more than this one."
         case "approximate":
             return f"The policy{f' meets {demands}, but' if count else ''} may earn less than the best one."
+        case "infeasible" if sum(figure.out_of_reach for figure in solution.requirements.values()) > 1:
+            return f"No policy meets {_listed([f'`{name}`' for name in solution.conflict], 'or')}, even alone."
         case "infeasible" if len(solution.conflict) > 1:
             return f"No policy meets {_listed([f'`{name}`' for name in solution.conflict])} together."
         case "infeasible":
@@ -46,9 +48,9 @@ def unexplained(solution: BaseSolution) -> str:
     return f"`--explain` would add {_listed(missing)}."
 
 
-def _listed(items: list[str]) -> str:
+def _listed(items: list[str], word: str = "and") -> str:
     *others, last = items
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"{', '.join(others)} {word} {last}" if others else last
 
 
 def demand(solution: BaseSolution, figure: Figure) -> str:
@@ -109,6 +111,24 @@ def nearest(solution: BaseSolution, figure: Figure) -> str:
     if figure.nearest == figure.threshold:
         return demand(solution, figure)
     return f"{figure.relation} {digits.threshold(figure.kind, figure.nearest)}"
+
+
+def deadlines(solution: BaseSolution, figure: Figure) -> str:
+    ways = []
+    for each in figure.deadlines:
+        way = "no deadline" if each.steps is None else f"a deadline of {each.steps}"
+        if each.threshold != _threshold(solution, figure):
+            way += f" and `with probability {figure.relation} {digits.threshold(figure.kind, each.threshold)}`"
+        ways.append(way)
+    asked = figure.deadlines[0].asked
+    return f"In place of its deadline of {asked}, `{figure.name}` works with {', or with '.join(ways)}."
+
+
+def odds(solution: BaseSolution) -> list[str]:
+    """Of each plan. The likeliest one's must not be rounded up to 1."""
+    weights = solution.policy.weights if solution.policy else ()
+    rest = sum(sorted(weights)[:-1])
+    return [f"1 - {digits.number(rest, 3)}" if each > 0.999 else digits.number(each, 3) for each in weights]
 
 
 def cost(solution: BaseSolution) -> str | None:

@@ -12,7 +12,10 @@ import pytest
 from pytest import approx
 
 from mdplang import sweep as running
-from mdplang.sweep import read_values
+from mdplang.sweep import read_values, solve_point
+from mdplang.version import __version__
+from mdplang.workers import Workers
+from mdplang.workspace.settings import Settings
 from tests.cli.running import finish, mdplang, start
 from tests.cli.workspace import CORRIDOR, save, scratch, wait_for  # noqa: F401
 
@@ -158,3 +161,21 @@ def test_a_dask_cluster_needs_no_shared_files_and_survives_a_lost_worker(tmp_pat
         with distributed.Client(wait_for(address)) as client:
             client.wait_for_workers(2, timeout=120)
         sweep_and_kill(lambda sweep: workers[0], "--scheduler", address())
+
+
+def test_a_worker_finds_files_that_were_named_on_windows():
+    files = {
+        r"C:\work\specs\hall.mdp": b'import "common/base.mdp"',
+        r"C:\work\specs\common\base.mdp": b'grid from "D:/maps/hall.txt"\nstart at (0, 0)\ngoal at (3, 0)\nreward -1',
+        r"D:\maps\hall.txt": b"....",
+    }
+    assert solve_point(__version__, "C:/work/specs/hall.mdp", files, Settings())["value"] == approx(-3)
+
+
+def what_a_worker_reads():
+    return os.path.samestat(os.fstat(0), Path(os.devnull).stat()), "numpy" in sys.modules
+
+
+def test_no_thread_of_a_worker_waits_on_its_standard_input():
+    with Workers(1) as workers:
+        assert workers.submit(what_a_worker_reads).result() == (True, True)
