@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from numbers import Integral, Real
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from mdplang.diagnostics import fault
+from mdplang.diagnostics import SpecError, fault
 from mdplang.dynamics import Built
 from mdplang.language import ir, labelled_program
 from mdplang.mdp import Bools, Floats, Mdp
@@ -81,8 +81,8 @@ def read_arrays(
 ) -> tuple[ir.Program, Built]:
     """A model with one variable, `state`, from arrays that are left unchanged.
 
-    P          A matrices of (S, S), dense or sparse; (S, A, S) if `states_first`, which need only be said when S = A;
-               or (L, S), one row for each pair in `s_indices` and `a_indices`
+    P          A matrices of (S, S), dense or sparse; (S, A, S) if `states_first`; or (L, S), one row for each pair
+               in `s_indices` and `a_indices`. `states_first` must be given if S = A and the two orders differ
     R          (S,), (S, A), or shaped like P; (L,) for pairs. A reward of -inf makes the action unavailable
     start      a state's number or a distribution; state 0 by default
     actions    their names; "0", "1", ... by default
@@ -93,12 +93,52 @@ def read_arrays(
     A state is terminal if it has no action, or if all its actions stay there and pay and cost nothing.
     """
     _verify_settings(discount, horizon)
-    pairs = read_pairs(P, s_indices, a_indices, states_first)
+
+    def model_of(pairs: Pairs) -> Mdp:
+        names, weights = _action_names(actions, pairs.action_count), start_distribution(start, pairs.state_count)
+        mdp = _model(pairs, R, costs, available, names, weights)
+        return replace(mdp, discount=float(discount), horizon=None if horizon is None else int(horizon))
+
+    readings = read_pairs(P, s_indices, a_indices, states_first)
+    mdp = model_of(*readings) if len(readings) == 1 else _in_both_orders(model_of, readings)
+    masks = {name: _label(name, where, mdp.state_count) for name, where in _named(labels, "labels").items()}
+    return numbered_model(mdp, masks)
+
+
+def _in_both_orders(model_of: Callable[[Pairs], Mdp], readings: Sequence[Pairs]) -> Mdp:
+    """The model, or the fault, that both orders of a cube give. That only one is sound does not show it was meant."""
+    models, errors = [], []
+    for pairs in readings:
+        try:
+            models.append(model_of(pairs))
+        except SpecError as error:
+            errors.append(error)
+    if not models and str(errors[0]) == str(errors[1]):
+        raise errors[0]
+    if not errors and _same(*models):
+        return models[0]
+    raise fault(
+        f"P has {readings[0].state_count} states and as many actions, so its shape does not say which come first",
+        hint="pass states_first=True if it is P[state, action, next], as in QuantEcon, or states_first=False if it is "
+        "P[action, state, next], as in pymdptoolbox; a two-dimensional R is R[state, action] in both",
+    )
+
+
+def _same(one: Mdp, other: Mdp) -> bool:
+    def arrays(mdp: Mdp) -> list[NDArray[Any]]:
+        return [mdp.first_choice, mdp.first_outcome, mdp.successors, mdp.probabilities, *mdp.accounts.values()]
+
+    return np.array_equal(one.actions, other.actions) and all(map(np.array_equal, arrays(one), arrays(other)))
+
+
+def _model(
+    pairs: Pairs, R: Any, costs: Mapping[str, Any] | None, available: Any, names: tuple[str, ...], start: Floats
+) -> Mdp:
     if available is not None:
         pairs = pairs.keep(pairs.mask(available))
     rewards = pairs.amounts(R, "R")
     offered = rewards != -np.inf
-    _verify_offered(pairs, offered, states_first)
+    _verify_offered(pairs, offered)
     pairs, rewards = pairs.keep(offered), rewards[offered]
     rows = pairs.distributions()
     pairs.verify(np.isfinite(rewards), "R is not a finite number")
@@ -106,23 +146,18 @@ def read_arrays(
     for name, cost in accounts.items():
         pairs.verify(np.isfinite(cost) & (cost >= 0), f"the cost `{name}` is negative or not a finite number")
 
-    count = pairs.state_count
     mdp = Mdp(
-        first_choice=offsets(np.bincount(pairs.states, minlength=count)),
+        first_choice=offsets(np.bincount(pairs.states, minlength=pairs.state_count)),
         first_outcome=rows.indptr.astype(np.int32, copy=False),
         successors=rows.indices.astype(np.int32, copy=False),
         probabilities=rows.data,
         rewards=rewards,
         actions=pairs.actions.astype(np.int32),
-        action_names=_action_names(actions, pairs.action_count),
-        start=_start(start, count),
-        discount=float(discount),
-        horizon=None if horizon is None else int(horizon),
+        action_names=names,
+        start=start,
         costs=accounts,
     )
-    mdp = mdp.restrict(_has_effect(mdp, rows)[mdp.owners])
-    masks = {name: _label(name, where, count) for name, where in _named(labels, "labels").items()}
-    return numbered_model(mdp, masks)
+    return mdp.restrict(_has_effect(mdp, rows)[mdp.owners])
 
 
 def numbered_model(mdp: Mdp, labels: Mapping[str, Bools]) -> tuple[ir.Program, Built]:
@@ -148,14 +183,9 @@ def _verify_settings(discount: Any, horizon: Any) -> None:
         raise fault(f"the horizon is {horizon!r}", hint="give a whole number of steps, at least 1, or None")
 
 
-def _verify_offered(pairs: Pairs, offered: Bools, states_first: bool | None) -> None:
+def _verify_offered(pairs: Pairs, offered: Bools) -> None:
     if offered.all():
         return
-    if states_first is None and pairs.could_be_transposed:
-        raise fault(
-            "P could be indexed [action, state, next] or, as the -inf in R suggests, [state, action, next]",
-            hint="pass states_first=True for QuantEcon's order, or states_first=False for pymdptoolbox's",
-        )
     stranded = np.setdiff1d(pairs.states[~offered], pairs.states[offered])
     if len(stranded):
         hint = "to end the run there, let the state loop on itself with a reward of 0"
@@ -175,7 +205,7 @@ def _action_names(given: Sequence[str] | None, count: int) -> tuple[str, ...]:
     return names
 
 
-def _start(given: Any, count: int) -> Floats:
+def start_distribution(given: Any, count: int) -> Floats:
     hint = f"give a state's number, below {count}, or {count} probabilities that add up to 1"
     weights = numbers(0 if given is None else given, "`start`")
     if weights.ndim == 0:
@@ -214,7 +244,6 @@ class Pairs:
     states: Positions
     actions: Positions
     action_count: int
-    could_be_transposed: bool = False  # a dense cube fits both orders
 
     @property
     def state_count(self) -> int:
@@ -237,6 +266,9 @@ class Pairs:
         if self.layout == "pairs" and table.shape == self.matrix.shape[:1]:
             return numbers(table, name)[self.rows].astype(np.float64)
         if table.shape == (count, width):
+            if self.layout == "pairs" and table.shape == self.matrix.shape:
+                message = f"{name} could hold an amount for each state and action, or for each pair and next state"
+                raise fault(message, hint=f"give the expected amount of each pair, with shape ({count},)")
             return numbers(table, name)[self.states, self.actions].astype(np.float64)
         if table.shape in ((count,), (count, 1)):
             return numbers(table, name).ravel()[self.states].astype(np.float64)
@@ -297,16 +329,26 @@ class Pairs:
         return f"{row} (state {state}, action {action})"
 
 
-def read_pairs(P: Any, s_indices: Any, a_indices: Any, states_first: bool | None) -> Pairs:
+def read_pairs(P: Any, s_indices: Any, a_indices: Any, states_first: bool | None) -> list[Pairs]:
+    """Each reading that fits: there are two of a cube whose order is not given."""
+    if states_first not in (None, True, False):
+        raise fault(f"`states_first` is {states_first!r}", hint="give True or False")
     table = _read(P, "P")
     if 0 in table.shape[-1:]:
         raise fault("P has no states", hint=_LAYOUTS)
     if s_indices is not None or a_indices is not None:
-        return _listed_pairs(table, s_indices, a_indices)
+        return [_listed_pairs(table, s_indices, a_indices)]
     if len(table.shape) != 3:
         raise fault(f"P has shape {table.shape}", hint=_LAYOUTS)
     outer, inner, count = table.shape
-    by_state = inner != count if states_first is None else states_first
+    # Only pymdptoolbox takes a list of sparse matrices.
+    if states_first is None and outer == inner == count and not (isinstance(table, _Stack) and table.was_sparse):
+        return [_all_pairs(table, by_state) for by_state in (False, True)]
+    return [_all_pairs(table, inner != count if states_first is None else states_first)]
+
+
+def _all_pairs(table: Any, by_state: bool) -> Pairs:
+    outer, inner, count = table.shape
     if (outer if by_state else inner) != count or not outer * inner:
         raise fault(f"P has shape {table.shape}", hint=_LAYOUTS)
     width = inner if by_state else outer
@@ -314,8 +356,7 @@ def read_pairs(P: Any, s_indices: Any, a_indices: Any, states_first: bool | None
     matrix = table.rows if isinstance(table, _Stack) else _sparse(table.reshape(outer * inner, count))
     if by_state:
         return Pairs("states first", matrix, states * width + actions, states, actions, width)
-    cube = outer == inner and not isinstance(table, _Stack)
-    return Pairs("actions first", matrix, actions * count + states, states, actions, width, cube)
+    return Pairs("actions first", matrix, actions * count + states, states, actions, width)
 
 
 def _listed_pairs(table: Any, s_indices: Any, a_indices: Any) -> Pairs:
@@ -351,6 +392,7 @@ class _Stack:
 
     rows: csr_array
     shape: tuple[int, int, int]
+    was_sparse: bool
 
 
 def _read(given: Any, name: str) -> Any:
@@ -367,8 +409,8 @@ def _read(given: Any, name: str) -> Any:
         if part.shape != parts[0].shape or part.ndim != 2:
             message = f"matrix {action} of {name} has shape {part.shape}, and matrix 0 has {parts[0].shape}"
             raise fault(message, hint="give each action a matrix of (states, states)")
-    rows, columns = parts[0].shape
-    return _Stack(vstack([_sparse(part) for part in parts], format="csr"), (len(parts), rows, columns))
+    stacked = vstack([_sparse(part) for part in parts], format="csr")
+    return _Stack(stacked, (len(parts), *parts[0].shape), any(map(issparse, parts)))
 
 
 def _sparse(matrix: Any) -> csr_array:

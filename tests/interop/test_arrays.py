@@ -48,3 +48,60 @@ def test_the_row_at_fault_is_named():
     wrong[1, 3, 0] = 0.9
     with pytest.raises(mdplang.SpecError, match=r"(?s)(?=.*state 3)(?=.*action 1)(?=.*0\.9)"):
         mdplang.from_arrays(wrong, R, discount=0.9)
+
+
+CUBE = np.random.default_rng(0).dirichlet(np.ones(3), (3, 3))
+SQUARE = np.arange(9.0).reshape(3, 3) ** 2 % 7
+EITHER_WAY = (CUBE + CUBE.transpose(1, 0, 2)) / 2
+
+
+def toolbox_values(transitions, rewards):
+    theirs = mdptoolbox.mdp.PolicyIteration(transitions, rewards, 0.9)
+    theirs.run()
+    return theirs.V
+
+
+@pytest.mark.parametrize("form", [np.array, list, np.ndarray.tolist])
+def test_the_order_of_a_cube_must_be_given(form):
+    with pytest.raises(mdplang.SpecError, match=r"states_first=True .* QuantEcon"):
+        mdplang.from_arrays(form(CUBE), SQUARE, 0.9)
+    for states_first, by_action in ((False, CUBE), (True, CUBE.transpose(1, 0, 2))):
+        model = mdplang.from_arrays(form(CUBE), SQUARE, 0.9, states_first=states_first)
+        assert model.solve().values == approx(toolbox_values(by_action, SQUARE))
+
+
+def test_quantecons_own_example_has_its_published_values():
+    Q, rewards = [[(0.5, 0.5), (0, 1)], [(0, 1), (0.5, 0.5)]], [[5, 10], [-1, -np.inf]]
+    assert mdplang.from_arrays(Q, rewards, 0.95).solve().values == approx([-60 / 7, -20])
+
+
+@pytest.mark.parametrize(
+    ("transitions", "rewards", "options"),
+    [
+        (EITHER_WAY, CUBE, {}),
+        (EITHER_WAY, SQUARE, {"costs": {"fuel": CUBE}}),
+        (CUBE * np.tri(3)[:, :, None], SQUARE, {"available": np.tri(3)}),
+        (CUBE * np.tri(3)[:, :, None], np.where(np.tri(3), SQUARE, -np.inf), {}),
+    ],
+)
+def test_so_must_the_order_of_what_goes_with_it(transitions, rewards, options):
+    with pytest.raises(mdplang.SpecError, match="states_first"):
+        mdplang.from_arrays(transitions, rewards, 0.9, **options)
+    assert mdplang.from_arrays(transitions, rewards, 0.9, **options, states_first=True).solve().status == "optimal"
+
+
+def test_a_cube_that_reads_the_same_either_way_needs_no_order():
+    assert mdplang.from_arrays(EITHER_WAY, SQUARE, 0.9).solve().values == approx(toolbox_values(EITHER_WAY, SQUARE))
+    with pytest.raises(mdplang.SpecError, match="R has shape"):
+        mdplang.from_arrays(CUBE, [1, 2], 0.9)
+
+
+def test_our_own_arrays_need_no_order():
+    model = mdplang.loads("discount 0.9\ngrid 2 x 2\nslip 0.2\nstart at (0, 0)\nreward x + 2 * y when do(left)")
+    assert model.R.shape == (4, 4)
+    assert mdplang.from_arrays(model.P, model.R, 0.9).solve().values == approx(model.solve().values)
+
+
+def test_rewards_that_fit_pairs_in_two_ways_are_refused():
+    with pytest.raises(mdplang.SpecError, match="expected amount of each pair"):
+        mdplang.from_arrays(CUBE[0], SQUARE, 0.9, s_indices=[0, 1, 2], a_indices=[2, 1, 0])
