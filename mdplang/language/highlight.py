@@ -67,7 +67,7 @@ class MdpLexer(RegexLexer):
                 r"(with)([^\S\n]+)((?:(?:max|min)[^\S\n]+)?probability)\b(?!\s*=[^=])",
                 bygroups(Keyword, Whitespace, Keyword),
             ),
-            (r"in[^\S\n]+place\b|terminal\b", Keyword),
+            (r"in[^\S\n]+place\b|unknown[^\S\n]+free\b|terminal\b", Keyword),
             (r"(?:and|or|until|U|W)\b", Operator.Word, ("#pop", "value")),
             (r"x(?![^\W\d])", Keyword, ("#pop", "value")),
             (words((*_CONNECTING, "at"), suffix=r"\b"), Keyword, ("#pop", "value")),

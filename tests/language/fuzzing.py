@@ -117,7 +117,7 @@ def try_map(seed):
     }
     victim = random.choice(list(files))
     files[victim] = damaged(random, files[victim])
-    options = random.choice(["", " cell 0.12", " inflate 0.07 cell 0.03"])
+    options = random.choice(["", " cell 0.12", " inflate 0.07 cell 0.03", " unknown free"])
     named = f'"{victim}"' if victim in ("m.txt", "m.map") else f'"m.yaml"{options}'
     return program_or_none(f"grid from {named}\nstart where true", files) is not None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from fractions import Fraction
 from functools import cached_property, reduce
 from pathlib import Path
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -190,15 +191,21 @@ def _locate(checker: Checker, expr: s.Expr) -> Path:
     return next(filter(checker.files.has, paths), paths[0])
 
 
-def _ros_options(checker: Checker, line: s.Setting) -> dict[str, Fraction]:
-    options: dict[str, Fraction] = {}
+def _ros_options(checker: Checker, line: s.Setting) -> dict[str, Any]:
+    options: dict[str, Any] = {}
     for option in line.options:
-        if option.key in options:
+        name = option.key.replace(" ", "_")
+        if name in options:
             raise fault(f"`{option.key}` is given twice", option.span, "keep one of them")
-        metres = options[option.key] = checker.constant(option.values[0], f"`{option.key}`")
-        if not 0 <= metres < 10**9 or (metres == 0 and option.key == "cell"):
-            raise fault(f"`{option.key}` cannot be {show(metres)}", option.span, "give a positive length in metres")
+        options[name] = _metres(checker, option) if option.values else True
     return options
+
+
+def _metres(checker: Checker, option: s.Option) -> Fraction:
+    metres = checker.constant(option.values[0], f"`{option.key}`")
+    if not 0 <= metres < 10**9 or (metres == 0 and option.key == "cell"):
+        raise fault(f"`{option.key}` cannot be {show(metres)}", option.span, "give a positive length in metres")
+    return metres
 
 
 def _cells_of(world: World, line: s.Place, walls: Layer, bare: bool) -> Layer:
@@ -211,6 +218,8 @@ def _cells_of(world: World, line: s.Place, walls: Layer, bare: bool) -> Layer:
                 is_single = not isinstance(part.x, s.Range) and not isinstance(part.y, s.Range)
                 if is_single and walls[rows, columns].any() and line.kind != "wall":
                     hint = "cells are (x, y), with (0, 0) at the top left; choose an open one"
+                    if world.map.unknown and world.map.unknown()[rows, columns].any():
+                        hint = "the map has it as unknown; choose an open cell, or add `unknown free` to the grid line"
                     raise fault(f"the cell ({columns.start}, {rows.start}) is a wall", part.span, hint)
                 cells[rows, columns] = True
             case s.Literal():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -26,6 +27,7 @@ class Map:
     walls: Layer
     characters: NDArray[Any] | None = None  # code points, [y, x]
     frame: tuple[Fraction, Fraction, Fraction] | None = None  # metres at the lower left corner, and a cell's side
+    unknown: Callable[[], Layer] | None = None  # finds the walls that `unknown free` would open
 
 
 def _lines(text: str, first: Span) -> list[Line]:

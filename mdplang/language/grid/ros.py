@@ -6,7 +6,7 @@ import re
 import warnings
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
@@ -25,10 +25,17 @@ _EXAMPLES = {
     "occupied_thresh": "0.65", "free_thresh": "0.196", "mode": "trinary",
 }  # fmt: skip
 _TRUTHS = {"0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
+_NAN = re.compile(r"[-+]?\.?nan(?:\(ind\))?", re.IGNORECASE)
+_UNEXPLORED = 205  # the shade, of 255, that the map saver gives to what it has not seen
 
 
 def ros_map(
-    files: Files, path: Path, named_at: Span, cell: Fraction | None = None, inflate: Fraction = Fraction(0)
+    files: Files,
+    path: Path,
+    named_at: Span,
+    cell: Fraction | None = None,
+    inflate: Fraction = Fraction(0),
+    unknown_free: bool = False,
 ) -> Map:
     described = _Description(str(path), files.text(path, named_at))
     resolution = described.number("resolution")
@@ -36,9 +43,13 @@ def ros_map(
         raise described.faulty("resolution", "must be positive")
     origin = described.origin()
     image = path.parent / described.text("image")
-    free = _free_pixels(files.read(image, described.span("image")), described)
-    walls = _coarsened(_inflated(~free, inflate / resolution), (cell or resolution) / resolution, named_at)
-    return Map(walls, frame=(*origin, cell or resolution))
+    free, unknown = _classify(files.read(image, described.span("image")), described)
+
+    def walls_around(pixels: Layer) -> Layer:
+        return _coarsened(_inflated(~pixels, inflate / resolution), (cell or resolution) / resolution, named_at)
+
+    walls = walls_around(free | unknown if unknown_free else free)
+    return Map(walls, frame=(*origin, cell or resolution), unknown=lambda: walls & ~walls_around(free | unknown))
 
 
 class _Description:
@@ -90,6 +101,9 @@ class _Description:
         entry = self._entry("origin")
         if not isinstance(self._nodes["origin"], yaml.SequenceNode) or len(entry) != 3:
             raise self.faulty("origin", "must be a list of x, y and yaw")
+        if isinstance(entry[2].value, str) and _NAN.fullmatch(entry[2].value):
+            hint = f"set the yaw to 0: `origin: [{entry[0].value}, {entry[1].value}, 0]`"
+            raise self.faulty("origin", f"has a yaw of `{entry[2].value}`, which is not an angle", hint)
         x, y, yaw = (self.number("origin", part.value) for part in entry)
         if abs(yaw) > 1e-9:
             hint = "save the map with a yaw of 0; many ROS tools ignore the yaw, and if yours do, set it to 0 here"
@@ -97,8 +111,15 @@ class _Description:
         return x, y
 
 
-def _free_pixels(data: bytes, described: _Description) -> Layer:
-    """As map_server reads them. What is occupied, unknown or graded in between is not free."""
+class _Pixels(NamedTuple):
+    shades: Any  # the sum of each pixel's colour channels
+    white: int  # that sum for white
+    opaque: Any
+    maxval: int  # white as the file has it, before Pillow stretches its scale
+
+
+def _classify(data: bytes, described: _Description) -> tuple[Layer, Layer]:
+    """The free pixels and the unknown ones, as map_server reads them but for the saver's unexplored grey."""
     mode, negate = described.text("mode", "trinary").lower(), _TRUTHS.get(described.text("negate").lower())
     if mode not in ("trinary", "scale", "raw"):
         raise described.faulty("mode", "must be trinary, scale or raw")
@@ -108,32 +129,55 @@ def _free_pixels(data: bytes, described: _Description) -> Layer:
     for key, threshold in thresholds.items():
         if not 0 <= threshold <= 1:
             raise described.faulty(key, "must lie in [0, 1]")
-    shades, white, opaque = _shades(data, described)
+    shades, white, opaque, maxval = _pixels(data, described)
     if mode == "raw":  # the shade is the occupancy itself, in hundredths
-        return opaque & (shades < math.ceil(thresholds["free_thresh"] * 100 * white / 255))
+        known = opaque & (shades <= 201 * white // 510)
+        return known & (shades < math.ceil(thresholds["free_thresh"] * 100 * white / 255)), ~known
     occupancy = shades if negate else white - shades
-    below = min(math.ceil(thresholds["free_thresh"] * white), math.floor(thresholds["occupied_thresh"] * white) + 1)
-    return opaque & (occupancy < below)
+    occupied = occupancy > math.floor(thresholds["occupied_thresh"] * white)
+    free = opaque & ~occupied & (occupancy < math.ceil(thresholds["free_thresh"] * white))
+    if mode == "scale":  # a shade between the thresholds is partly occupied
+        return free, np.broadcast_to(np.logical_not(opaque), free.shape)
+    free &= ~_unexplored(white - occupancy, white, maxval)
+    return free, ~free & ~occupied
 
 
-def _shades(data: bytes, described: _Description) -> tuple[Any, int, Any]:
-    """The sum of each pixel's colour channels, that sum for white, and which pixels are opaque."""
+def _unexplored(lightness: Any, white: int, maxval: int) -> Layer:
+    """Its occupancy, 0.196, is below the `free_thresh` of 0.25 that ROS 2 saves with it, so thresholds miss it."""
+    grey = Fraction(_UNEXPLORED * white, 255)
+    if 2 < maxval < 255:  # a coarser scale has only the nearest shade
+        grey = Fraction(round(round(Fraction(_UNEXPLORED * maxval, 255)) * white / maxval))
+    step = Fraction(white, 255)
+    return (lightness > math.floor(grey - step)) & (lightness < math.ceil(grey + step))
+
+
+def _pixels(data: bytes, described: _Description) -> _Pixels:
     try:
         with (
             warnings.catch_warnings(action="ignore"),
             Image.open(io.BytesIO(data), formats=["PPM", "PNG", "BMP"]) as image,
         ):
             CELLS.verify(image.width * image.height, "the map's image", described.span("image"))
+            maxval = _maxval(image)
             if image.mode.startswith("I"):
-                return np.asarray(image, np.int32), 65535, True
+                shades = np.asarray(image, np.int32)
+                return _Pixels(shades, 65535, shades != image.info.get("transparency", -1), maxval)
             if image.mode == "L" and not image.has_transparency_data:
-                return np.asarray(image, np.int16), 255, True
+                return _Pixels(np.asarray(image, np.int16), 255, True, maxval)
             channels = np.asarray(image.convert("RGBA"))
     except Image.DecompressionBombError:
         raise CELLS.error("the map's image", described.span("image")) from None
     except (OSError, ValueError, SyntaxError):
         raise described.faulty("image", "is damaged, or is not a PGM, PNG or BMP file", "save the map again") from None
-    return channels[..., :3].sum(axis=2, dtype=np.int16), 3 * 255, channels[..., 3] == 255
+    return _Pixels(channels[..., :3].sum(axis=2, dtype=np.int16), 3 * 255, channels[..., 3] == 255, maxval)
+
+
+def _maxval(image: Any) -> int:
+    """Pillow keeps it only among the arguments of its decoder."""
+    decoder, _, _, arguments = image.tile[0]
+    if decoder in ("ppm", "ppm_plain") and isinstance(arguments, tuple):
+        return arguments[-1]
+    return {"L;2": 3, "L;4": 15}.get(arguments, 255)
 
 
 def _inflated(walls: Layer, radius: Fraction) -> Layer:

@@ -91,6 +91,8 @@ def _statement(rule: str, parts: list[Any], extent: Extent) -> Any:
             return s.Hook(rule == "start_block", parts[0], extent=extent)
         case "where":
             return (s.Where(parts[0], extent=extent),)
+        case "option" if parts[0] == "unknown":
+            return s.Option("unknown free", (), extent=extent)
         case "option":
             values = parts[1] if parts[0] == "after" else parts[1:]
             return s.Option(str(parts[0]), tuple(values), extent=extent)
