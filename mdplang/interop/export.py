@@ -209,7 +209,7 @@ def to_networkx(mdp: Mdp, states: StateTable) -> MultiDiGraph:
 
 
 def write_csv(path: PathLike, solution: BaseSolution) -> None:
-    """A row for each state and, where they matter, each plan, memory and step.
+    """A row for each state and, where they matter, each plan (from 1, as in the report), memory and step.
 
     The values are the optimal ones at step 0. Where they are not the policy's own, their column says so.
     """
@@ -219,7 +219,7 @@ def write_csv(path: PathLike, solution: BaseSolution) -> None:
     states, plans, memories, steps, actions = _cases(policy)
     more: dict[str, NDArray[Any]] = {}
     if len(policy.plans) > 1:
-        more |= {"plan": plans, "plan_probability": policy.weights[plans]}
+        more |= {"plan": plans + 1, "plan_probability": policy.weights[plans]}
     if memories.any():
         progress = ("; ".join(f"{name}: {asked}" for name, asked in each.items()) for each in policy.progress)
         more |= {"memory": memories, "progress": _cells(list(progress))[memories]}

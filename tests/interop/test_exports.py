@@ -40,7 +40,8 @@ def test_csv_holds_the_policy_and_value_of_every_state():
 def test_csv_tells_the_plans_of_a_mixture_apart():
     command("export", save("gamble.mdp", GAMBLE), "--to", "csv", "-o", "gamble.csv")
     rows = csv.DictReader(Path("gamble.csv").read_text("utf-8-sig").splitlines())
-    assert len({(row["plan"], row["action"]) for row in rows if row["outcome"] == "open"}) == 2
+    opening = {row["plan"]: row["action"] for row in rows if row["outcome"] == "open"}
+    assert (list(opening), len(set(opening.values()))) == (["1", "2"], 2)
 
 
 def test_npz_needs_only_numpy_and_scipy():
