@@ -54,8 +54,15 @@ class Question(NamedTuple):
 def _question(mdp: Mdp) -> tuple[Question | None, dict[str, Floats]]:
     """With any reward model that it needs. There is none where a loop of an undiscounted model may pay."""
     if mdp.discount < 1 or mdp.horizon is not None:
-        bounds = f"<={mdp.horizon}" * (mdp.horizon is not None) + f"discount={mdp.discount}" * (mdp.discount < 1)
-        return Question(f'R{{"reward"}}max=? [C{bounds}]'), {}
+        # Drawing the start takes a step, which the bound and the discount must not count.
+        draws = _draws_start(mdp)
+        bound = "" if mdp.horizon is None else f"<={mdp.horizon + draws}"
+        discount = f"discount={mdp.discount}" * (mdp.discount < 1)
+        if draws and discount:
+            return Question(f'R{{"scaled"}}max=? [C{bound}{discount}]'), {"scaled": mdp.rewards / mdp.discount}
+        return Question(f'R{{"reward"}}max=? [C{bound}{discount}]'), {}
+    if not mdp.rewards.any():  # then endless runs count too
+        return Question('R{"reward"}max=? [C]'), {}
     if mdp.rewards.min(initial=0) >= 0 and not graph.end_components(mdp)[1].any():
         return Question('R{"reward"}max=? [F "terminal"]'), {}
     # Storm gives a policy that never ends an infinite total, so only a minimum leaves those out as we do. Its
@@ -69,27 +76,33 @@ def _question(mdp: Mdp) -> tuple[Question | None, dict[str, Floats]]:
     return Question('R{"loss"}min=? [F "terminal"]', -1, float(mdp.start @ ceiling)), {"loss": losses}
 
 
+def _draws_start(mdp: Mdp) -> bool:
+    return bool(np.count_nonzero(mdp.start) > 1)
+
+
 def write_drn(path: PathLike, mdp: Mdp, labels: Mapping[str, Bools]) -> Question | None:
     """Storm's explicit format.
 
     Every state needs a choice there, so a terminal state loops for no reward and has the label `terminal`. The format
-    has no discount, horizon or start distribution: the property gives the first two, and each possible start is `init`.
+    has no discount or horizon, so the property gives them. States keep their numbers, and any added ones come last.
     A label or an account whose name Storm or this file already uses gains an underscore.
     """
     question, needed = _question(mdp)
-    accounts = dict(zip(_words(mdp.costs, ["reward", "loss"]), mdp.costs.values(), strict=True)) | needed
+    accounts = dict(zip(_words(mdp.costs, ["reward", "loss", "scaled"]), mdp.costs.values(), strict=True)) | needed
     mdp = replace(mdp, costs=accounts)
-    masks = {"init": mdp.start > 0, "terminal": mdp.terminal}
+    masks = {"init": (mdp.start > 0) & (not _draws_start(mdp)), "terminal": mdp.terminal}
     masks.update(zip(_words(labels, [*masks, "deadlock"]), labels.values(), strict=True))
+    added = _added_states(mdp, masks)
     header = [
         *([f"// The value is {question}"] if question else []),
         *(f"// State {state} starts with probability {mdp.start[state]}" for state in np.flatnonzero(mdp.start)),
+        *(f"// State {state} {purpose}" for state, (purpose, _) in enumerate(added, mdp.state_count)),
         "@type: MDP",
         "@parameters\n",
         "@reward_models",
         " ".join(["reward", *accounts]),
-        f"@nr_states\n{mdp.state_count}",
-        f"@nr_choices\n{mdp.choice_count + mdp.terminal.sum()}",
+        f"@nr_states\n{mdp.state_count + len(added)}",
+        f"@nr_choices\n{mdp.choice_count + mdp.terminal.sum() + len(added)}",
         "@model\n",
     ]
     with replacing(path) as file, progress.task("Writing DRN", mdp.state_count) as update:
@@ -97,7 +110,32 @@ def write_drn(path: PathLike, mdp: Mdp, labels: Mapping[str, Bools]) -> Question
         for states in _batches(mdp):
             file.write("".join(_lines(mdp, masks, states).tolist()).encode())
             update(states.stop)
+        for state, (_, text) in enumerate(added, mdp.state_count):
+            file.write(f"state {state}{text}".encode())
     return question
+
+
+def _added_states(mdp: Mdp, masks: Mapping[str, Bools]) -> list[tuple[str, str]]:
+    """The purpose of each, and its text after its number.
+
+    The format has no start distribution. And Storm knows only the labels that some state has, and refuses a reward
+    model that is 0 everywhere.
+    """
+
+    def text(names: Iterable[str], paid: Iterable[int], outcomes: Iterable[tuple[int, float]]) -> str:
+        heads = f"{''.join(f' {name}' for name in names)}\n\taction __NOLABEL__ [{', '.join(map(str, paid))}]\n"
+        return heads + "".join(f"\t\t{successor} : {probability}\n" for successor, probability in outcomes)
+
+    added, starts = [], np.flatnonzero(mdp.start)
+    if _draws_start(mdp):
+        outcomes = zip(starts.tolist(), mdp.start[starts].tolist(), strict=True)
+        added.append(("draws the start, which takes one step", text(["init"], [0] * len(mdp.accounts), outcomes)))
+    unused = [name for name, mask in masks.items() if name != "init" and not mask.any()]
+    unpaid = [int(not amounts.any()) for amounts in mdp.accounts.values()]
+    if unused or any(unpaid):
+        purpose = "is never reached: it declares the labels and reward models that no other state uses"
+        added.append((purpose, text(unused, unpaid, [(starts[0], 1)])))
+    return added
 
 
 def _words(names: Iterable[str], taken: list[str]) -> Iterator[str]:

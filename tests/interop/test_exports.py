@@ -15,19 +15,51 @@ from tests.cli.running import mdplang as command
 from tests.cli.workspace import CORRIDOR, GAMBLE, save, scratch  # noqa: F401
 
 FOR_STORM = ["aima_4x3", "gambler", "cliff_walking", "frozen_lake_4x4", "toolbox_forest", "taxi", "consensus"]
+MORE_FOR_STORM = [
+    *("basics/flags", "basics/simple_5x5", "answers/tie_with_waiting", "published/consensus_disagree"),
+    *("requirements/needs_a_clock", "requirements/until"),
+]
 MAZE = CASES / "published" / "aima_4x3.mdp"
 
 
-@pytest.mark.parametrize("case", [*(f"published/{name}" for name in FOR_STORM), "basics/flags", "basics/simple_5x5"])
-def test_storm_solves_a_drn_file_to_our_value(case):
-    stormpy, spec = pytest.importorskip("stormpy"), CASES / f"{case}.mdp"
+def storms_answer(text):
+    stormpy = pytest.importorskip("stormpy")
+    model = stormpy.build_model_from_drn("model.drn")
+    (start,) = model.initial_states
+    return stormpy.model_checking(model, stormpy.parse_property(text)).get_value(start)
+
+
+def storms_value(spec):
     question = command("export", spec, "--to", "drn", "-o", "model.drn", "--json").json
-    model, theirs = mdplang.load(spec), stormpy.build_model_from_drn("model.drn")
-    found = stormpy.model_checking(theirs, stormpy.parse_property(question["property"]))
-    value = sum(model.start[state] * found.get_value(state) for state in theirs.initial_states)
-    assert question["offset"] + question["sign"] * value == approx(model.start @ model.solve().values, abs=1e-3)
-    assert {name for name, mask in model.labels.items() if mask.any()} <= set(theirs.labeling.get_labels())
+    assert Path("model.drn").read_text("utf-8").startswith(f"// The value is {question['value_is']}\n")
+    return question["offset"] + question["sign"] * storms_answer(question["property"])
+
+
+@pytest.mark.parametrize("case", [*(f"published/{name}" for name in FOR_STORM), *MORE_FOR_STORM])
+def test_storm_solves_a_drn_file_to_our_value(case):
+    model = mdplang.load(spec := CASES / f"{case}.mdp")
+    values = model.solve().values[model.start > 0]
+    assert storms_value(spec) == approx(model.start[model.start > 0] @ values, abs=1e-3)
     assert f"action {model.actions[-1]} " in Path("model.drn").read_text("utf-8")
+
+
+@pytest.mark.parametrize("start", ["", "start { n = draw(0: 0.2, 1: 0.7, 3: else) }"])
+@pytest.mark.parametrize("reward", ["", "reward n + 1", "reward -n - 1", "reward 3 * n - 4", "reward 1 when n > 5"])
+@pytest.mark.parametrize("ending", ["", "terminal when n == 3"])
+@pytest.mark.parametrize("criterion", ["", "discount 0.5", "discount 1e-5", "horizon 2", "horizon 3\ndiscount 2 / 3"])
+def test_the_property_gives_our_value_under_every_criterion(start, reward, ending, criterion):
+    if reward and not ending and not criterion:
+        ending = "terminal when n == 3\naction wait { reward -9 }"
+    steps = "var n: 0..3 = 0\naction walk { n = min(n + 1, 3) }\naction leap { if chance(0.4) { n = 3 } }"
+    spec = save("walk.mdp", "\n".join([steps, start, reward, ending, criterion]))
+    assert storms_value(spec) == approx(mdplang.load(spec).solve().value, abs=1e-4)
+
+
+def test_storm_knows_the_labels_that_never_hold_and_the_accounts_that_are_never_paid():
+    text = "discount 0.5\nvar n: 0..1 = 0\nevery step { n = 1 }\nlet high = n > 1\ncost fuel: 1 when high\nreward n"
+    assert storms_value(save("flat.mdp", text)) == approx(1, abs=1e-4)
+    questions = ['Pmax=? [F "high"]', 'Pmax=? [F "terminal"]', 'R{"fuel"}max=? [C]']
+    assert list(map(storms_answer, questions)) == [0, 0, 0]
 
 
 def test_csv_holds_the_policy_and_value_of_every_state():
