@@ -34,11 +34,14 @@ def from_arrays(P: Any, R: Any, discount: float = 1.0, **options: Any) -> Model:
     return Model(*read_arrays(P, R, discount, **options))
 
 
-def from_gymnasium(env: Any, discount: float = 1.0, **options: Any) -> Model:
-    """The model of a toy-text environment, read from its `P`. The options are those of `from_arrays`."""
+def from_gymnasium(env: Any, discount: float | None = None, **options: Any) -> Model:
+    """The model of a toy-text environment, read from its `P` and compared with a sample of its steps.
+
+    Its time limit is the horizon, unless a `discount` or a `horizon` is given. The options are those of `from_arrays`.
+    """
     from mdplang.interop.gym import arrays_from_gymnasium
 
-    return from_arrays(**{**arrays_from_gymnasium(env), "discount": discount, **options})
+    return from_arrays(**arrays_from_gymnasium(env, options if discount is None else options | {"discount": discount}))
 
 
 def load_model(path: PathLike) -> Model:

@@ -1,17 +1,63 @@
 """The table `P[state][action] = [(probability, successor, reward, terminated), ...]` of a toy-text environment."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from mdplang.diagnostics import fault
+from mdplang.interop.arrays import numbers, start_distribution
+from mdplang.interop.gym.conformance import Choice, Outcome, Table, borrowed, verify_steps
+from mdplang.interop.gym.wrappers import Wrapped, unwrap
+from mdplang.mdp import Floats
 
 _HINT = "use an environment that lists its transitions, such as FrozenLake, Taxi or CliffWalking"
 
 
-def arrays_from_gymnasium(env: Any) -> dict[str, Any]:
-    """Arguments for `from_arrays`. States and actions keep their numbers.
+def arrays_from_gymnasium(env: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Arguments for `from_arrays`, with the caller's `options` among them."""
+    name = type(getattr(env, "unwrapped", env)).__name__
+    if not hasattr(getattr(env, "unwrapped", env), "P"):
+        raise fault(f"{name} has no table `P` of transitions", hint=_HINT)
+    wrapped, has_criterion = unwrap(env), "discount" in options or "horizon" in options
+    count, entries = _entries(wrapped.inner)
+    start = _start(wrapped.inner, count)
+    with borrowed(wrapped):
+        if wrapped.reward_wrappers:
+            entries[:, 4] = _wrapped_rewards(wrapped, entries[:, 4])
+        verify_steps(wrapped, _table(entries, start), may_truncate=has_criterion)
+
+    others = dict(options)
+    if (chosen := others.pop("start", None)) is not None:  # it decides which states are terminal
+        start = start_distribution(chosen, count)
+    arrays = _arrays(count, entries, start)
+    if (mask := others.pop("available", None)) is not None:  # a terminal state must still have no action
+        allowed = numbers(mask, "`available`") != 0
+        arrays["available"] = arrays["available"] & allowed if allowed.shape == arrays["available"].shape else allowed
+    return {"horizon": None if has_criterion else wrapped.time_limit, **arrays, **others}
+
+
+def _wrapped_rewards(wrapped: Wrapped, rewards: Floats) -> Floats:
+    different, positions = np.unique(rewards, return_inverse=True)
+    try:
+        return np.array([wrapped.reward(reward) for reward in different.tolist()])[positions]
+    except Exception as error:  # it is the user's code
+        names = " and ".join(type(wrapper).__name__ for wrapper in wrapped.reward_wrappers)
+        hint = "a wrapper's new reward must be a number that depends on the old reward alone"
+        raise fault(f"cannot apply {names} to the rewards of the table `P`: {error!r}", hint=hint) from error
+
+
+def _table(entries: Any, start: Floats) -> Table:
+    table: dict[Choice, dict[Outcome, float]] = defaultdict(lambda: defaultdict(float))
+    table[None] = {Outcome(state): start[state] for state in np.flatnonzero(start).tolist()}
+    for state, action, probability, successor, reward, terminated in entries.tolist():
+        table[int(state), int(action)][Outcome(int(successor), reward, bool(terminated))] += probability
+    return table
+
+
+def _arrays(count: int, entries: Any, start: Floats) -> dict[str, Any]:
+    """States and actions keep their numbers.
 
     The table marks a transition, not a state, as the end. A state that runs only ever end in becomes terminal. If runs
     may both end in a state and go on from it, the ending transitions lead to one more state, numbered last.
@@ -19,11 +65,8 @@ def arrays_from_gymnasium(env: Any) -> dict[str, Any]:
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import breadth_first_order
 
-    inner = getattr(env, "unwrapped", env)
-    count, entries = _entries(inner)
     states, actions, successors = entries[:, [0, 1, 3]].T.astype(np.intp)
     probabilities, rewards, ending = entries[:, 2], entries[:, 4], entries[:, 5] != 0
-    start = _start(inner, count)
 
     starts = np.flatnonzero(start)
     onward = np.append(states[~ending], np.full(len(starts), count)), np.append(successors[~ending], starts)
@@ -49,19 +92,16 @@ def arrays_from_gymnasium(env: Any) -> dict[str, Any]:
 
 def _entries(env: Any) -> tuple[int, Any]:
     """The number of states, and a row (state, action, probability, successor, reward, terminated) for each entry."""
-    name = type(env).__name__
-    if not hasattr(env, "P"):
-        raise fault(f"{name} has no table `P` of transitions", hint=_HINT)
     try:
         listed = [(s, a, *entry) for s, row in _items(env.P) for a, outcomes in _items(row) for entry in outcomes]
         entries = np.array(listed, np.float64).reshape(len(listed), 6)
-        numbers = entries[:, [0, 1, 3]]
-        if (numbers % 1 == 0).all() and numbers.min() >= 0 and numbers[:, [0, 2]].max() < len(env.P):
+        indices = entries[:, [0, 1, 3]]
+        if (indices % 1 == 0).all() and indices.min() >= 0 and indices[:, [0, 2]].max() < len(env.P):
             return len(env.P), entries[entries[:, 2] != 0]
     except (TypeError, ValueError):
         pass
     hint = "P[state][action] must list (probability, successor, reward, terminated), with states numbered from 0"
-    raise fault(f"cannot read the table `P` of {name}", hint=hint)
+    raise fault(f"cannot read the table `P` of {type(env).__name__}", hint=hint)
 
 
 def _items(table: Any) -> Iterable[tuple[Any, Any]]:
