@@ -35,7 +35,7 @@ let cheap = 6 / stock < 4
 """
 RIGHT, LEFT, DOWN = range(3)
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:.*not having a spec")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*not having a spec", "ignore:.*is taken instead")
 
 
 def begun(text, **options):
@@ -102,7 +102,87 @@ def test_statuses(formula, statuses):
     env = begun(f"{CORRIDOR}horizon 4\nmeasure f: {formula}")
     steps = [env.step(action) for action in (RIGHT, DOWN, LEFT, LEFT)]
     assert [info["formulas"]["f"] for *_, info in steps] == statuses
-    assert [truncated for *_, truncated, _ in steps] == [False, False, False, True]
+    assert [step[2:4] for step in steps] == [(False, False)] * 3 + [(True, False)]
+
+
+@pytest.mark.parametrize(
+    ("observation", "last"),
+    [
+        ("variables", {"n": 1, "clock:step": 2}),
+        ("vector", [1, 2]),
+        ("index", {"state": 1, "clock:step": 2}),
+    ],
+)
+def test_a_horizon_is_a_termination_whose_clock_is_observed(observation, last):
+    env = begun("horizon 2\nvar n: 0..1 = 0\nevery step { n = 1 }", observation=observation)
+    check_env(env)
+    env.reset()
+    steps = [env.step(0) for _ in range(2)]
+    assert [step[2:4] for step in steps] == [(False, False), (True, False)]
+    np.testing.assert_equal(steps[1][0], last)
+
+
+RANGES = """
+discount 0.9
+var s: 1..3 = 3
+var level: -2..1 = -2
+var year: 2000..2003 = 2001
+var debts[0..1]: -1..0 = [0, -1]
+"""
+
+
+def test_spaces_start_at_0_and_a_shifted_value_says_so():
+    env = begun(RANGES)
+    shown = {"s": 3, "level+2": 0, "year-2000": 1, "debts+1": [1, 0]}
+    np.testing.assert_equal(env.step(0)[0], shown)
+    spaces = gymnasium.spaces
+    sizes = {name: spaces.Discrete(4) for name in ("s", "level+2", "year-2000")}
+    assert dict(env.observation_space) == {**sizes, "debts+1": spaces.MultiDiscrete([2, 2])}
+    assert env.state == {"s": 3, "level": -2, "year": 2001, "debts": (0, -1)}
+    env = begun(RANGES, observation="vector")
+    assert env.observation_space == spaces.MultiDiscrete([4, 4, 4, 2, 2])
+    assert env.step(0)[0].tolist() == [3, 0, 1, 1, 0]
+    envs = mdplang.loads(RANGES).to_gymnasium(observation="vector", num_envs=2)
+    assert envs.reset()[0].tolist() == [[3, 0, 1, 1, 0]] * 2
+
+
+MARKET = """
+discount 0.9
+var open: bool = true
+action sell_all { }
+action buy(q: 1..WIDEST) when q == 2 or q == 6 { }
+action ship(q: 1..3, to: {north, south}, fast: bool) when (q == 1 and to == south) or (q == 3 and fast) { }
+action lend(q: 1..2) when not open { }
+"""
+SUBSTITUTES = {
+    "buy(1)": "buy(2)",
+    "buy(4)": "buy(2)",
+    "buy(5)": "buy(6)",
+    "buy(9)": "buy(6)",
+    "ship(3,south,false)": "ship(1,south,false)",
+    "ship(1,north,true)": "ship(3,north,true)",
+    "lend(2)": "sell_all",
+}
+
+
+@pytest.mark.parametrize("widest", ["9", "1100"])
+def test_a_masked_action_gives_way_to_the_nearest_of_its_name_with_one_warning(widest):
+    model = mdplang.loads(MARKET.replace("WIDEST", widest))
+    env, envs = model.to_gymnasium(), model.to_gymnasium(num_envs=len(SUBSTITUTES))
+    env.reset(), envs.reset()
+    masked = [model.actions.index(name) for name in SUBSTITUTES]
+    with pytest.warns(UserWarning, match=r"`buy\(1\)` is masked in the state open = true, so `buy\(2\)`") as warned:
+        taken = [
+            [env.step(action)[-1]["action"] for action in masked],
+            *(envs.step(masked)[-1]["action"] for _ in "12"),
+        ]
+    assert [each.filename for each in warned] == [__file__] * 2
+    assert [[model.actions[action] for action in row] for row in taken] == [list(SUBSTITUTES.values())] * 3
+
+
+def test_an_unknown_option_of_reset_is_not_dropped_in_silence():
+    with pytest.warns(UserWarning, match="ignores the option 'stock'"):
+        begun(SHOP).reset(options={"stock": 2})
 
 
 def test_an_outside_cut_settles_no_formula():

@@ -16,13 +16,17 @@ start at (0, 0)
 goal at (2, 0) reward 10
 region lava at (1, 1)
 rock coin at (0, 1), (2, 1) reward 2
+var debt: -2..0 = 0
 action rest when x > 0 { cost fuel: 3 }
+action owe(q: 0..2) when debt - q >= -2 { debt -= q }
 reward -1
 horizon 7
 require safe: G !lava
 require soon: F[2,5] goal with probability >= 0.5
 measure idle: G(do(rest) -> X !do(rest))
 """
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*is taken instead")
 
 
 def assert_same(ours, theirs):
@@ -51,10 +55,11 @@ def test_it_matches_gymnasiums_own_vector_environment(options):
     assert (ours.observation_space, ours.action_space) == (theirs.observation_space, theirs.action_space)
     rng = np.random.default_rng(0)
     for time in range(60):
-        if time % 25 == 0:
-            chosen = {"reset_mask": np.arange(5) < 2} if time else {}
+        if time % 13 == 0:
+            chosen = {"reset_mask": np.arange(5) < 2} if time % 3 else {}
+            chosen |= {"state": {"x": 1, "debt": -1}} if time % 2 else {}
             assert_same(ours.reset(options=dict(chosen))[0], theirs.reset(options=dict(chosen))[0])
-        actions = rng.integers(5, size=5)
+        actions = rng.integers(8, size=5)
         for our_part, their_part in zip(ours.step(actions), theirs.step(actions), strict=True):
             assert_same(our_part, their_part)
     assert ours.render() == theirs.render()
@@ -86,6 +91,17 @@ def test_wrong_actions(actions, message):
     envs.reset()
     with pytest.raises(mdplang.SpecError, match=message):
         envs.step(actions)
+
+
+def test_runs_begin_in_the_state_that_is_asked_for():
+    P = np.roll(np.eye(3), 1, axis=1)[None]
+    for model in (mdplang.from_arrays(P, np.ones(3), 0.9), mdplang.loads("discount 0.9\nvar state: 0..2 = 0")):
+        envs = model.to_gymnasium(num_envs=3)
+        assert envs.reset(options={"state": {"state": 2}})[0]["state"].tolist() == [2, 2, 2]
+        some = {"state": {"state": 1}, "reset_mask": np.array([True, False, False])}
+        assert envs.reset(options=some)[0]["state"].tolist() == [1, 2, 2]
+    with pytest.raises(mdplang.SpecError, match="give 3 truth values"):
+        envs.reset(options={"reset_mask": [0, 1]})
 
 
 def test_a_fault_names_the_state_of_its_run():

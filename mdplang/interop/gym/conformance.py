@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from operator import index
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mdplang.diagnostics import SpecError, fault
 from mdplang.interop.gym.wrappers import Wrapped

@@ -1,5 +1,6 @@
 """What the single and the vector environment share: the model, the options and the spaces."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -12,19 +13,21 @@ from gymnasium import spaces
 from mdplang.diagnostics import SpecError, did_you_mean, fault
 from mdplang.dynamics import Row, reads_action
 from mdplang.dynamics.generative import ArrayModel, GenerativeModel, StepFunctionModel
+from mdplang.dynamics.labels import steps_to_fault
 from mdplang.interop.gym.observations import Form, Observer, Part
+from mdplang.interop.gym.substitutes import Substitutes
 from mdplang.interop.picture import MODES, Picture, Renderer
 from mdplang.language import read_program
 from mdplang.limits import Limit
 from mdplang.logic import Monitor
 from mdplang.logic.memory import JointMonitor, monitors_of
 from mdplang.mdp import Bools
+from mdplang.mdp.states import encode
 from mdplang.solved import BaseModel
 from mdplang.storage import PathLike
 from mdplang.variables import Value, show_state
 
 METADATA = {"render_modes": list(MODES), "render_fps": 4}
-CLOCK = "clock:step"
 STATUSES = ("failed", "met", "open")  # for each of a joint monitor's verdicts
 MONITOR_MOVES = Limit("monitor_moves", 200_000, "moves")
 
@@ -32,9 +35,9 @@ MONITOR_MOVES = Limit("monitor_moves", 200_000, "moves")
 @dataclass(frozen=True)
 class Options:
     observation: Form = "variables"  # "index" is the state's number in the model, which it must then enumerate
-    monitors: bool = False  # also observe each requirement's progress, and the step count where it matters
+    monitors: bool = False  # also observe each requirement's progress, and the step count up to any deadline
     shield: bool = False  # also mask the actions that would lose a requirement of probability 1; enumerates
-    strict: bool = False  # a masked action is an error, and is not replaced by the first that is allowed
+    strict: bool = False  # a masked action is an error, and is not replaced by the nearest that is allowed
     max_episode_steps: int | None = None  # cuts a run short; unlike the spec's horizon, it settles no formula
     render_mode: str | None = None
     renderer: Renderer | None = None  # takes the state, by variable, and gives what `render` returns
@@ -78,8 +81,6 @@ class Scenario:
         required = {requirement.name for requirement in program.requirements}
         observed = [monitor for monitor in monitors if options.monitors and monitor.name in required]
         self.observed_monitors = len(observed)
-        self.last_clock = max([0, *(cut for each in observed for cut in each.cuts), program.horizon or 0])
-        self.last_clock *= bool(options.monitors)
         self.shield = None
         if options.shield:
             from mdplang.engines.shield import Shield
@@ -97,20 +98,49 @@ class Scenario:
         else:
             masks = [*map(model.label, atoms)], [*map(model.label, labels.values())]
             self.model = ArrayModel(model.mdp, model.states, *masks)
-        self.observer = Observer(options.observation, self._parts(observed))
+        last_clock = program.horizon or max((cut for each in observed for cut in each.cuts), default=0)
+        self.observer = Observer(options.observation, self._parts(observed), last_clock)
         self.action_names = tuple(action.name for action in program.actions)
         self.action_space: spaces.Discrete = spaces.Discrete(len(self.action_names))
+        self.substitutes = Substitutes(self.action_names)
+        self.has_substituted = False
 
     def _parts(self, observed: list[Monitor]) -> list[Part]:
         variables = sorted(self.program.variables, key=lambda variable: variable.slot)
         if self.options.observation == "index":
-            parts = [Part("state", 0, len(self.built.states) - 1)]
+            parts = [Part("state", len(self.built.states))]
         elif variables:
             parts = [Part.of(variable) for variable in variables]
         else:
             raise fault("the model has no variable to observe", hint='pass observation="index"')
-        parts += [Part(f"monitor:{monitor.name}", 0, _count_states(monitor) - 1) for monitor in observed]
-        return parts + [Part(CLOCK, 0, self.last_clock)] * bool(self.last_clock)
+        return parts + [Part(f"monitor:{monitor.name}", _count_states(monitor)) for monitor in observed]
+
+    def chosen_start(self, options: Mapping[str, Any] | None, others: tuple[str, ...] = ()) -> Row | None:
+        """The state that the options of `reset` ask for. `others` are the keys that the caller reads itself."""
+        for name in options or ():
+            if name != "state" and name not in others:  # it may be meant for a wrapper
+                message = f'`reset` ignores the option {name!r}; a start is given as options={{"state": {{...}}}}'
+                warnings.warn(message, stacklevel=3)
+        return self._row_of(options["state"]) if options and "state" in options else None
+
+    def _row_of(self, values: Mapping[str, Any]) -> Row:
+        program = self.program
+        if not isinstance(values, Mapping):
+            raise fault(f"{values!r} is not a state", hint="give a dict of variables")
+        row = tuple(encode(program.variables, values))
+        for variable in program.variables:
+            if not all(variable.low <= row[slot] <= variable.high for slot in variable.slots):
+                hint = f"its range is {variable.low}..{variable.high}"
+                raise fault(f"`{variable.name}` cannot be {variable.read(row)}", hint=hint)
+        if self.enumerated:
+            number = self.built.states.index(values)
+            if program.rules and steps_to_fault(program, self.built)[number] < (program.horizon or 0):
+                raise fault("a run from this state can meet a fault before the horizon", hint="begin nearer the start")
+            return row if program.rules else (number,)
+        grid, cell = program.grid, self.values(row)
+        if grid and grid.walls.values[cell["y"], cell["x"]]:  # type: ignore[index]
+            raise fault(f"({cell['x']}, {cell['y']}) is inside a wall", hint="begin on an open cell")
+        return row
 
     def slots(self, state: Row) -> Row:
         """The variables of a state of the generative model."""
@@ -130,10 +160,16 @@ class Scenario:
         hint = did_you_mean(str(action), self.action_names) or f"give a number below {len(self.action_names)}"
         return fault(f"{action!r} is not an action", hint=hint)
 
-    def masked_action(self, state: Row, action: int) -> SpecError:
+    def report_masked(self, state: Row, action: int, substitute: int) -> None:
+        """For the first masked action: an error if `strict`, and otherwise a warning."""
         shown = show_state(self.program.variables, self.slots(state))
         message = f"the action `{self.action_names[action]}` is masked in the state {shown}"
-        return fault(message, hint='choose among those of info["action_mask"]')
+        hint = 'choose among those of info["action_mask"]'
+        if self.options.strict:
+            raise fault(message, hint=hint)
+        self.has_substituted = True
+        instead = f'`{self.action_names[substitute]}` is taken instead, and only info["action"] will tell of the next'
+        warnings.warn(f"{message}, so {instead}; {hint}, or pass strict=True to make this an error", stacklevel=3)
 
     def render(self, state: Row) -> Any:
         if self.options.renderer:

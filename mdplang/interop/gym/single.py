@@ -8,13 +8,10 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from mdplang.diagnostics import fault
 from mdplang.dynamics import AT_HORIZON, RESTART, Row
 from mdplang.dynamics.generative import TERMINAL
-from mdplang.dynamics.labels import steps_to_fault
 from mdplang.interop.gym.scenario import METADATA, STATUSES, Scenario
 from mdplang.language.ir import NO_ACTION
-from mdplang.mdp.states import encode
 from mdplang.solved import BaseModel
 from mdplang.storage import PathLike
 from mdplang.variables import Value
@@ -66,9 +63,8 @@ class SpecEnv(gymnasium.Env[Any, Any]):
         """`options={"state": {...}}` begins in that state; variables that it leaves out keep their initial values."""
         super().reset(seed=seed)
         scenario = self._scenario
-        if options and "state" in options:
-            row = self._chosen_row(options["state"])
-        else:
+        row = scenario.chosen_start(options)
+        if row is None:
             row, _ = scenario.model.step((), RESTART, self.np_random)
         self._time = self._memory = 0
         return self._arrive(row, [0.0] * (1 + len(scenario.program.accounts)))
@@ -86,9 +82,9 @@ class SpecEnv(gymnasium.Env[Any, Any]):
             observation, info = self._arrive(self._row, paid)
         else:
             if not available[number]:
-                if scenario.options.strict:
-                    raise scenario.masked_action(self._row, number)
-                number = available.index(1)
+                masked, number = number, scenario.substitutes.one(number, available)
+                if not scenario.has_substituted:
+                    scenario.report_masked(self._row, masked, number)
             model, atoms = scenario.model, self._view.atoms
             if scenario.monitor.reads_actions:
                 atoms = model.observe(self._row, number)[model.columns.atoms]
@@ -99,8 +95,7 @@ class SpecEnv(gymnasium.Env[Any, Any]):
             observation, info = self._arrive(row, paid)
             info["action"] = number
         cut = scenario.options.max_episode_steps
-        truncated = self._time == scenario.program.horizon or (cut is not None and self._time >= cut)
-        return observation, paid[0], self._view.terminal, truncated, info
+        return observation, paid[0], self._ended, cut is not None and self._time >= cut, info
 
     def action_masks(self) -> NDArray[np.bool_]:
         """`info["action_mask"]`, under the name that maskable learners look for."""
@@ -128,9 +123,7 @@ class SpecEnv(gymnasium.Env[Any, Any]):
             if scenario.shield and not self._ended:
                 mask = scenario.shielded(view.mask != 0, view.number, self._memory, time).astype(np.int8)
                 info["action_mask"], self._available = mask, mask.tobytes()
-        if scenario.last_clock:
-            shown += (min(time, scenario.last_clock),)
-        return scenario.observer.one(shown), info
+        return scenario.observer.one(shown, time), info
 
     def _name(self, verdicts: tuple[int, ...]) -> dict[str, str]:
         if len(self._statuses) > _MOST_REMEMBERED:
@@ -151,32 +144,11 @@ class SpecEnv(gymnasium.Env[Any, Any]):
             atoms=seen[columns.atoms],
             labels=dict(zip(scenario.label_names, map(bool, seen[columns.labels]), strict=True)),
             number=number,
-            shown=(number,) if scenario.options.observation == "index" else slots,
+            shown=(number,) if scenario.options.observation == "index" else scenario.observer.shifted(slots),
         )
         if not is_last or 1 in view.available or view.terminal:  # at an earlier step, the others are faults
             self._views[row] = view
         return view
-
-    def _chosen_row(self, values: Mapping[str, Any]) -> Row:
-        scenario, variables = self._scenario, self._scenario.program.variables
-        if not isinstance(values, Mapping):
-            raise fault(f"{values!r} is not a state", hint="give a dict of variables")
-        row = tuple(encode(variables, values))
-        for variable in variables:
-            if not all(variable.low <= row[slot] <= variable.high for slot in variable.slots):
-                hint = f"its range is {variable.low}..{variable.high}"
-                raise fault(f"`{variable.name}` cannot be {variable.read(row)}", hint=hint)
-        if scenario.enumerated:
-            number = scenario.built.states.index(values)
-            if scenario.program.rules and steps_to_fault(scenario.program, scenario.built)[number] < (
-                scenario.program.horizon or 0
-            ):
-                raise fault("a run from this state can meet a fault before the horizon", hint="begin nearer the start")
-            return row if scenario.program.rules else (number,)
-        grid, cell = scenario.program.grid, scenario.values(row)
-        if grid and grid.walls.values[cell["y"], cell["x"]]:  # type: ignore[index]
-            raise fault(f"({cell['x']}, {cell['y']}) is inside a wall", hint="begin on an open cell")
-        return row
 
     def _verify_begun(self) -> None:
         if not self._available:

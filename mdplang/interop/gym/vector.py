@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from mdplang.diagnostics import fault
-from mdplang.dynamics import AT_HORIZON, RESTART
+from mdplang.dynamics import AT_HORIZON, RESTART, Row
 from mdplang.dynamics.generative import TERMINAL
 from mdplang.interop.gym.scenario import METADATA, STATUSES, Scenario
 from mdplang.language.ir import NO_ACTION
@@ -21,7 +21,6 @@ from mdplang.storage import PathLike
 
 Numbers = NDArray[np.int64]
 
-_NEVER = np.iinfo(np.int64).max
 _MOST_INTERPRETED_RUNS = 32
 _STATUSES = np.array(STATUSES, object)
 
@@ -38,6 +37,7 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
     _mask_offsets: Numbers
     _atoms: Bools
     _all_runs: NDArray[np.bool_]
+    _over: Bools
     _begun: bool
 
     def __init__(
@@ -65,16 +65,22 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         self._resting = np.full(self.num_envs, NO_ACTION, np.int64)
         self._mask_offsets = np.arange(self.num_envs) * len(self.action_names)
         self._all_runs = np.ones(self.num_envs, np.bool_)
+        self._over = np.zeros(self.num_envs, np.bool_)
         self._begun = False
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        """One seed serves all the runs. `options={"reset_mask": mask}` begins only those runs again."""
+        """One seed serves all the runs. Of the options, `reset_mask` picks the runs, and `state` their start."""
+        start = self._scenario.chosen_start(options, ("reset_mask",))
+        chosen = np.asarray((options or {}).get("reset_mask", self._all_runs))
+        if chosen.shape != (self.num_envs,) or chosen.dtype != np.bool_:
+            message = f"`reset_mask` has shape {chosen.shape} and type {chosen.dtype}"
+            raise fault(message, hint=f"give {self.num_envs} truth values, one for each run")
         if isinstance(seed, list | tuple):
             seed = int(np.random.SeedSequence([each for each in seed if each is not None] or None).generate_state(1)[0])
         super().reset(seed=seed)
-        chosen = np.asarray((options or {}).get("reset_mask", True)) | (not self._begun)
-        observations, _, _, _, info = self._move(np.where(chosen, RESTART, self._resting))
-        self._over &= np.logical_not(chosen)
+        chosen, was_over = chosen | (not self._begun), self._over
+        observations, _, _, _, info = self._move(np.where(chosen, RESTART, self._resting), start)
+        self._over = was_over & ~chosen
         self._begun = True
         return observations, info
 
@@ -90,9 +96,9 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         allowed = self._mask.ravel()[self._mask_offsets + taken] | self._over | self._ended
         if not allowed.all():
             masked = np.flatnonzero(~allowed)
-            if scenario.options.strict:
-                raise scenario.masked_action(self._rows[masked[0]].tolist(), taken[masked[0]])
-            taken[masked] = self._mask[masked].argmax(axis=1)
+            taken[masked] = scenario.substitutes.many(taken.take(masked), self._mask.take(masked, axis=0))
+            if not scenario.has_substituted:
+                scenario.report_masked(self._rows[masked[0]].tolist(), given[masked[0]], taken[masked[0]])
         np.putmask(taken, self._ended, NO_ACTION)
         np.putmask(taken, self._over, RESTART)
         return self._move(taken)
@@ -105,31 +111,32 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         self._verify_begun()
         return tuple(self._scenario.render(row) for row in self._rows.tolist())
 
-    def _move(self, actions: Numbers) -> tuple[Any, Floats, Bools, Bools, dict[str, Any]]:
+    def _move(self, actions: Numbers, start: Row | None = None) -> tuple[Any, Floats, Bools, Bools, dict[str, Any]]:
         scenario, model, rows = self._scenario, self._scenario.model, self._rows
         acting, going_on = actions >= 0, actions != RESTART
         atoms = self._atoms if self._begun and scenario.formula_names else None
         if atoms is not None and scenario.monitor.reads_actions:
             atoms = model.observe_all(rows, np.maximum(actions, NO_ACTION))[:, model.columns.atoms]
-        paid = model.step_all(rows, actions, self.np_random)
+        paid = model.step_all(rows, actions if start is None else self._resting, self.np_random)
+        if start is not None:
+            rows[~going_on] = start
         times, horizon = (self._times + acting) * going_on, scenario.program.horizon
-        seen = model.observe_all(rows, np.where(times == horizon, AT_HORIZON, NO_ACTION) if horizon else self._resting)
+        is_last = times == horizon if horizon else False
+        seen = model.observe_all(rows, np.where(is_last, AT_HORIZON, NO_ACTION) if horizon else self._resting)
         self._atoms = seen[:, model.columns.atoms]
         if atoms is not None and len(moved := acting.nonzero()[0]):
             memories, atoms = self._memories[moved], atoms.take(moved, axis=0)
             self._memories[moved] = scenario.monitor.step_all(memories, atoms, self._times[moved])
         self._times = times
-        terminal, truncated = seen[:, TERMINAL].copy(), times >= (scenario.program.horizon or _NEVER)
-        self._ended = terminal | truncated
-        if scenario.options.max_episode_steps is not None:
-            truncated |= times >= scenario.options.max_episode_steps
-        terminal &= going_on  # a run that starts in a terminal state says so at its first step
-        self._over = terminal | truncated
+        self._ended = seen[:, TERMINAL] | is_last
+        terminated = self._ended & going_on  # a run that starts in a terminal state says so at its first step
+        cut = scenario.options.max_episode_steps
+        truncated = np.zeros(self.num_envs, np.bool_) if cut is None else times >= cut
+        self._over = terminated | truncated
         self._mask = np.ascontiguousarray(seen[:, model.columns.available])
 
         numbers = model.find(rows, scenario.built.states) if scenario.enumerated else self._resting
-        shown = numbers[:, None] if scenario.options.observation == "index" else model.values(rows).rows
-        columns = [shown.astype(np.int64, copy=False)]
+        columns = [numbers[:, None] if scenario.options.observation == "index" else model.values(rows).rows]
         statuses: Any = ()
         if scenario.formula_names:
             self._memories *= going_on
@@ -141,8 +148,6 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
             for run in np.flatnonzero(~self._ended) if scenario.shield else ():
                 product_state = int(numbers[run]), int(self._memories[run]), int(times[run])
                 self._mask[run] = scenario.shielded(self._mask[run], *product_state)
-        if scenario.last_clock:
-            columns.append(np.minimum(times, scenario.last_clock)[:, None])
         info = self._everywhere(
             action_mask=self._mask.view(np.int8).copy(),
             labels=self._everywhere(
@@ -152,8 +157,7 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
             formulas=self._everywhere(**dict(zip(scenario.formula_names, statuses, strict=False))),
         )
         info |= {"action": actions * acting, "_action": acting}
-        observations = scenario.observer.many(np.concatenate(columns, axis=1) if columns[1:] else columns[0])
-        return observations, paid[0], terminal, truncated, info
+        return scenario.observer.many(columns, times), paid[0], terminated, truncated, info
 
     def _everywhere(self, /, **entries: Any) -> dict[str, Any]:
         """Beside each entry, Gymnasium wants a mask of the runs that have it."""
