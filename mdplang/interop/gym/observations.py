@@ -46,7 +46,7 @@ class Observer:
     def __init__(self, form: Form, parts: Sequence[Part], last_clock: int) -> None:
         self._names = [part.name for part in parts]
         self._shifts = [part.shift for part in parts for _ in range(part.length or 1)]
-        self._shifted = [(column, shift) for column, shift in enumerate(self._shifts) if shift]
+        self._offsets, self._is_shifted = np.array(self._shifts, np.int64), any(self._shifts)
         self._last_clock = last_clock
         parts = [*parts, *[Part(CLOCK, last_clock + 1)] * bool(last_clock)]
         self._cuts: list[tuple[str, int | slice]] = []
@@ -60,6 +60,7 @@ class Observer:
                 self._cuts.append((name, slice(len(sizes), len(sizes) + length)))
                 by_name.append((name, spaces.MultiDiscrete([size] * length)))
             sizes += [size] * (length or 1)
+        self._columns = [(*cut, part.shift) for cut, part in zip(self._cuts, parts, strict=True) if part.name != CLOCK]
         self._recent: dict[tuple[int, ...], dict[str, int]] = {}  # copying a dict is quicker than making one
         self._has_arrays = any(part.length for part in parts)
         self._form = "variables" if form == "index" and len(parts) > 1 else form
@@ -69,7 +70,7 @@ class Observer:
 
     def shifted(self, slots: Row) -> Row:
         """The variables as they are shown. This depends on the state alone, so `one` leaves it to the caller."""
-        return tuple(map(add, slots, self._shifts)) if self._shifted else slots
+        return tuple(map(add, slots, self._shifts)) if self._is_shifted else slots
 
     def one(self, row: Row, time: int) -> Any:
         last = self._last_clock
@@ -89,12 +90,14 @@ class Observer:
             self._recent.clear()
         return self._recent.setdefault(row, dict(zip(self._names, row, strict=False)))
 
-    def many(self, columns: Sequence[NDArray[np.integer]], times: NDArray[np.int64]) -> Any:
-        """From blocks of columns, (runs, any), whose variables are not yet shifted."""
-        clock = [np.minimum(times, self._last_clock)[:, None]] if self._last_clock else []
-        rows = np.concatenate([*columns, *clock], axis=1, dtype=np.int64)
-        for column, shift in self._shifted:
-            rows[:, column] += shift
-        if self._form != "variables":
-            return rows[:, 0] if self._form == "index" else rows
-        return {name: rows[:, cut].copy() for name, cut in self._cuts}
+    def many(self, rows: NDArray[np.int64], times: NDArray[np.int64]) -> Any:
+        """The variables in `rows` are not yet shifted."""
+        if self._form == "index":
+            return rows[:, 0].copy()
+        if self._form == "vector":
+            rows = rows + self._offsets
+            return np.column_stack([rows, np.minimum(times, self._last_clock)]) if self._last_clock else rows
+        shown = {name: rows[:, cut] + shift if shift else rows[:, cut].copy() for name, cut, shift in self._columns}
+        if self._last_clock:
+            shown[CLOCK] = np.minimum(times, self._last_clock)
+        return shown

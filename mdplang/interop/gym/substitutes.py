@@ -44,7 +44,7 @@ class Substitutes:
             closeness = self._table.take(actions, axis=0)
         else:
             closeness = np.array([*map(self._closeness, actions.tolist())])
-        closeness *= allowed
+        closeness *= allowed.view(np.uint8)
         return closeness.argmax(axis=1)
 
     def _closeness(self, action: int) -> Closeness:

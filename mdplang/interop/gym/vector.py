@@ -36,7 +36,8 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
     _resting: Numbers
     _mask_offsets: Numbers
     _atoms: Bools
-    _all_runs: NDArray[np.bool_]
+    _all_runs: Bools
+    _no_runs: Bools
     _over: Bools
     _begun: bool
 
@@ -65,7 +66,7 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         self._resting = np.full(self.num_envs, NO_ACTION, np.int64)
         self._mask_offsets = np.arange(self.num_envs) * len(self.action_names)
         self._all_runs = np.ones(self.num_envs, np.bool_)
-        self._over = np.zeros(self.num_envs, np.bool_)
+        self._over = self._no_runs = ~self._all_runs
         self._begun = False
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -94,8 +95,8 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         if taken.view(np.uint64).max() >= len(self.action_names):  # a negative number is a large one here
             raise scenario.unknown_action(int(given[taken.view(np.uint64).argmax()]))
         allowed = self._mask.ravel()[self._mask_offsets + taken] | self._over | self._ended
-        if not allowed.all():
-            masked = np.flatnonzero(~allowed)
+        if np.count_nonzero(allowed) < self.num_envs:
+            masked = (~allowed).nonzero()[0]
             taken[masked] = scenario.substitutes.many(taken.take(masked), self._mask.take(masked, axis=0))
             if not scenario.has_substituted:
                 scenario.report_masked(self._rows[masked[0]].tolist(), given[masked[0]], taken[masked[0]])
@@ -121,22 +122,24 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         if start is not None:
             rows[~going_on] = start
         times, horizon = (self._times + acting) * going_on, scenario.program.horizon
-        is_last = times == horizon if horizon else False
-        seen = model.observe_all(rows, np.where(is_last, AT_HORIZON, NO_ACTION) if horizon else self._resting)
+        is_last = times == horizon if horizon else self._no_runs
+        under = np.where(is_last, AT_HORIZON, NO_ACTION) if np.count_nonzero(is_last) else self._resting
+        seen = model.observe_all(rows, under)
         self._atoms = seen[:, model.columns.atoms]
         if atoms is not None and len(moved := acting.nonzero()[0]):
             memories, atoms = self._memories[moved], atoms.take(moved, axis=0)
             self._memories[moved] = scenario.monitor.step_all(memories, atoms, self._times[moved])
         self._times = times
-        self._ended = seen[:, TERMINAL] | is_last
+        self._ended = seen[:, TERMINAL].copy() | is_last
         terminated = self._ended & going_on  # a run that starts in a terminal state says so at its first step
         cut = scenario.options.max_episode_steps
-        truncated = np.zeros(self.num_envs, np.bool_) if cut is None else times >= cut
+        truncated = self._no_runs.copy() if cut is None else times >= cut
         self._over = terminated | truncated
         self._mask = np.ascontiguousarray(seen[:, model.columns.available])
 
         numbers = model.find(rows, scenario.built.states) if scenario.enumerated else self._resting
-        columns = [numbers[:, None] if scenario.options.observation == "index" else model.values(rows).rows]
+        shown = numbers[:, None] if scenario.options.observation == "index" else model.values(rows).rows
+        shown = shown.astype(np.int64, copy=False)
         statuses: Any = ()
         if scenario.formula_names:
             self._memories *= going_on
@@ -144,7 +147,7 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
             if scenario.observed_monitors:
                 distinct, positions = np.unique(self._memories, return_inverse=True)
                 states = [scenario.monitor.progress[memory][: scenario.observed_monitors] for memory in distinct]
-                columns.append(np.array(states).take(positions, axis=0))
+                shown = np.concatenate([shown, np.array(states).take(positions, axis=0)], axis=1)
             for run in np.flatnonzero(~self._ended) if scenario.shield else ():
                 product_state = int(numbers[run]), int(self._memories[run]), int(times[run])
                 self._mask[run] = scenario.shielded(self._mask[run], *product_state)
@@ -157,7 +160,7 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
             formulas=self._everywhere(**dict(zip(scenario.formula_names, statuses, strict=False))),
         )
         info |= {"action": actions * acting, "_action": acting}
-        return scenario.observer.many(columns, times), paid[0], terminated, truncated, info
+        return scenario.observer.many(shown, times), paid[0], terminated, truncated, info
 
     def _everywhere(self, /, **entries: Any) -> dict[str, Any]:
         """Beside each entry, Gymnasium wants a mask of the runs that have it."""
