@@ -77,3 +77,99 @@ def test_a_converted_spec_can_be_imported_and_constrained(tmp_path):
 def test_anything_else_is_refused_by_name(tmp_path, edit, named):
     run = converted(tmp_path, DOMAIN.replace(*edit))
     assert (run.code, named in run.err) == (2, True), run.err
+
+
+COUNTER = """domain counter {{
+  types {{ side : {{ @a, @b, @c }}; }};
+  pvariables {{
+    P : {{ non-fluent, real, default = 0.333333 }};
+    NONE : {{ non-fluent, real, default = 0 }};
+    on : {{ state-fluent, bool, default = false }};
+    face : {{ state-fluent, side, default = @a }};
+    share : {{ interm-fluent, real }};
+    large : {{ interm-fluent, bool }};
+    push : {{ action-fluent, bool, default = false }};
+  }};
+  cpfs {{ share = {share}; large = share > 2; on' = {on}; face' = {face}; }};
+  reward = {reward};
+  {more}
+}}
+"""
+
+
+def counter(folder, share="1.0", on="~on", face="face", reward="5", more=""):
+    (folder / "domain.rddl").write_text(COUNTER.format(share=share, on=on, face=face, reward=reward, more=more))
+    non_fluents = "non-fluents none { domain = counter; }\n"
+    (folder / "instance.rddl").write_text(non_fluents + INSTANCE.replace("weather;", "counter; non-fluents = none;"))
+    files = str(folder / "domain.rddl"), str(folder / "instance.rddl")
+    return convert(*files), pyRDDLGym.make(*files)
+
+
+def earned(conversion, env, policy):
+    episode, (observation, _), total = policy.episode(), env.reset(seed=0), 0
+    while not env.done:
+        observation, reward, *_ = env.step(conversion.action(episode.act(conversion.state(observation))))
+        total += reward
+        assert episode.on_plan
+    return total
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("parts", "value"),
+    [
+        ({"more": "state-invariants { on; };", "on": "on"}, 5),
+        ({"more": "state-invariants { on; };"}, 10),
+        ({"more": "state-invariants { on; };", "on": "push", "reward": "5 - push"}, 21),
+        ({"more": "state-invariants { ~on; };"}, 5),
+        ({"more": "state-invariants { on; }; termination { ~on; };"}, 0),
+        ({"share": "3 / on"}, 25),
+        ({"share": "3 / NONE + push"}, 25),
+        ({"share": "(3 + push) / on", "reward": "if (on) then share else 0"}, 8),
+        ({"share": "3 / on", "reward": "large ^ on"}, 2),
+        ({"share": "ln[on + push]", "reward": "if (on | push) then share > 0 else 0"}, 2),
+        ({"reward": "(3 / on > 2) ^ on"}, 2),
+        ({"reward": "(3 / on < 2) | ~on"}, 3),
+        ({"reward": "on * (3 / on) + (4 / on) * on"}, 14),
+        ({"reward": "if (on) then abs[Bernoulli(1 / on)] else 0"}, 2),
+        ({"reward": "div[7, 2 * on] + mod[7, 2 * on]"}, 8),
+    ],
+    ids=str,
+)
+def test_invariants_and_undefined_values_are_as_in_their_simulator(tmp_path, parts, value):
+    conversion, env = counter(tmp_path, **parts)
+    model = mdplang.loads(conversion.text)
+    solution = model.solve()
+    assert solution.value == pytest.approx(value) == earned(conversion, env, solution.policy)
+    model.save(tmp_path / "model.npz")  # which evaluates every label in every state
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "face",
+    [
+        "Discrete(side, @a : 0.333333, @b : 0.333333, @c : 0.333333)",
+        "Discrete(side, @a : P, @b : P, @c : P)",
+        "Discrete_{?s : side}(P + 0.000002 * on)",
+        "if (on | push) then Discrete_{?s : side}(P / (on | push)) else Discrete_{?s : side}(1 / 3)",
+    ],
+)
+def test_discrete_weights_may_miss_1_by_as_much_as_their_simulator_allows(tmp_path, face):
+    conversion, env = counter(tmp_path, face=face, reward="face == @b")
+    solution = mdplang.loads(conversion.text).solve()
+    assert solution.value == pytest.approx(4 / 3)
+    assert earned(conversion, env, solution.policy) <= 4
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ({"face": "Discrete_{?s : side}(P - 0.00001 * on)"}, "0.99996"),
+        ({"share": "(3 + push) / on", "reward": "share"}, "division by zero"),
+        ({"share": "3 / on", "reward": "large"}, "division by zero"),
+    ],
+)
+def test_a_value_that_is_needed_must_exist(tmp_path, parts, message):
+    with pytest.raises(mdplang.SpecError, match=message):
+        mdplang.loads(counter(tmp_path, **parts)[0].text).solve()

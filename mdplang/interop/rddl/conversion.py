@@ -24,6 +24,7 @@ class Conversion:
     variables: Mapping[str, str]  # the spec's name for each ground state fluent
     members: Mapping[str, str]  # and for each object
     actions: Mapping[str, Mapping[str, Any]]  # the ground action fluents that each of the spec's actions sets
+    begun: tuple[str, Mapping[str, Any]] | None = None  # an added variable, and the one state in which it is false
 
     def __repr__(self) -> str:
         return f"Conversion({len(self.variables)} variables, {len(self.actions)} actions)"
@@ -33,7 +34,11 @@ class Conversion:
         if missing := self.variables.keys() - observation.keys():
             hint = "make the environment from the same two files, with `vectorized=False`"
             raise fault(f"the observation has no `{min(missing)}`", hint=hint)
-        return {name: self.members.get(observation[key], observation[key]) for key, name in self.variables.items()}
+        state = {name: self.members.get(observation[key], observation[key]) for key, name in self.variables.items()}
+        if self.begun:  # a run that comes back to the start ends there, so only its first step acts in that state
+            name, start = self.begun
+            state[name] = state != start
+        return state
 
     def action(self, name: str) -> dict[str, Any]:
         """An action of the spec as pyRDDLGym's `step` takes it."""
@@ -60,6 +65,7 @@ def convert(domain: PathLike, instance: PathLike) -> Conversion:
             action.name: {fluent.key: fluents.objects.get(value.leaf, value.leaf) for fluent, value in action.setting}
             for action in ground.actions
         },
+        (ground.begun, {fluent.name: fluent.value.leaf for fluent in fluents.states}) if ground.begun else None,
     )
 
 
@@ -80,4 +86,10 @@ def _ground(problem: Any) -> GroundProblem:
     terminations = [grounding.ground(expr, "a termination") for expr in problem.terminations]
     reward = grounding.ground(problem.reward, "the reward")
     actions = joint_actions(fluents, fluents.without_params(apply("and", *rules)), problem.max_allowed_actions)
-    return GroundProblem(fluents, actions, grounding.definitions, reward, terminations, invariants)
+    begun = fluents.names.claim("begun") if problem.breaks_invariant_at_start else None
+    if not begun:  # under other params the spec might need that variable
+        fluents.without_params(
+            substitute(apply("and", *invariants), {each.name: each.value for each in fluents.states})
+        )
+    definitions, inlined = grounding.definitions, grounding.inlined
+    return GroundProblem(fluents, actions, definitions, reward, terminations, invariants, inlined, begun)

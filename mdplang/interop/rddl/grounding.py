@@ -8,17 +8,29 @@ from typing import Any
 from mdplang.diagnostics import fault
 from mdplang.interop.rddl.fluents import Fluents
 from mdplang.interop.rddl.reading import GROUND_TERMS, SMALLER, unsupported
-from mdplang.interop.rddl.terms import FALSE, TRUE, Ground, apply, as_number, constant, first_that_holds
+from mdplang.interop.rddl.terms import (
+    FALSE,
+    ONE,
+    TRUE,
+    ZERO,
+    Ground,
+    apply,
+    as_number,
+    constant,
+    first_that_holds,
+    substitute,
+)
 
 Scope = Mapping[str, str]  # the object that each `?x` stands for
 
-_DISCRETE_SLACK = 1e-5  # how far pyRDDLGym lets the weights of `Discrete` be from adding up to 1
+_DISCRETE_SLACK = constant(1.001e-5)  # how far pyRDDLGym lets the weights of `Discrete` be from adding up to 1
 _DECIDED_BY = {"^": (FALSE, FALSE), "&": (FALSE, FALSE), "=>": (FALSE, TRUE), "|": (TRUE, TRUE)}  # left side, result
 
 
 class Grounding:
     def __init__(self, problem: Any, fluents: Fluents) -> None:
         self.definitions: dict[str, Ground] = {}  # intermediate and next-state (`name'`) fluents, each before its uses
+        self.inlined: set[str] = set()  # definitions that are written out where they are read
         self._problem = problem
         self._fluents = fluents
         self._defined: dict[tuple[str, ...], Ground] = {}
@@ -61,7 +73,9 @@ class Grounding:
             case "randomvar", _ if "Discrete" in operator:
                 return self._discrete(operator, expr.args, scope)
             case "func", _ if operator in TRANSLATED or operator in ON_CONSTANTS:
-                return self._call(operator, [self._once(self._term(each, scope)) for each in expr.args])
+                return self._call(operator, [self._term(each, scope) for each in expr.args])
+            case "arithmetic", "*":
+                return self._product(*expr.args, scope=scope)
             case "arithmetic" | "boolean" | "relational" | "randomvar", _ if operator in TRANSLATED:
                 first = self._term(expr.args[0], scope)
                 if operator in _DECIDED_BY and first == _DECIDED_BY[operator][0]:
@@ -85,7 +99,27 @@ class Grounding:
         if name.endswith("'"):
             before = self._fluents.read(name[:-1], objects)
             return before if term == before else self._named(f"{before.leaf}'", term)
-        return term if term.is_known else self._named(self._fluents.names.claim(name, *objects), term)
+        return term if term.is_known else self._intermediate(self._fluents.names.claim(name, *objects), term)
+
+    def _intermediate(self, name: str, term: Ground) -> Ground:
+        """One that may lack a value is evaluated only where it is read. As a label, it is false without one."""
+        if term.is_random or not self._may_fail(term):
+            return self._named(name, term)
+        self.definitions[name] = apply("and", term.has_value, term) if term.is_truth else term
+        self.inlined.add(name)
+        return term
+
+    def _may_fail(self, term: Ground) -> bool:
+        return substitute(term.has_value, self._fluents.params) != TRUE
+
+    def _product(self, first: Any, second: Any, scope: Scope) -> Ground:
+        """pyRDDLGym skips one factor if the other is 0. It begins with the second if that is a fluent or a constant."""
+        factors = [self._term(first, scope), self._term(second, scope)]
+        early, late = factors[::-1] if second.etype[0] in ("constant", "pvar") else factors
+        if not self._may_fail(late):
+            return apply("*", *factors)
+        early = self._once(early)
+        return apply("if", apply("==", early, ZERO), ZERO, apply("*", early, late))
 
     def _named(self, name: str, term: Ground) -> Ground:
         self.definitions[name] = term
@@ -139,14 +173,25 @@ class Grounding:
             values, weights = ([self._term(case[side], scope) for _, case in parts[1:]] for side in (0, 1))
         weights = [self._once(weight) for weight in weights]
         total = apply("+", *weights)
-        if operator.startswith("Unnorm") or (total.is_known and abs(total.leaf - 1) <= _DISCRETE_SLACK):
-            weights = [apply("/", weight, total) for weight in weights]
-        return apply("draw", *values, *weights)
+        if not operator.startswith("Unnorm"):
+            total = self._near_one(total)
+        return apply("draw", *values, *(apply("/", weight, total) for weight in weights))
+
+    def _near_one(self, total: Ground) -> Ground:
+        """What to divide the weights of `Discrete` by. A total that pyRDDLGym refuses is left to be a fault."""
+        if substitute(total, self._fluents.params) == ONE:
+            return ONE
+        scale = apply("if", apply("<=", apply("abs", _minus(total, ONE)), _DISCRETE_SLACK), total, ONE)
+        if scale.is_known or self._may_fail(scale):
+            return scale
+        return self._named(self._fluents.names.claim(f"scale{len(self.definitions)}"), scale)
 
     def _call(self, function: str, arguments: Sequence[Ground]) -> Ground:
         if len(arguments) != argument_count(function):
             message = f"`{function}` has {len(arguments)} arguments in {self._subject}"
             raise fault(message, hint=f"give it {argument_count(function)}")
+        if function in ("round", "div", "mod"):
+            arguments = [self._once(argument) for argument in arguments]
         if function in TRANSLATED:
             return TRANSLATED[function](*arguments)
         argument = self._fluents.without_params(arguments[0])
@@ -174,6 +219,11 @@ def _round(number: Ground) -> Ground:
     return _minus(above, apply("==", apply("%", number, two), half))
 
 
+def _whole(operator: str, number: Ground, divisor: Ground) -> Ground:
+    """NumPy gives 0 where a whole number is divided by 0."""
+    return apply("if", apply("==", divisor, ZERO), ZERO, apply(operator, number, divisor))
+
+
 def _hypot(*sides: Ground) -> Ground:
     return apply("sqrt", apply("+", *(apply("**", side, constant(2)) for side in sides)))
 
@@ -182,7 +232,7 @@ _RENAMED = {
     **{same: same for same in ("+", "*", "/", "==", "<", "<=", ">", ">=")},
     **{same: same for same in ("abs", "floor", "ceil", "exp", "sqrt", "min", "max")},
     **{"^": "and", "&": "and", "|": "or", "~": "not", "~=": "!=", "<=>": "=="},
-    **{"sgn": "sign", "ln": "log", "div": "//", "mod": "%", "fmod": "%", "pow": "**"},
+    **{"sgn": "sign", "ln": "log", "fmod": "%", "pow": "**"},
     **{"sum": "+", "prod": "*", "minimum": "min", "maximum": "max", "forall": "and", "exists": "or"},
     **{"Bernoulli": "chance", "Binomial": "binomial"},
 }
@@ -192,6 +242,8 @@ TRANSLATED: dict[str, Callable[..., Ground]] = {
     "=>": lambda premise, conclusion: apply("or", apply("not", premise), conclusion),
     "avg": _mean,
     "round": _round,
+    "div": partial(_whole, "//"),
+    "mod": partial(_whole, "%"),
     "log": lambda number, base: apply("/", apply("log", number), apply("log", base)),
     "hypot": _hypot,
     "KronDelta": lambda value: value,

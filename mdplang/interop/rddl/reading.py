@@ -27,7 +27,10 @@ def unsupported(what: str) -> SpecError:
 
 
 def read_problem(domain: Path, instance: Path) -> Any:
-    """The old `state-action-constraints` join the preconditions, and a horizon of `pos-inf` becomes None."""
+    """The old `state-action-constraints` join the preconditions, and a horizon of `pos-inf` becomes None.
+
+    The model gains `breaks_invariant_at_start`.
+    """
     files = {path: _read(path) for path in (domain, instance)}
     # The library prints and warns about matters of style.
     with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
@@ -43,7 +46,9 @@ def read_problem(domain: Path, instance: Path) -> Any:
             horizon, tree.instance.horizon = tree.instance.horizon, 1
             tree.domain.preconds = [*tree.domain.preconds, *tree.domain.constraints]
             problem = RDDLLiftedModel(tree)
-            RDDLSimulator(problem)  # it checks names, arguments and cycles as it is made
+            simulator = RDDLSimulator(problem)  # it checks names, arguments and cycles as it is made
+            simulator.reset()
+            problem.breaks_invariant_at_start = not simulator.check_state_invariants(silent=True)
         except SpecError:
             raise
         except Exception as error:  # the library's errors have no common root

@@ -13,6 +13,7 @@ from mdplang.language.numbers import COMPARISONS, EXACT
 from mdplang.language.ranges import UNBOUNDED, Range, hull, result_range
 
 _DRAWS = ("chance", "binomial", "draw")
+_PARTIAL = ("/", "//", "%", "**", "log", "sqrt")
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,36 @@ class Ground:
         ranges = [operand.bounds for operand in self.operands]
         if self.operator == "if":
             return hull(ranges[1:])
-        return result_range(self.operator, ranges) if self.operator in ("+", "*") else UNBOUNDED
+        return result_range(self.operator, ranges) if self.operator in ("+", "*", "abs", "min", "max") else UNBOUNDED
+
+    @cached_property
+    def has_value(self) -> Ground:
+        """When a spec can evaluate it. Where it cannot, pyRDDLGym goes on with an infinity or a NaN."""
+        if self.is_plain:
+            return TRUE
+        needs = [operand.has_value for operand in self.operands]
+        match self.operator, self.operands:
+            case "if", [condition, _, _]:
+                needs[1:] = [apply("if", condition, *needs[1:])]
+            case "and" | "or", operands:  # each is skipped once an earlier one has decided
+                rest = TRUE
+                for operand in reversed(operands):
+                    decides = operand if self.operator == "or" else apply("not", operand)
+                    rest = apply("and", operand.has_value, apply("or", decides, rest))
+                return rest
+            case "/" | "//" | "%", [_, divisor]:
+                needs.append(apply("!=", divisor, ZERO))
+            case "log" | "sqrt", [number]:
+                needs.append(apply(">" if self.operator == "log" else ">=", number, ZERO))
+            case "**", [base, exponent]:
+                is_real = apply("or", apply(">=", base, ZERO), apply("==", apply("%", exponent, ONE), ZERO))
+                needs += [is_real, apply("or", apply("!=", base, ZERO), apply(">=", exponent, ZERO))]
+        return apply("and", *needs)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether it has no draw, and no operator that can lack a value."""
+        return self.operator not in (*_DRAWS, *_PARTIAL) and all(operand.is_plain for operand in self.operands)
 
 
 def constant(value: bool | int | float | Fraction) -> Ground:
@@ -113,6 +143,7 @@ def _connect(operator: str, operands: Iterable[Ground]) -> Ground:
         return decisive
     if not any(part.is_random for part in parts):  # two draws that look alike are still two draws
         parts = list(dict.fromkeys(parts))
+    parts.sort(key=lambda part: not part.is_plain)  # so that `1 / n > 2 ^ n > 0` never divides by zero
     return Ground(operator, tuple(parts), is_truth=True) if len(parts) > 1 else parts[0] if parts else neutral
 
 

@@ -1,6 +1,6 @@
 """A ground problem as the text of a spec."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from decimal import Context, Inexact
 from fractions import Fraction
@@ -28,6 +28,8 @@ class GroundProblem:
     reward: Ground
     terminations: Sequence[Ground]
     invariants: Sequence[Ground]
+    inlined: Set[str]  # the definitions that nothing reads by name
+    begun: str | None  # a variable that is false only at the start, if an invariant does not hold there
 
 
 def write_spec(problem: Any, ground: GroundProblem) -> str:
@@ -38,6 +40,7 @@ def write_spec(problem: Any, ground: GroundProblem) -> str:
     definitions = {name: substitute(term, inlined) for name, term in ground.definitions.items()}
     reward = as_number(substitute(ground.reward, inlined))
     of_state, in_step = _split(definitions, {*fluents.params, *(fluent.name for fluent in fluents.states)})
+    in_step = {name: term for name, term in in_step.items() if name not in ground.inlined}
     conditions = [*ground.terminations, *ground.invariants, *(action.guard for action in ground.actions)]
     _verify_read_the_state(conditions, {*in_step, *inlined, *of_actions})
 
@@ -45,6 +48,11 @@ def write_spec(problem: Any, ground: GroundProblem) -> str:
     terms = [*definitions.values(), *of_actions.values(), *conditions, reward]
     used = frozenset().union(*(term.names for term in terms))
     broken = [apply("not", invariant) for invariant in ground.invariants if invariant != TRUE]
+    variables = list(_variables(fluents))
+    if ground.begun:
+        variables.append(f"var {ground.begun}: bool = false  # no invariant is checked before the first step")
+        in_step[f"{ground.begun}'"] = TRUE
+        broken = [apply("and", Ground("name", leaf=ground.begun, is_truth=True), term) for term in broken]
     sections = [
         _heading(problem),
         [
@@ -53,7 +61,7 @@ def write_spec(problem: Any, ground: GroundProblem) -> str:
             if name in used
         ],
         _numbered_members(problem, fluents, terms),
-        _variables(fluents),
+        variables,
         [f"let {name} = {show(term)}" for name, term in of_state.items()],
         [f"action {action.name}{_guard(action.guard)} {{}}" for action in ground.actions],
         [f"let {name} = {show(term)}" for name, term in of_actions.items()],
