@@ -127,7 +127,10 @@ class Grounding:
 
     def _once(self, term: Ground) -> Ground:
         """For a term that will be written twice: each copy of a draw would be a new draw."""
-        return self._named(self._fluents.names.claim(f"drawn{len(self.definitions)}"), term) if term.is_random else term
+        return self._shared("drawn", term) if term.is_random else term
+
+    def _shared(self, word: str, term: Ground) -> Ground:
+        return term if term.is_known else self._named(self._fluents.names.claim(f"{word}{len(self.definitions)}"), term)
 
     def _indexed(self, name: str, arguments: Sequence[Ground]) -> Ground:
         """An argument that is itself a fluent gives a case for each object that it could be."""
@@ -172,19 +175,19 @@ class Grounding:
         else:
             values, weights = ([self._term(case[side], scope) for _, case in parts[1:]] for side in (0, 1))
         weights = [self._once(weight) for weight in weights]
-        total = apply("+", *weights)
-        if not operator.startswith("Unnorm"):
-            total = self._near_one(total)
+        total = apply("+", *weights) if operator.startswith("Unnorm") else self._scale(weights)
         return apply("draw", *values, *(apply("/", weight, total) for weight in weights))
 
-    def _near_one(self, total: Ground) -> Ground:
+    def _scale(self, weights: Sequence[Ground]) -> Ground:
         """What to divide the weights of `Discrete` by. A total that pyRDDLGym refuses is left to be a fault."""
-        if substitute(total, self._fluents.params) == ONE:
+        total = apply("+", *weights)
+        if _are_shares(weights) or substitute(total, self._fluents.params) == ONE:
             return ONE
-        scale = apply("if", apply("<=", apply("abs", _minus(total, ONE)), _DISCRETE_SLACK), total, ONE)
-        if scale.is_known or self._may_fail(scale):
-            return scale
-        return self._named(self._fluents.names.claim(f"scale{len(self.definitions)}"), scale)
+        if self._may_fail(total):  # a definition is evaluated even where the draw is not
+            total = apply("if", total.has_value, total, ONE)
+        total = self._shared("weights", total)
+        is_near = apply("<=", apply("abs", _minus(total, ONE)), _DISCRETE_SLACK)
+        return self._shared("scale", apply("if", is_near, total, ONE))
 
     def _call(self, function: str, arguments: Sequence[Ground]) -> Ground:
         if len(arguments) != argument_count(function):
@@ -202,6 +205,14 @@ class Grounding:
         except (ValueError, OverflowError):
             message = f"`{function}[{float(argument.leaf):g}]` in {self._subject} has no finite value"
             raise fault(message, hint="correct its argument") from None
+
+
+def _are_shares(weights: Sequence[Ground]) -> bool:
+    """Whether they are `a / (a + b)`, `b / (a + b)` and so on, which add up to 1."""
+    if any(weight.operator != "/" for weight in weights):
+        return False
+    total = apply("+", *(weight.operands[0] for weight in weights))
+    return all(weight.operands[1] == total for weight in weights)
 
 
 def _minus(*operands: Ground) -> Ground:
