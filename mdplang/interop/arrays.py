@@ -410,7 +410,8 @@ def _read(given: Any, name: str) -> Any:
             message = f"matrix {action} of {name} has shape {part.shape}, and matrix 0 has {parts[0].shape}"
             raise fault(message, hint="give each action a matrix of (states, states)")
     stacked = vstack([_sparse(part) for part in parts], format="csr")
-    return _Stack(stacked, (len(parts), *parts[0].shape), any(map(issparse, parts)))
+    rows, columns = parts[0].shape
+    return _Stack(stacked, (len(parts), rows, columns), any(map(issparse, parts)))
 
 
 def _sparse(matrix: Any) -> csr_array:

@@ -1,6 +1,7 @@
 """Exports, read back by the tools that they are for."""
 
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import networkx as nx
@@ -14,11 +15,9 @@ from tests.cli.running import CASES
 from tests.cli.running import mdplang as command
 from tests.cli.workspace import CORRIDOR, GAMBLE, save, scratch  # noqa: F401
 
-FOR_STORM = ["aima_4x3", "gambler", "cliff_walking", "frozen_lake_4x4", "toolbox_forest", "taxi", "consensus"]
-MORE_FOR_STORM = [
-    *("basics/flags", "basics/simple_5x5", "answers/tie_with_waiting", "published/consensus_disagree"),
-    *("requirements/needs_a_clock", "requirements/until"),
-]
+LOOP_MAY_PAY = {"loop_that_does_not_pay", "paying_loop", "random_10", "deadline_stops_farming", "shortcut_not_taken"}
+FOLDERS = ("answers", "basics", "published", "random", "requirements")
+FOR_STORM = [spec for folder in FOLDERS for spec in sorted((CASES / folder).glob("*.mdp"))]
 MAZE = CASES / "published" / "aima_4x3.mdp"
 
 
@@ -35,12 +34,15 @@ def storms_value(spec):
     return question["offset"] + question["sign"] * storms_answer(question["property"])
 
 
-@pytest.mark.parametrize("case", [*(f"published/{name}" for name in FOR_STORM), *MORE_FOR_STORM])
-def test_storm_solves_a_drn_file_to_our_value(case):
-    model = mdplang.load(spec := CASES / f"{case}.mdp")
-    values = model.solve().values[model.start > 0]
-    assert storms_value(spec) == approx(model.start[model.start > 0] @ values, abs=1e-3)
-    assert f"action {model.actions[-1]} " in Path("model.drn").read_text("utf-8")
+@pytest.mark.parametrize("spec", FOR_STORM, ids=lambda spec: spec.stem)
+def test_storm_solves_a_drn_file_to_our_value(spec):
+    model = mdplang.load(spec)
+    if spec.stem in LOOP_MAY_PAY:
+        assert command("export", spec, "--to", "drn", "--json").json["property"] is None
+        return
+    free = mdplang.Model(replace(model.program, requirements=(), measures=(), abstractions=()), model.built)
+    assert storms_value(spec) == approx(free.solve(explain=False).value, rel=1e-4, abs=1e-4)
+    assert f"action {model.actions[model.mdp.actions[-1]]} " in Path("model.drn").read_text("utf-8")
 
 
 @pytest.mark.parametrize("start", ["", "start { n = draw(0: 0.2, 1: 0.7, 3: else) }"])

@@ -138,8 +138,8 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         self._mask = np.ascontiguousarray(seen[:, model.columns.available])
 
         numbers = model.find(rows, scenario.built.states) if scenario.enumerated else self._resting
-        shown = numbers[:, None] if scenario.options.observation == "index" else model.values(rows).rows
-        shown = shown.astype(np.int64, copy=False)
+        values = numbers[:, None] if scenario.options.observation == "index" else model.values(rows).rows
+        shown = values.astype(np.int64, copy=False)
         statuses: Any = ()
         if scenario.formula_names:
             self._memories *= going_on

@@ -27,7 +27,8 @@ class Wrapped:
 
 def unwrap(env: Any) -> Wrapped:
     """A wrapper is known by the classes that give it `step` and `reset`, so a subclass that changes them is not."""
-    inner, limits, reward_wrappers, unread = getattr(env, "unwrapped", env), [], [], []
+    inner, limits, unread = getattr(env, "unwrapped", env), [], []
+    reward_wrappers: list[Any] = []
     while env is not inner and hasattr(env, "env"):
         kinds = {_defined_by(env.step), _defined_by(env.reset)} - _TRANSPARENT
         if kinds == {"TimeLimit"}:

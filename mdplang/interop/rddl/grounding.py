@@ -75,7 +75,7 @@ class Grounding:
             case "func", _ if operator in TRANSLATED or operator in ON_CONSTANTS:
                 return self._call(operator, [self._term(each, scope) for each in expr.args])
             case "arithmetic", "*":
-                return self._product(*expr.args, scope=scope)
+                return self._product(expr.args, scope)
             case "arithmetic" | "boolean" | "relational" | "randomvar", _ if operator in TRANSLATED:
                 first = self._term(expr.args[0], scope)
                 if operator in _DECIDED_BY and first == _DECIDED_BY[operator][0]:
@@ -112,10 +112,10 @@ class Grounding:
     def _may_fail(self, term: Ground) -> bool:
         return substitute(term.has_value, self._fluents.params) != TRUE
 
-    def _product(self, first: Any, second: Any, scope: Scope) -> Ground:
+    def _product(self, parts: Sequence[Any], scope: Scope) -> Ground:
         """pyRDDLGym skips one factor if the other is 0. It begins with the second if that is a fluent or a constant."""
-        factors = [self._term(first, scope), self._term(second, scope)]
-        early, late = factors[::-1] if second.etype[0] in ("constant", "pvar") else factors
+        factors = [self._term(part, scope) for part in parts]
+        early, late = factors[::-1] if parts[1].etype[0] in ("constant", "pvar") else factors
         if not self._may_fail(late):
             return apply("*", *factors)
         early = self._once(early)
