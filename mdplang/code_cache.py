@@ -6,8 +6,6 @@ Loading a file runs its code, so only those that no other user can write are rea
 """
 
 import inspect
-import os
-import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -17,16 +15,14 @@ from types import CodeType
 from typing import Any
 
 import numpy as np
-from platformdirs import user_cache_path
 
 from mdplang.diagnostics import SpecError
-from mdplang.storage import overwriting
+from mdplang.storage import is_private, overwriting, private_cache
 
 _MOST_KEPT = 2_000
 _SEAL_LENGTH = sha256().digest_size
 _DIGEST_LENGTH = 24
 _ANY_FILE = "-".join(["[0-9a-f]" * _DIGEST_LENGTH] * 2) + ".bin"
-_USER = os.geteuid() if hasattr(os, "geteuid") else None  # Windows keeps a user's folder private by itself
 
 
 class CodeCache:
@@ -35,30 +31,27 @@ class CodeCache:
     def __init__(self, key: str) -> None:
         """The key must hold the function's `version_of`."""
         self._name = _short_digest(key)
-        root = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("mdplang", appauthor=False))
-        self._folder = root / f"mdplang-code-{_USER or 0}"
+        self._folder = private_cache("NUMBA_CACHE_DIR")
 
     def holds_any(self) -> bool:
-        return any(self._folder.glob(f"{self._name}-*.bin"))
+        return self._folder is not None and any(self._folder.glob(f"{self._name}-*.bin"))
 
     def read(self, signature: str) -> bytes | None:
-        path = self._path(signature)
+        if self._folder is None:
+            return None
+        path = self._folder / self._file(signature)
         try:
-            if not (_is_private(self._folder.lstat()) and _is_private(path.lstat())):
-                return None
-            with path.open("rb") as file:
-                stored = file.read() if _is_private(os.fstat(file.fileno())) else b""  # it may have been swapped
+            stored = path.read_bytes() if is_private(path) else b""
         except OSError:
             return None
         seal, payload = stored[:_SEAL_LENGTH], stored[_SEAL_LENGTH:]
         return payload if seal == _seal(path, payload) else None
 
     def write(self, signature: str, payload: bytes) -> None:
-        path = self._path(signature)
+        if self._folder is None:
+            return
+        path = self._folder / self._file(signature)
         with suppress(SpecError, OSError):
-            self._folder.mkdir(0o700, parents=True, exist_ok=True)
-            if not _is_private(self._folder.lstat()):
-                return
             with overwriting(path, 0o600) as file:
                 file.write(_seal(path, payload) + payload)
             files = list(self._folder.glob(_ANY_FILE))
@@ -66,12 +59,8 @@ class CodeCache:
                 for oldest in sorted(files, key=lambda each: each.stat().st_mtime)[: _MOST_KEPT // 4]:
                     oldest.unlink()
 
-    def _path(self, signature: str) -> Path:
-        return self._folder / f"{self._name}-{_short_digest(signature)}.bin"
-
-
-def _is_private(status: os.stat_result) -> bool:
-    return _USER is None or (status.st_uid == _USER and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
+    def _file(self, signature: str) -> str:
+        return f"{self._name}-{_short_digest(signature)}.bin"
 
 
 def _seal(path: Path, payload: bytes) -> bytes:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import stat
 import uuid
 import zipfile
 import zlib
@@ -30,6 +31,7 @@ _SIGNATURES = {
     "sweep": rb".*,status,states,value,lower,upper,(.*,)?error\r\n",
 }
 _SIGNATURE_BYTES = 1 << 18
+_USER = os.geteuid() if hasattr(os, "geteuid") else None  # Windows keeps a user's folder private by itself
 
 
 def kind_of(path: PathLike) -> str | None:
@@ -83,6 +85,28 @@ def overwriting(path: PathLike, permissions: int = 0o666) -> Iterator[IO[bytes]]
 def write_text(path: PathLike, text: str, *, overwrite: bool = False) -> None:
     with (overwriting if overwrite else replacing)(path) as file:
         file.write(text.encode("utf-8", "replace"))
+
+
+def private_cache(variable: str = "") -> Path | None:
+    """A folder for files that run code when they are loaded, if there is one that no other user can write to.
+
+    It is in the user's cache folder, or in the one that this environment variable names.
+    """
+    from platformdirs import user_cache_path
+
+    try:
+        folder = (
+            Path(os.environ.get(variable) or user_cache_path("mdplang", appauthor=False)) / f"mdplang-code-{_USER or 0}"
+        )
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        return folder if is_private(folder) else None
+    except (OSError, RuntimeError):
+        return None
+
+
+def is_private(path: Path) -> bool:
+    status = path.lstat()
+    return _USER is None or (status.st_uid == _USER and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
 
 
 def spreadsheet_text(text: str) -> str:

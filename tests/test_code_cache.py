@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from mdplang import code_cache
+from mdplang import code_cache, storage
 
 SHAPES = """
 from typing import NamedTuple
@@ -103,14 +103,16 @@ def stored(tmp_path, monkeypatch):
         lambda path, _: path.chmod(0o606),
         lambda path, _: path.parent.chmod(0o777),
         lambda path, _: path.symlink_to(path.rename(path.parents[1] / "elsewhere")),
-        lambda _, monkeypatch: monkeypatch.setattr(code_cache, "_USER", os.geteuid() + 1),
+        lambda path, monkeypatch: (
+            monkeypatch.setattr(storage, "_USER", os.geteuid() + 1),
+            path.parent.rename(path.parents[1] / f"mdplang-code-{os.geteuid() + 1}"),
+        ),
     ],
     ids=["group", "others", "folder", "link", "owner"],
 )
 def test_code_that_another_user_could_have_written_is_not_loaded(stored, expose, monkeypatch):
-    cache = code_cache.CodeCache("key")
     expose(stored, monkeypatch)
-    assert cache.read("signature") is None
+    assert code_cache.CodeCache("key").read("signature") is None
 
 
 def test_pruning_removes_only_the_caches_own_files(stored, monkeypatch):

@@ -17,6 +17,7 @@ from mdplang.variables import Value, Variable, show_state
 _NEAREST_SHOWN = 3
 _LARGEST_DICTIONARY = 50_000  # states; beyond it a dictionary costs more to make than it saves
 _COMMA_BETWEEN_VARIABLES = re.compile(r",(?![^\[\]()]*[\])])")
+_SHIFTED = re.compile(r"(\w+)([-+]\d+)")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -230,6 +231,19 @@ def in_range(variables: Sequence[Variable], rows: NDArray[np.integer]) -> Bools:
         stored = rows[:, variable.slots]
         inside &= ((stored >= variable.low) & (stored <= variable.high)).all(axis=1)
     return inside
+
+
+def as_state(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Also reads an environment's observation, which adds keys such as `clock:step` and shifts some: `level+3`."""
+    if all(isinstance(name, str) and name.isidentifier() for name in values):
+        return values
+    state = {}
+    for name, value in values.items():
+        if shifted := _SHIFTED.fullmatch(str(name)):
+            state[shifted[1]] = np.subtract(value, int(shifted[2])).tolist()
+        elif ":" not in str(name):
+            state[name] = value
+    return state
 
 
 def verify_complete(variables: Sequence[Variable], values: Mapping[str, Any]) -> None:

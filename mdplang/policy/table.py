@@ -14,7 +14,7 @@ from mdplang.diagnostics import fault
 from mdplang.logic import Memory
 from mdplang.mdp import Bools, Floats, Indices
 from mdplang.mdp.layout import find_sorted
-from mdplang.mdp.states import StateTable, encode, in_range, verify_complete
+from mdplang.mdp.states import StateTable, as_state, encode, in_range, verify_complete
 from mdplang.policy.nearest import NearestNeighbour
 from mdplang.policy.plan import NO_ACTION, Plan
 from mdplang.storage import PathLike, reading_archive, write_archive
@@ -160,6 +160,7 @@ class TableEpisode:
         states = self.policy.states
         if not isinstance(state, Mapping):
             return self.policy.actions[self.choose(self._verified(state))]
+        state = as_state(state)
         if self.step:
             verify_complete(states.variables, state)
         row = encode(states.variables, state)

@@ -15,7 +15,7 @@ from mdplang.diagnostics import Diagnostic, LimitError, SpecError, fault
 from mdplang.dynamics.generative import ArrayModel
 from mdplang.mdp import Bools, Indices, Mdp, graph
 from mdplang.mdp.layout import offsets
-from mdplang.mdp.states import StateTable, encode, verify_complete
+from mdplang.mdp.states import StateTable, as_state, encode, verify_complete
 from mdplang.policy.forms import Trip
 from mdplang.policy.plan import Plan
 from mdplang.policy.table import TablePolicy
@@ -193,10 +193,11 @@ class StateFinder:
     def state(self, given: StateLike, complete: bool = False) -> int:
         """Variables that are left out keep their initial values, unless it must be `complete`."""
         if isinstance(given, (dict, Mapping)):  # naming `dict` spares it the slow check
-            state = self._in_array(given)
-            if state < 0 and complete:
-                verify_complete(self.states.variables, given)
-            return state if state >= 0 else self.states.index(given)
+            if (state := self._in_array(given)) >= 0:
+                return state
+            if complete:
+                verify_complete(self.states.variables, as_state(given))
+            return self.states.index(as_state(given))
         if isinstance(given, str):
             return self.state(self.states.parse_values(given), complete)
         count = len(self.states.rows)
@@ -206,7 +207,7 @@ class StateFinder:
 
     def values(self, given: Any) -> Mapping[str, Any]:
         """Of a dict or a text."""
-        return self.states.parse_values(given) if isinstance(given, str) else given
+        return self.states.parse_values(given) if isinstance(given, str) else as_state(given)
 
     def is_partial(self, given: StateLike) -> bool:
         return isinstance(given, str | Mapping) and len(self.values(given)) < len(self.states.variables)

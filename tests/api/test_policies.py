@@ -148,3 +148,15 @@ def test_a_state_from_which_the_run_may_never_end_has_no_value():
 def test_a_policy_for_other_variables_is_named_as_such(method):
     with pytest.raises(mdplang.SpecError, match=r"variables are not the model's: it reads `outcome`.* has `x`"):
         getattr(mdplang.loads(CORRIDOR), method)(mdplang.loads(GAMBLE).solve().policy)
+
+
+def test_a_policy_acts_on_the_observations_of_its_environment():
+    model = mdplang.loads(
+        "var n: -3..3 = -2\naction down { n = max(n - 1, -3) }\naction up { n = min(n + 1, 3) }\nreward n\nhorizon 4"
+    )
+    env, episode, total = model.to_gymnasium(), model.solve().policy.episode(), 0
+    observation, _ = env.reset(seed=0)
+    for _ in range(4):
+        observation, reward, *_ = env.step(episode.act(observation))
+        total += reward
+    assert (total, episode.on_plan) == (-2, True)

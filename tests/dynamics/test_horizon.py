@@ -132,7 +132,7 @@ def test_runs_end_in_a_state_that_has_no_action():
     assert model.simulate(_AlwaysGo(), 3).value.mean == 3
     env, many = model.to_gymnasium(), SpecVectorEnv(model=model, num_envs=1)
     env.reset(), many.reset()
-    assert [env.step(0)[1:4] for _ in range(2)] == [(1, False, False), (2, False, True)]
+    assert [env.step(0)[1:4] for _ in range(2)] == [(1, False, False), (2, True, False)]
     assert [many.step([0])[1][0] for _ in range(4)] == [1, 2, 0, 1]
     env.reset(options={"state": {"t": 1}})
     with pytest.raises(SpecError, match="no action"):

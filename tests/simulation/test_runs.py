@@ -84,7 +84,9 @@ def test_each_episode_has_its_own_seed_and_the_same_seed_repeats():
 
 def test_a_rule_runs_on_arrays():
     P = np.array([[[0.5, 0.5], [0, 1]], [[1, 0], [1, 0]]])
-    model = mdplang.from_arrays(P, [[0, 0], [0, 1]], horizon=3, start=[1, 0], actions=["go", "back"])
+    model = mdplang.from_arrays(
+        P, [[0, 0], [0, 1]], horizon=3, start=[1, 0], actions=["go", "back"], states_first=False
+    )
     assert covers(model.simulate(Rule(lambda state: ["go", "back"][state["state"]]), 2000).value, 0.5 + 0.25)
 
 

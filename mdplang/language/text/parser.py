@@ -3,14 +3,12 @@
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from lark import Lark, Token, Tree, UnexpectedInput
 from lark.parsers.lalr_interactive_parser import InteractiveParser
-from platformdirs import user_cache_path
 
 from mdplang.diagnostics import Diagnostic, SpecError
 from mdplang.language.limits import NESTING, WORDS, verify_depth
@@ -18,6 +16,7 @@ from mdplang.language.text import syntax as s
 from mdplang.language.text.mistakes import RESERVED, Mistake, explain
 from mdplang.language.text.source import QUOTED, Source
 from mdplang.language.text.tree import convert
+from mdplang.storage import private_cache
 
 _MOST_ERRORS = 10
 # A quote that is never closed takes the rest of its line, so that nothing is scanned twice.
@@ -49,10 +48,8 @@ def grammar_path() -> Path:
 @cache
 def grammar() -> Lark:
     """Lark checks its cached tables against the grammar, and builds them again if they are damaged or missing."""
-    tables: str | bool = False
-    with suppress(OSError, RuntimeError):
-        folder = user_cache_path("mdplang", appauthor=False, ensure_exists=True)
-        tables = str(folder / f"grammar-{sys.implementation.cache_tag}.tables")
+    folder = private_cache()  # they are pickled
+    tables = str(folder / f"grammar-{sys.implementation.cache_tag}.tables") if folder else False
     return Lark(grammar_path().read_text(encoding="utf-8"), parser="lalr", propagate_positions=True, cache=tables)
 
 
