@@ -20,8 +20,10 @@ from mdplang.solved import BaseSolution
 from mdplang.storage import PathLike, write_text
 from mdplang.version import __version__
 
-_SCRIPTS = ("dom", "data", "view", "layers", "controls", "places", "paint", "board", "lines")
-_SCRIPTS_OF_DETAILS = ("inspector", "neighbourhood", "table", "timeline", "player", "start")
+_SCRIPTS = ("dom", "data", "induction", "view", "values", "layers", "controls", "caption", "places", "legend", "paint")
+_SCRIPTS_OF_DETAILS = (
+    *("board", "picture", "lines", "inspector", "neighbourhood", "search", "table", "timeline", "player", "start"),
+)
 
 _MOST_CHARACTERS = 60_000  # over all the files, since a drawn map can be as large as the rest of the page
 

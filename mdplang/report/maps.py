@@ -16,6 +16,7 @@ from mdplang.solved import BaseModel, BaseSolution
 _MOST_STATES_TO_SOLVE_AGAIN = 200_000
 
 _WIDEST, _TALLEST = 38, 24
+_MOST_NAMES = 8
 # By direction, in reading order. Digits stand for diagonals as on a numeric keypad.
 _ARROWS, _ASCII_ARROWS = "↖↑↗←○→↙↓↘", "7^9<o>1v3"
 _LETTERS = [letter for letter in ascii_lowercase if letter not in _ASCII_ARROWS]
@@ -46,6 +47,21 @@ def first_in_each(cells: Indices, count: int) -> Indices:
     return firsts
 
 
+def opening_states(solution: BaseSolution, grid: ir.Grid) -> Indices:
+    """The state in which a run first reaches each cell, or -1: with no needless mishap, and the least progress."""
+    model, policy = solution.model, solution.policy
+    cells, rank = cell_numbers(model, grid), np.zeros(len(model.states), np.int64)
+    if policy and not policy.is_memoryless:
+        states, memories = policy.product_states
+        planned = (policy.plans[int(policy.weights.argmax())].first != NO_ACTION) | model.mdp.terminal[states]
+        rank[:] = len(policy.memory)
+        np.minimum.at(rank, states[planned], memories[planned])
+    for name in {place.name for place in grid.places if place.kind in ("flag", "rock") and (place.reward or 0) < 0}:
+        rank += model.states.column(name).reshape(len(rank), -1).sum(axis=1) << 32
+    order = np.argsort(rank, kind="stable")
+    return np.append(order, -1)[first_in_each(cells[order], grid.width * grid.height)]
+
+
 def opening_actions(policy: TablePolicy) -> Indices:
     """With the fallback where the plan never comes."""
     planned = policy.opening_actions()
@@ -57,7 +73,7 @@ def policy_arrows(solution: BaseSolution, *, ascii_only: bool = False) -> str | 
     model, policy, grid = solution.model, solution.policy, solution.model.program.grid
     if policy is None or grid is None or grid.width > _WIDEST or grid.height > _TALLEST:
         return None
-    states = first_in_each(cell_numbers(model, grid), grid.width * grid.height)
+    states = opening_states(solution, grid)
     actions = np.where(states >= 0, opening_actions(policy)[states], -1)
     marks = np.full(len(states), ".")
     key: list[str] = []
@@ -77,7 +93,16 @@ def policy_arrows(solution: BaseSolution, *, ascii_only: bool = False) -> str | 
     key += [f"{mark} {meaning}" for mark, meaning in (("G", "goal"), ("*", "ends the run")) if mark in marks]
     rows = [" ".join(row) for row in marks.reshape(grid.height, grid.width)]
     caption = ", ".join(["the policy", *_qualifications(policy, len(model.states) > (states >= 0).sum())])
-    return "\n".join([caption + (f" ({', '.join(key)}):" if key else ":"), *rows])
+    return "\n".join([caption + (f" ({', '.join(key)}):" if key else ":"), *rows, *_unshown(policy, grid, actions)])
+
+
+def _unshown(policy: TablePolicy, grid: ir.Grid, shown: Indices) -> Iterator[str]:
+    """A reader expects moves in other directions, but not that there is more to do than the map shows."""
+    taken = np.concatenate([plan.decisions()[1] for plan in policy.plans])
+    names = [policy.actions[action] for action in np.setdiff1d(taken[taken != NO_ACTION], shown)]
+    if names := [name for name in names if name not in grid.directions]:
+        more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+        yield f"not on this map, it also takes {', '.join(names[:_MOST_NAMES])}{more}"
 
 
 def _qualifications(policy: TablePolicy, cells_are_shared: bool) -> Iterator[str]:

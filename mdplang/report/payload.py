@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import json
 import math
-import zlib
-from base64 import b64encode
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from markupsafe import Markup
-from numpy.typing import NDArray
 
 from mdplang import colours
+from mdplang.dynamics.labels import steps_to_fault
 from mdplang.language import ir
 from mdplang.logic.product import spread
-from mdplang.mdp import Bools, Floats, Indices, Mdp
+from mdplang.mdp import Floats, Indices, Mdp
 from mdplang.policy.plan import Plan
 from mdplang.policy.table import TablePolicy
-from mdplang.report.maps import likeliest_start
+from mdplang.report.evaluation import Evaluation, attains_optimum
+from mdplang.report.maps import likeliest_start, opening_states
+from mdplang.report.packing import dictionary_coded, rounded, to_script_json
 from mdplang.report.samples import Samples
+from mdplang.report.selection import Selection, detailed_states, rare_decisions, select_states
 from mdplang.simulation.runs import Run
 from mdplang.solved import BaseModel, BaseSolution
 from mdplang.variables import Variable
@@ -31,19 +31,20 @@ MOST_STATES = 1_100_000
 MOST_SLOT_VALUES = 14_000_000
 MOST_SITUATIONS = 4_500_000  # times plans
 MOST_CHANGES = 500_000
-MOST_CHOICES = 40_000
+MOST_OUTCOMES = 6_000_000  # of a model that the page holds whole
+MOST_CHOICES = 40_000  # of any other
+_MOST_BYTES_OF_WHOLE_MODEL = 2_500_000
 _MOST_STATES_IN_FULL_PRECISION = 200_000
 _SHARES = (1, 2, 4, 16, 64)  # each try divides the allowances by one of these
 
-_OUTCOMES_READ_FOR_CHOICE = 60  # on average
+_OUTCOMES_TRIED = 100_000  # to tell how well a model compresses
 _OUTCOMES_ALWAYS_KEPT = 12
 _LEAST_PROBABILITY = 0.005  # of the outcomes beyond those
 _DIGITS = 7
+_DIGITS_FOR_INDUCTION = 11  # since rounding adds up over its steps
 
 _SNAPSHOTS = (64, 16, 4, 1)
 _MOST_MEMORIES = 500
-
-_MANTISSA_BITS = 52
 
 
 @dataclass(frozen=True)
@@ -53,25 +54,39 @@ class Payload:
 
 
 def make_payload(solution: BaseSolution, values: Floats | None, samples: Samples) -> Payload:
+    evaluation = Evaluation.of(solution, MOST_OUTCOMES)
+    values = values if solution.model.program.has_rewards else None
     for share in _SHARES:
-        data = _data(solution, values, samples, share)
+        data = _data(solution, values, samples, evaluation, share)
         text = to_script_json(data)
         if len(text) <= MOST_BYTES:
             break
     return Payload(text, tuple(_left_out(solution, data)))
 
 
-def _data(solution: BaseSolution, values: Floats | None, samples: Samples, share: int) -> dict[str, Any]:
-    model, policy = solution.model, solution.policy
+def _data(
+    solution: BaseSolution, values: Floats | None, samples: Samples, evaluation: Evaluation | None, share: int
+) -> dict[str, Any]:
+    model, policy = solution.model, evaluation.policy if evaluation else solution.policy
     mdp, rows, grid = model.mdp, model.states.rows, model.program.grid
     priority = samples.state_visits.copy()
     for states in (np.array([likeliest_start(model)]), *(run.numbers for run in samples.shown.values())):
         priority[states] += samples.count + 1
+    if policy:
+        priority[rare_decisions(policy)] += 1
     most_states = min(MOST_STATES, MOST_SLOT_VALUES // max(1, rows.shape[1])) // share
     selection = select_states(model, priority > 0, most_states)
     states = selection.states
     digits = min(6 if len(states) <= _MOST_STATES_IN_FULL_PRECISION else 4, int(-math.log10(solution.tolerance)) or 1)
-    allowances = (MOST_SITUATIONS // share, MOST_CHANGES // share)
+    whole = _fits_whole(mdp, selection, share)
+    detailed = np.arange(len(states)) if whole else detailed_states(mdp, selection, priority, MOST_CHOICES // share)
+    plans, kept = _policy(policy, selection, samples.memory_visits, share) if policy else (None, np.zeros(0, np.int32))
+    if evaluation and evaluation.steps:
+        complete = whole and plans and not plans["steps"] and len(kept) == evaluation.policy.product_states.shape[1]
+        evaluation = evaluation if complete else None
+    # Otherwise the page adds these up for itself.
+    needs_q = values is not None and not (whole and (evaluation or mdp.horizon is None))
+    at_fault = [solution.requirements[name] for name in solution.conflict]
     return {
         "colours": {
             name.lower(): colour
@@ -79,25 +94,28 @@ def _data(solution: BaseSolution, values: Floats | None, samples: Samples, share
             if name[0].isupper() and isinstance(colour, str | tuple)
         },
         "actions": mdp.action_names,
+        "accounts": model.program.accounts,
         "slots": [slot for variable in model.states.variables for slot in _slots(variable, model, states)],
         "terminal": mdp.terminal[states],
+        "holdsAllStates": len(states) == mdp.state_count,
         "start": int(selection.position[likeliest_start(model)]),
-        "values": None if values is None else rounded(values[states], digits),
+        "optimum": None if values is None else rounded(values[states], digits),
+        "attainsOptimum": values is not None and attains_optimum(solution),
+        "evaluation": _evaluation(model, evaluation, states, kept, digits) if evaluation else None,
         "digits": digits,
-        "valuesIgnoreRequirements": bool(solution.requirements),
+        "hasRequirements": bool(solution.requirements),
+        "hasRewards": model.program.has_rewards,
         "horizon": mdp.horizon,
+        "discount": float(mdp.discount),
         "visits": samples.state_visits[states],
         "sampled": samples.count,
         "blocks": solution.abstraction.block_of_state[states] if solution.abstraction else None,
-        "choices": choices_data(
-            solution, values, selection, detailed_states(mdp, selection, priority, MOST_CHOICES // share)
-        ),
-        "policy": policy_data(policy, selection, samples.memory_visits, *allowances) if policy else None,
-        "grid": _grid(model, grid, selection) if grid else None,
-        "runs": [
-            {"caption": caption, "sampled": caption in samples.sampled, **_run(run, solution, selection)}
-            for caption, run in samples.shown.items()
-        ],
+        "choices": _choices(mdp, selection, detailed, whole),
+        "optimalQ": _optimal_q(solution, states[detailed]) if needs_q else None,
+        "policy": plans,
+        "grid": _grid(solution, grid, selection) if grid else None,
+        "opensOnRun": not policy and (not at_fault or any(figure.failing_run for figure in at_fault)),
+        "runs": [_run(caption, run, samples, selection) for caption, run in samples.shown.items()],
     }
 
 
@@ -113,8 +131,10 @@ def _slots(variable: Variable, model: BaseModel, states: Indices) -> Iterator[di
         }
 
 
-def _grid(model: BaseModel, grid: ir.Grid, selection: Selection) -> dict[str, Any]:
-    colour_of = colours.place_colours(grid)
+def _grid(solution: BaseSolution, grid: ir.Grid, selection: Selection) -> dict[str, Any]:
+    model, colour_of = solution.model, colours.place_colours(grid)
+    opening = np.zeros(len(model.states) + 1, np.bool_)  # the last is for cells with no state
+    opening[opening_states(solution, grid)] = True
     places = [
         {
             "name": place.name,
@@ -133,22 +153,24 @@ def _grid(model: BaseModel, grid: ir.Grid, selection: Selection) -> dict[str, An
         "stride": selection.stride,
         "walls": grid.walls.values.ravel(),
         "places": places,
+        "opening": opening[selection.states],
         "directions": [grid.directions.get(name) for name in model.mdp.action_names],
         "frame": grid.frame,
     }
 
 
-def _run(run: Run, solution: BaseSolution, selection: Selection) -> dict[str, Any]:
-    mdp = solution.model.mdp
-    paid = run.paid[0] * mdp.discount ** np.arange(len(run.actions))
+def _run(caption: str, run: Run, samples: Samples, selection: Selection) -> dict[str, Any]:
     atoms = {atom.text: truths for atom, truths in run.atoms.items()}
     return {
+        "caption": caption,
+        "sampled": caption in samples.sampled,
         "plan": run.plan,
         "ended": run.ended,
         "states": selection.position[run.numbers],
         "memories": run.memories,
         "actions": run.actions,
-        "earned": rounded(np.append(0.0, np.cumsum(paid)), 5),
+        "paid": list(run.paid),
+        "expected": caption in samples.expected,
         "atoms": [{"text": text, "truths": truths} for text, truths in atoms.items()],
         "verdicts": [{"name": name, "holds": holds, "step": step} for name, (holds, step) in run.verdicts.items()],
     }
@@ -158,16 +180,21 @@ def _left_out(solution: BaseSolution, data: dict[str, Any]) -> Iterator[str]:
     total, kept, detailed = len(solution.model.states), len(data["terminal"]), len(data["choices"]["states"])
     of_all = f"of the {total:,} states"
     if data["grid"] and data["grid"]["stride"] > 1:
-        yield f"The map has one cell in every {data['grid']['stride']}, each way, and those that sampled runs visit."
+        yield f"The map has one cell in every {data['grid']['stride']}, each way."
     if kept < total:
-        yield f"The page holds {kept:,} {of_all}, among them all that the sampled runs visit."
+        yield f"The page holds {kept:,} {of_all}, among them all that the sampled runs visit or with a rare action."
     if detailed < kept:
         yield (
             f"Each action's value and outcomes are given for {detailed:,} {of_all}: "
             "the most visited, then the nearest to the start."
         )
-    if data["values"] is not None and data["digits"] < 6:
+    if data["optimum"] is not None and data["digits"] < 6:
         yield f"The value of each state is rounded to {data['digits']} digits."
+    if solution.policy and data["hasRewards"] and not data["evaluation"]:
+        if not data["attainsOptimum"]:
+            yield "What the policy earns from each state."
+        elif data["horizon"]:
+            yield "What the policy earns from each state after step 0."
     if solution.policy and len(data["policy"]["progress"]) < len(solution.policy.progress):
         shown, stages = len(data["policy"]["progress"]), len(solution.policy.progress)
         yield f"The policy is drawn for {shown} of the {stages:,} stages of the formulas' progress."
@@ -175,89 +202,75 @@ def _left_out(solution: BaseSolution, data: dict[str, Any]) -> Iterator[str]:
         yield f"The policy changes with the step count. It is drawn exactly, but only at {len(steps)} of the steps."
 
 
-@dataclass(frozen=True, eq=False)
-class Selection:
-    states: Indices  # sorted by their variables, which makes every column compress well
-    position: Indices  # of each of the model's states among them, or -1
-    stride: int  # on a grid: one cell in so many is kept, each way
+def _fits_whole(mdp: Mdp, selection: Selection, share: int) -> bool:
+    """Whether the page can list every outcome of every choice. A map's are so alike that they take little room."""
+    count, outcomes = len(selection.states), len(mdp.successors)
+    if count < mdp.state_count or outcomes > MOST_OUTCOMES // share:
+        return False
+    if outcomes <= _OUTCOMES_TRIED // share:
+        return True
+    length = math.ceil(count * _OUTCOMES_TRIED / share / outcomes)
+    tried = _choices(mdp, selection, np.arange(length) + (count - length) // 2, whole=True)
+    size = len(to_script_json(tried)) * outcomes / max(len(tried["shifts"]), 1)
+    return size <= _MOST_BYTES_OF_WHOLE_MODEL // share
 
 
-def select_states(model: BaseModel, visited: Bools, most: int) -> Selection:
-    rows = model.states.rows
-    position_slots = [_slot(model, "x"), _slot(model, "y")] if model.program.grid else []
-    other_slots = [slot for slot in range(rows.shape[1]) if slot not in position_slots]
-    kept, stride = np.arange(len(rows)) < most, 1
-    if position_slots and not kept.all():
-        kept, stride = _whole_maps(model, other_slots, visited, most)
-    states = np.flatnonzero(kept | visited).astype(np.int32)
-    if rows.shape[1]:
-        states = states[np.lexsort([rows[states, slot] for slot in (*position_slots, *reversed(other_slots))])]
-    position = np.full(len(rows), -1, np.int32)
-    position[states] = np.arange(len(states), dtype=np.int32)
-    return Selection(states, position, stride)
-
-
-def _whole_maps(model: BaseModel, other_slots: list[int], visited: Bools, most: int) -> tuple[Bools, int]:
-    """The most visited settings of the other variables, each with all its cells, or thinned if one is too many."""
-    keys = np.zeros(len(model.states), np.int64)
-    for slot in other_slots:
-        keys = keys * 1_000_003 + model.states.rows[:, slot]  # a collision only keeps or drops two settings together
-    _, settings, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-    stride = math.ceil(math.sqrt(sizes.max() / most))
-    ranked = np.argsort(-np.bincount(settings[visited], minlength=len(sizes)), kind="stable")
-    fits = np.zeros(len(sizes), np.bool_)
-    fits[ranked[np.cumsum(sizes[ranked]) <= most * stride**2]] = True
-    on_lattice = (model.states.column("x") % stride == 0) & (model.states.column("y") % stride == 0)
-    return fits[settings] & on_lattice, stride
-
-
-def _slot(model: BaseModel, name: str) -> int:
-    return next(variable.slot for variable in model.states.variables if variable.name == name)
-
-
-def detailed_states(mdp: Mdp, selection: Selection, priority: Indices, most_choices: int) -> Indices:
-    """Positions in the selection: the states of highest priority, then those nearest the start."""
-    favoured = np.flatnonzero(priority)
-    others = np.flatnonzero((priority == 0) & (selection.position >= 0))[:most_choices]
-    states = np.concatenate([favoured[np.argsort(-priority[favoured], kind="stable")], others])
-    first, end = mdp.first_choice[states], mdp.first_choice[states + 1]
-    outcomes = np.cumsum(mdp.first_outcome[end] - mdp.first_outcome[first])
-    fits = (np.cumsum(end - first) <= most_choices) & (outcomes <= most_choices * _OUTCOMES_READ_FOR_CHOICE)
-    return np.sort(selection.position[states[fits]])
-
-
-def choices_data(
-    solution: BaseSolution, values: Floats | None, selection: Selection, detailed: Indices
-) -> dict[str, Any]:
-    mdp, states = solution.model.mdp, selection.states[detailed]
-    owners, choices = spread(mdp.first_choice, states)
+def _choices(mdp: Mdp, selection: Selection, detailed: Indices, whole: bool) -> dict[str, Any]:
+    owners, choices = spread(mdp.first_choice, selection.states[detailed])
     of_choice, outcomes = spread(mdp.first_outcome, choices)
-    successors, probabilities = mdp.successors[outcomes], mdp.probabilities[outcomes]
-    if values is None:
-        worth = np.full(len(choices), np.nan)
-    elif mdp.horizon is not None:  # the values one step later are not those of step 0
-        worth = solution.q[states[owners], mdp.actions[choices]]
-    else:
-        with np.errstate(invalid="ignore"):
-            later = np.bincount(of_choice, probabilities * values[successors], len(choices))
-        worth = mdp.rewards[choices] + mdp.discount * later
-    early = outcomes - mdp.first_outcome[choices][of_choice] < _OUTCOMES_ALWAYS_KEPT
-    kept = (early | (probabilities >= _LEAST_PROBABILITY)) & (selection.position[successors] >= 0)
+    successors, probabilities = selection.position[mdp.successors[outcomes]], mdp.probabilities[outcomes]
+    listed = counts = np.bincount(of_choice, minlength=len(choices))
+    if not whole:
+        early = outcomes - mdp.first_outcome[choices][of_choice] < _OUTCOMES_ALWAYS_KEPT
+        kept = (early | (probabilities >= _LEAST_PROBABILITY)) & (successors >= 0)
+        of_choice, successors, probabilities = of_choice[kept], successors[kept], probabilities[kept]
+        listed = np.bincount(of_choice, minlength=len(choices))
+    digits = _DIGITS_FOR_INDUCTION if whole else _DIGITS
     return {
         "states": detailed,
-        "choiceCounts": np.bincount(owners, minlength=len(states)),
+        "choiceCounts": np.bincount(owners, minlength=len(detailed)),
         "actions": mdp.actions[choices],
-        "rewards": rounded(mdp.rewards[choices], _DIGITS),
-        "values": rounded(worth, _DIGITS),
-        "outcomeCounts": np.bincount(of_choice[kept], minlength=len(choices)),
-        "successors": selection.position[successors[kept]],
-        "probabilities": rounded(probabilities[kept], _DIGITS),
+        "rewards": dictionary_coded(rounded(mdp.rewards[choices], digits)),
+        "outcomeCounts": listed,
+        "abridged": listed < counts,
+        "shifts": successors - detailed[owners][of_choice],  # which repeat from state to state
+        "probabilities": dictionary_coded(rounded(probabilities, digits)),
     }
 
 
-def policy_data(
-    policy: TablePolicy, selection: Selection, memory_visits: Indices, most_situations: int, most_changes: int
+def _optimal_q(solution: BaseSolution, states: Indices) -> Floats:
+    """For each choice of these states."""
+    mdp = solution.model.mdp
+    owners, choices = spread(mdp.first_choice, states)
+    if mdp.horizon is not None:  # the values one step later are not those of step 0
+        return rounded(solution.q[states[owners], mdp.actions[choices]], _DIGITS)
+    of_choice, outcomes = spread(mdp.first_outcome, choices)
+    with np.errstate(invalid="ignore"):
+        later = mdp.probabilities[outcomes] * solution.values[mdp.successors[outcomes]]
+        return rounded(mdp.rewards[choices] + mdp.discount * np.bincount(of_choice, later, len(choices)), _DIGITS)
+
+
+def _evaluation(
+    model: BaseModel, evaluation: Evaluation, states: Indices, product_states: Indices, digits: int
 ) -> dict[str, Any]:
+    memory, suffixes = evaluation.policy.memory, evaluation.suffixes
+    return {
+        "steps": evaluation.steps,
+        "suffixes": suffixes and [rounded(each[product_states], digits + 1) for each in suffixes],
+        "faulty": (steps_to_fault(model.program, model.built) == 0)[states],
+        "begins": memory.begins,
+        "moves": memory.moves.ravel(),
+        "memoryCount": len(memory),
+        "letterCount": memory.moves.shape[2],
+        "letters": memory.letters[states].ravel(),
+    }
+
+
+def _policy(
+    policy: TablePolicy, selection: Selection, memory_visits: Indices, share: int
+) -> tuple[dict[str, Any], Indices]:
+    """With the product states that it lists, by memory and then state."""
+    most_situations, most_changes = MOST_SITUATIONS // share, MOST_CHANGES // share
     states, memories = selection.position[policy.product_states[0]], policy.product_states[1]
     kept_memories = _busiest_memories(memories[states >= 0], memory_visits, most_situations // len(policy.plans))
     kept = np.flatnonzero((states >= 0) & np.isin(memories, kept_memories, kind="table"))
@@ -285,7 +298,7 @@ def policy_data(
         "fallback": policy.fallback[selection.states],
         "settles": settles,
         "steps": None if steps is None else steps.tolist(),
-    }
+    }, kept
 
 
 def _busiest_memories(memories: Indices, visits: Indices, most_situations: int) -> list[int]:
@@ -313,30 +326,3 @@ def _only_at(plan: Plan, steps: Indices) -> Plan:
             before, done = after, end
 
     return Plan(plan.first, np.hstack(list(differences())))
-
-
-def to_script_json(data: Any) -> Markup:
-    """Without a `<`, no text in it can end the script element that holds it."""
-    return Markup(json.dumps(data, default=_pack, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"))
-
-
-def rounded(values: Floats, digits: int) -> Floats:
-    """Without the bits beyond that many decimal digits, which are noise that does not compress."""
-    dropped = _MANTISSA_BITS - int(digits * 10 / 3) - 3
-    return (values.view(np.int64) + (1 << dropped - 1) >> dropped << dropped).view(np.float64)
-
-
-def _pack(array: NDArray[Any]) -> dict[str, str]:
-    """All the first bytes, then all the second, each as its change from the one before: smooth data becomes zeros."""
-    dtype = _smallest_dtype(array)
-    planes = np.ascontiguousarray(array, dtype.newbyteorder("<")).view(np.uint8).reshape(-1, dtype.itemsize).T.ravel()
-    changes = np.diff(planes, prepend=np.uint8(0))
-    return {"dtype": dtype.name, "packed": b64encode(zlib.compress(changes.data, 1)).decode()}
-
-
-def _smallest_dtype(array: NDArray[Any]) -> np.dtype[Any]:
-    if array.dtype.kind != "f":
-        reach = max(int(array.max(initial=0)), -1 - int(array.min(initial=0)))
-        if reach < 2**31:
-            return np.min_scalar_type(-1 - reach)
-    return np.dtype(np.float64)

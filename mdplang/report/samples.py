@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 
 import numpy as np
 
 from mdplang.answer import Figure, Moment
-from mdplang.mdp import Indices, Mdp
+from mdplang.mdp import Indices
 from mdplang.policy.table import TablePolicy
+from mdplang.report.payments import paid_along
 from mdplang.simulation.runs import Run, Runs, Simulator, pays_at_random
-from mdplang.solved import BaseSolution
+from mdplang.solved import BaseModel, BaseSolution
 
 _SEED = 0
 _RUNS_OF_SMALL_MODEL, _RUNS_OF_LARGE_MODEL = 400, 100
@@ -24,6 +25,7 @@ _ENDLESS_STEPS = 60  # at least, of a run that nothing ends
 class Samples:
     sampled: dict[str, Run]  # by caption
     explaining: dict[str, Run]  # worked out by the planner, and not runs of the policy
+    expected: Set[str]  # the captions of those whose payments are expectations
     count: int
     cut_after: int | None  # steps, if some runs had not ended by then
     state_visits: Indices  # over all the sampled runs
@@ -37,15 +39,19 @@ class Samples:
 def sample_runs(solution: BaseSolution) -> Samples:
     model, policy = solution.model, solution.policy
     simulator = model.simulator(drawn=pays_at_random(model.program))
-    explaining = dict(_explaining_runs(solution, simulator))
+    replayed = {caption: _replay(model, simulator, moments) for caption, moments in _explanations(solution)}
+    explaining = {caption: run for caption, (run, _) in replayed.items()}
+    expected = {caption for caption, (_, determined) in replayed.items() if not determined}
     if policy is None:
-        return Samples({}, explaining, 0, None, np.zeros(len(model.states), np.int32), np.ones(1, np.int32))
+        return Samples({}, explaining, expected, 0, None, np.zeros(len(model.states), np.int32), np.ones(1, np.int32))
     count = _RUNS_OF_LARGE_MODEL if len(model.states) > _LARGE_MODEL else _RUNS_OF_SMALL_MODEL
     most_steps, rng = _most_steps(simulator, policy, len(model.states)), np.random.default_rng(_SEED)
     runs = simulator.sample(policy, count, rng, most_steps, patience=_ENDLESS_STEPS, record=True)
+    sampled = {caption: runs.run(number) for caption, number in _picks(solution, runs)}
     return Samples(
-        sampled={caption: runs.run(number) for caption, number in _picks(solution, runs)},
+        sampled=sampled,
         explaining=explaining,
+        expected=expected if model.program.rules else {*expected, *sampled},  # arrays hold only means
         count=count,
         cut_after=None if runs.ended.all() else int(runs.lengths.max()),
         state_visits=np.bincount(runs.record.states[:, 0], minlength=len(model.states)),
@@ -61,20 +67,21 @@ def _most_steps(simulator: Simulator, policy: TablePolicy, state_count: int) -> 
     return int(min(affordable, max(_ENDLESS_STEPS, simulator.steps_that_matter(policy, 0.05))))
 
 
-def _explaining_runs(solution: BaseSolution, simulator: Simulator) -> Iterator[tuple[str, Run]]:
-    if solution.loop:
-        yield "The paying loop", _replay(simulator, solution.model.mdp, solution.loop.moments)
-    for figure in solution.requirements.values():
+def _explanations(solution: BaseSolution) -> Iterator[tuple[str, Sequence[Moment]]]:
+    """The page opens on the first, so the requirements at fault come before the others."""
+    for figure in sorted(solution.requirements.values(), key=lambda figure: figure.name not in solution.conflict):
         if figure.failing_run:
-            yield f"A run that fails {figure.name}", _replay(simulator, solution.model.mdp, figure.failing_run.moments)
+            yield f"A run that fails {figure.name}", figure.failing_run.moments
+    if solution.loop:
+        yield "The paying loop", solution.loop.moments
 
 
-def _replay(simulator: Simulator, mdp: Mdp, moments: Sequence[Moment]) -> Run:
-    """Nothing was drawn, so each step pays what it is expected to."""
+def _replay(model: BaseModel, simulator: Simulator, moments: Sequence[Moment]) -> tuple[Run, bool]:
+    """With whether its payments are those of this very path."""
     states = np.array([moment.state for moment in moments], np.int64)
-    actions = np.array([mdp.action_names.index(moment.action) for moment in moments[:-1]], np.int64)
-    choices = mdp.find_choices(states[:-1], actions)
-    return simulator.replay(states[:, None], actions, np.array([amounts[choices] for amounts in mdp.accounts.values()]))
+    actions = np.array([model.mdp.action_names.index(moment.action) for moment in moments[:-1]], np.int64)
+    paid, determined = paid_along(model, states, actions)
+    return simulator.replay(states[:, None], actions, paid), determined
 
 
 def _picks(solution: BaseSolution, runs: Runs) -> Iterator[tuple[str, int]]:

@@ -3,6 +3,7 @@
 const board = byId("board");
 const LARGEST_CELL = 96;
 const TALLEST_BOARD = 600;
+const NARROW = matchMedia("screen and (max-width: 820px)"); // as in explorer.css: the inspector needs room below
 const camera = { zoom: 1, x: 0.5, y: 0.5 }; // the centre, as shares of the sheet
 let frame;
 
@@ -10,14 +11,15 @@ function measureFrame() {
   const { width: columns, height: rows, up } = shown.sheet;
   const longest = Math.max(...range(Math.min(up.size, 20)).map((at) => up.label(up.size - 1 - at).length));
   const [left, top] = [26 + 6.5 * Math.min(12, longest), 10];
+  const tallest = Math.min(TALLEST_BOARD, NARROW.matches ? 0.5 * innerHeight : Infinity);
   const room = byId("stage").clientWidth - left - 12;
-  let [cellWidth, cellHeight] = [Math.min(room / columns, 1.4 * LARGEST_CELL), Math.min(TALLEST_BOARD * 0.8 / rows, 64)];
-  if (grid) cellWidth = cellHeight = Math.min(room / columns, TALLEST_BOARD / rows, LARGEST_CELL);
+  let [cellWidth, cellHeight] = [Math.min(room / columns, 1.4 * LARGEST_CELL), Math.min((0.8 * tallest) / rows, 64)];
+  if (grid) cellWidth = cellHeight = Math.min(room / columns, tallest / rows, LARGEST_CELL);
   camera.zoom = clamp(camera.zoom, 1, Math.max(1, LARGEST_CELL / Math.min(cellWidth, cellHeight)));
   const zoomed = (cell, most) => (grid ? cell * camera.zoom : Math.min(cell * camera.zoom, Math.max(cell, most)));
   [cellWidth, cellHeight] = [zoomed(cellWidth, LARGEST_CELL), zoomed(cellHeight, 64)];
   const [fullWidth, fullHeight] = [cellWidth * columns, cellHeight * rows];
-  const [width, height] = [Math.min(room, fullWidth), Math.min(TALLEST_BOARD, fullHeight)];
+  const [width, height] = [Math.min(room, fullWidth), Math.min(tallest, fullHeight)];
   camera.x = clamp(camera.x, width / fullWidth / 2, 1 - width / fullWidth / 2);
   camera.y = clamp(camera.y, height / fullHeight / 2, 1 - height / fullHeight / 2);
   const [x, y] = [left + width / 2 - camera.x * fullWidth, top + height / 2 - camera.y * fullHeight];
@@ -25,6 +27,7 @@ function measureFrame() {
 }
 
 const canZoom = () => camera.zoom > 1 || Math.min(frame.cellWidth, frame.cellHeight) < (grid ? LEAST_TEXT : 20);
+const isCrowded = () => Math.min(frame.cellWidth, frame.cellHeight) < (grid ? LEAST_MARK : LEAST_SPOT) * camera.zoom;
 
 function drawBoard() {
   board.hidden = byId("board-tools").hidden = !onBoard();
@@ -35,7 +38,7 @@ function drawBoard() {
   [board.width, board.height] = [width * sharpness, height * sharpness];
   Object.assign(board.style, { width: `${width}px`, height: `${height}px` });
   board.classList.toggle("zoomed", camera.zoom > 1);
-  byId("zoom-out").disabled = byId("zoom-fit").disabled = camera.zoom === 1;
+  for (const id of ["zoom-out", "zoom-fit"]) enable(byId(id), camera.zoom > 1);
   const pen = board.getContext("2d");
   pen.scale(sharpness, sharpness);
   paintSheet(pen, frame);
@@ -52,7 +55,7 @@ function zoomBy(factor, x, y) {
 }
 
 function zoomAtSelection(factor) {
-  const [x, y] = centreOf(frame, shown.sheet.cellOf(view.selected));
+  const [x, y] = centreOf(frame, selectedCell());
   zoomBy(factor, ...(isInside(frame, x, y) ? [x, y] : [frame.left + frame.width / 2, frame.top + frame.height / 2]));
 }
 
@@ -60,7 +63,7 @@ let followed = view.selected;
 function keepSelectionInSight() {
   if (!onBoard() || !frame || followed === view.selected) return;
   followed = view.selected;
-  const [x, y] = centreOf(frame, shown.sheet.cellOf(view.selected));
+  const [x, y] = centreOf(frame, selectedCell());
   if (!isInside(frame, x, y)) [camera.x, camera.y] = [(x - frame.x) / frame.fullWidth, (y - frame.y) / frame.fullHeight];
 }
 
@@ -70,7 +73,7 @@ function stateAt(column, row) {
 }
 
 function moveSelection(dx, dy) {
-  const cell = shown.sheet.cellOf(view.selected);
+  const cell = selectedCell();
   let [column, row, state] = [cell % shown.sheet.width, Math.floor(cell / shown.sheet.width), -1];
   while (state === -1) state = stateAt((column += dx), (row += dy));
   if (state !== null) select(state);
@@ -90,8 +93,8 @@ function listenToBoard() {
     drawBoard();
   };
   board.onclick = ({ offsetX: x, offsetY: y }) => {
-    const state = stateAt(Math.floor((x - frame.x) / frame.cellWidth), Math.floor((y - frame.y) / frame.cellHeight));
-    if (travelled < 5 && isInside(frame, x, y) && state !== null && state >= 0) select(state);
+    const [column, row] = [Math.floor((x - frame.x) / frame.cellWidth), Math.floor((y - frame.y) / frame.cellHeight)];
+    if (travelled < 5 && isInside(frame, x, y) && stateAt(column, row) !== null) selectCell(row * shown.sheet.width + column);
   };
   board.ondblclick = (event) => zoomBy(event.shiftKey ? 1 / 3 : 3, event.offsetX, event.offsetY);
   const onWheel = (event) => {
@@ -118,5 +121,5 @@ function listenToBoard() {
   byId("zoom-in").onclick = commands["+"];
   byId("zoom-out").onclick = commands["-"];
   byId("zoom-fit").onclick = commands[0];
-  byId("save-picture").onclick = () => html("a", { href: board.toDataURL(), download: "policy.png" }).click();
+  byId("save-picture").onclick = savePicture;
 }

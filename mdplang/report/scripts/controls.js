@@ -1,4 +1,4 @@
-// The controls that choose the layer and the rest of the state, and the words under the picture.
+// The controls that choose the layer and the rest of the state.
 
 const MOST_OPTIONS = 24;
 const ANY = "any";
@@ -62,7 +62,7 @@ function axisControls() {
   const options = varying.map((slot) => [slot, slots[slot].name]);
   const setAxes = (across, up) => {
     const axes = [across, up !== null && up !== across && fitsSheet(across, up) ? up : null];
-    update({ axes, moment: null });
+    select(view.selected, { axes });
   };
   const setAcross = (slot) => setAxes(slot, slot === view.axes[1] ? view.axes[0] : view.axes[1]);
   const setUp = (slot) => setAxes(slot === view.axes[0] ? (view.axes[1] ?? slot) : view.axes[0], slot);
@@ -76,17 +76,17 @@ const showProgress = ({ asks }) => asks.map(([name, asked]) => `${name}: ${asked
 
 function policyControls() {
   if (!policy) return [];
-  const plans = policy.plans.map(({ weight }, plan) => [plan, `${plan + 1} (chance ${weight > 0.999 && weight < 1 ? `1 − ${showNumber(1 - weight, 3)}` : showNumber(weight, 3)})`]);
+  const plans = policy.plans.map(({ weight }, plan) => [plan, `${plan + 1} (chance ${showChance(weight, 3)})`]);
   const stages = [...policy.progress.map((stage) => [stage.memory, showProgress(stage)]), [null, ANY]];
-  const last = Math.min(policy.settles, (data.horizon ?? Infinity) - 1);
   const stepAt = (at) => policy.steps?.[at] ?? at;
-  const choice = (at) => [stepAt(at), `${stepAt(at)}${stepAt(at) === policy.settles ? "+" : ""}`];
-  const position = () => policy.steps?.indexOf(drawnStep()) ?? Math.min(drawnStep(), last);
-  const stepCount = policy.steps?.length ?? last + 1;
+  const remark = (step) => (step < lastStep ? "" : data.horizon === null ? "+" : " (end)");
+  const choice = (at) => [stepAt(at), stepAt(at) + remark(stepAt(at))];
+  const position = () => policy.steps?.indexOf(drawnStep()) ?? valueStep();
+  const stepCount = policy.steps?.length ?? lastStep + 1;
   return [
+    stepCount > 1 && ["step", slider("step", stepCount, choice, position, (step) => lookElsewhere({ step }))],
     plans.length > 1 && ["plan", menu("plan", plans, () => view.plan, (plan) => lookElsewhere({ plan }))],
     stages.length > 2 && ["progress", menu("progress", stages, () => view.memory, (memory) => lookElsewhere({ memory }))],
-    stepCount > 1 && ["step", slider("step", stepCount, choice, position, (step) => lookElsewhere({ step }))],
   ].filter(Boolean);
 }
 
@@ -94,32 +94,13 @@ function drawControls() {
   if (controlledAxes !== String(view.axes)) {
     [controlledAxes, syncControls] = [String(view.axes), []];
     const rows = [...axisControls(), ...policyControls(), ...variables.flatMap(variableControls)];
-    refill(byId("controls"), rows.map(([name, control]) => [html("label", {}, name), control]));
+    const reset = html("button", { id: "reset", class: "plain", "data-key": "reset", onclick: () => update(openingView()) }, "Back to the start");
+    refill(byId("controls"), rows.map(([name, control]) => [html("label", {}, name), control]), rows.length > 0 && reset);
   }
   for (const sync of syncControls) sync();
   const button = (layer) =>
     html("button", { "aria-pressed": String(layer === view.layer), "data-key": layer, onclick: () => update({ layer }) }, layer);
   refill(byId("layers"), onBoard() ? [...LAYERS.keys()].map(button) : []);
-  refill(byId("scale"), onBoard() ? shown.layer.legend : []);
-  byId("caption").textContent = caption();
-}
-
-function caption() {
-  const { cells, filled, shared } = shown.sheet;
-  const { actions, memories } = shown.decisions;
-  const fallsBack = policy && cells.some((state) => state >= 0 && actions[state] >= 0 && memories[state] < 0);
-  const sentences = [
-    !filled && "The page holds no state with these values.",
-    onBoard() ? shown.layer.caption : data.values && `Value is ${valueMeaning}.`,
-    grid && policy && "Arrows are the delivered policy.",
-    fallsBack && `${onBoard() ? "Faint marks" : "Hollow dots"} are its fallback, where the plan never comes with this progress.`,
-    shared && "Where several states match, the most visited is shown.",
-    view.memory === null && "Each state is shown with the earliest progress that it can have.",
-    policy?.steps && `The policy is drawn as it is at step ${drawnStep()}.`,
-    grid?.frame && `A cell is ${showNumber(grid.frame[2])} m wide.`,
-    onBoard() && canZoom() && "Double-click or Ctrl-scroll to zoom, and drag to pan.",
-  ];
-  return sentences.filter(Boolean).join(" ");
 }
 
 const onBoard = () => view.axes[1] !== null;

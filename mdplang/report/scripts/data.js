@@ -1,4 +1,4 @@
-// The model and the policy, as explorer/payload.py packs them. A state is a position in these arrays.
+// The model and the policy, as payload.py packs them. A state is a position in these arrays.
 
 const ARRAYS = { int8: Int8Array, int16: Int16Array, int32: Int32Array, float64: Float64Array };
 
@@ -42,6 +42,9 @@ const { slots, grid, policy, colours } = data;
 const stateCount = data.terminal.length;
 const firstChoice = offsets(data.choices.choiceCounts);
 const firstOutcome = offsets(data.choices.outcomeCounts);
+const { shifts, rewards, probabilities } = data.choices; // a successor is its state plus the outcome's shift
+const rewardOf = (choice) => rewards.distinct[rewards.codes[choice]];
+const probabilityOf = (outcome) => probabilities.distinct[probabilities.codes[outcome]];
 for (const slot of slots) slot.values = distinctValues(slot.column);
 
 const showStored = (slot, stored) => slot.words?.[stored] ?? String(stored);
@@ -49,13 +52,15 @@ const showSlot = (slot, state) => showStored(slot, slot.column[state]);
 const slotsOf = (variable) => slots.filter((slot) => slot.variable === variable);
 const variables = [...new Set(slots.map((slot) => slot.variable))];
 
+const ONLY_STATE = "the only state";
+
 function showState(state) {
   const parts = variables.map((variable) => {
     const own = slotsOf(variable);
     const values = own.map((slot) => showSlot(slot, state)).join(", ");
     return `${variable} = ${own[0].name === variable ? values : `[${values}]`}`;
   });
-  return parts.join(", ") || "the only state";
+  return parts.join(", ") || ONLY_STATE;
 }
 
 function showChange(from, to) {
@@ -63,36 +68,46 @@ function showChange(from, to) {
   return changed.map((slot) => `${slot.name} = ${showSlot(slot, to)}`).join(", ") || "no change";
 }
 
-// Best first, or null for a state whose actions were left out to fit.
+// Null for a state whose actions were left out to fit.
 function choicesOf(state) {
-  const { states, actions, values, rewards, successors, probabilities } = data.choices;
-  const at = states.indexOf(state);
+  const at = data.choices.states.indexOf(state);
   if (at < 0) return null;
   const within = (firsts, owner) => range(firsts[owner + 1] - firsts[owner]).map((offset) => firsts[owner] + offset);
-  const choices = within(firstChoice, at).map((choice) => ({
-    action: actions[choice],
-    value: values[choice],
-    reward: rewards[choice],
+  return within(firstChoice, at).map((choice) => ({
+    choice,
+    action: data.choices.actions[choice],
+    reward: rewardOf(choice),
+    abridged: data.choices.abridged[choice],
     outcomes: within(firstOutcome, choice)
-      .map((outcome) => ({ state: successors[outcome], probability: probabilities[outcome] }))
+      .map((outcome) => ({ state: state + shifts[outcome], probability: probabilityOf(outcome) }))
       .sort((a, b) => b.probability - a.probability),
   }));
-  return choices.sort((a, b) => b.value - a.value || 0);
 }
 
-// The action in every state, and the memory that it was taken from: -1 where the policy only has its fallback.
-// With a memory of null, each state takes the first memory that the plan covers there.
-function decide(plan, memory, step) {
-  const actions = policy ? Int32Array.from(policy.fallback) : new Int32Array(stateCount).fill(-1);
-  const memories = new Int32Array(stateCount).fill(-1);
-  if (!policy) return { actions, memories };
-  const current = Int32Array.from(policy.plans[plan].first);
-  const [steps, situations, changed] = policy.plans[plan].changes;
-  for (let at = 0; at < steps.length && steps[at] <= step; at++) current[situations[at]] = changed[at];
-  for (let at = current.length - 1; at >= 0; at--) {
-    if (current[at] < 0 || (memory !== null && policy.memories[at] !== memory)) continue;
-    actions[policy.states[at]] = current[at];
-    memories[policy.states[at]] = policy.memories[at];
+// The plan's action in each product state, or -1. `replaced` is given the action that each change replaces.
+function plannedAt(plan, step, replaced) {
+  const planned = Int32Array.from(policy.plans[plan].first);
+  const [steps, changed, actions] = policy.plans[plan].changes;
+  for (let at = 0; at < steps.length && steps[at] <= step; at++) {
+    if (replaced) replaced[at] = planned[changed[at]];
+    planned[changed[at]] = actions[at];
   }
-  return { actions, memories };
+  return planned;
+}
+
+// For every state: the action, the product state, and the memory, which is -1 where the policy only has its fallback.
+// With a memory of null, each state takes the first memory that the plan covers there. With no plan, nothing is decided.
+function decide(plan, memory, step) {
+  const [actions, memories, productStates] = range(3).map(() => new Int32Array(stateCount).fill(-1));
+  const planned = plan === null ? [] : plannedAt(plan, step);
+  if (plan !== null) actions.set(policy.fallback);
+  for (let at = planned.length - 1; at >= 0; at--) {
+    const state = policy.states[at];
+    if (memory !== null && policy.memories[at] !== memory) continue;
+    if (planned[at] >= 0 || memories[state] < 0) productStates[state] = at;
+    if (planned[at] < 0) continue;
+    actions[state] = planned[at];
+    memories[state] = policy.memories[at];
+  }
+  return { actions, memories, productStates };
 }

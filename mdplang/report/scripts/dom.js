@@ -19,14 +19,26 @@ const html = (tag, attributes = {}, ...children) => furnish(document.createEleme
 const svg = (tag, attributes = {}, ...children) =>
   furnish(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-// Keyboard focus passes to the new element with the same `data-key`, or else to the first that has one.
+// Keyboard focus passes to a new element in sight with the same `data-key`, or else to the first that has one.
 function refill(element, ...children) {
   const key = element.contains(document.activeElement) ? document.activeElement.dataset.key : undefined;
   element.replaceChildren(...present(children));
   if (key === undefined) return;
-  const keyed = [...element.querySelectorAll("[data-key]")];
+  const keyed = [...element.querySelectorAll("[data-key]:not(details:not([open]) > ul *)")];
   (keyed.find((each) => each.dataset.key === key) ?? keyed[0])?.focus({ preventScroll: true });
 }
+
+// A button that is `disabled` would drop the keyboard focus.
+const enable = (button, enabled) => button.setAttribute("aria-disabled", String(!enabled));
+
+const onActivation = (act) => (event) => {
+  if (event.key !== "Enter" && event.key !== " ") return;
+  event.preventDefault();
+  act();
+};
+
+// For sorting, with whatever is not a number last.
+const descending = (a, b) => Number.isNaN(a) - Number.isNaN(b) || b - a || 0;
 
 function showNumber(value, digits = 4) {
   if (value == null || Number.isNaN(value)) return "–";
@@ -37,6 +49,8 @@ function showNumber(value, digits = 4) {
   return text.replaceAll("-", "−");
 }
 
+// Only a certainty is shown as 1.
+const showChance = (chance, digits) => (chance < 1 && showNumber(chance, digits) === "1" ? `1 − ${showNumber(1 - chance, 2)}` : showNumber(chance, digits));
 const showCount = (count) => count.toLocaleString("en");
 const shorten = (text, most) => (text.length <= most ? text : `${text.slice(0, Math.max(1, most - 1))}…`);
 

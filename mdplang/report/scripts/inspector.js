@@ -2,26 +2,37 @@
 
 const MOST_CHOICES_LISTED = 200;
 const MOST_OUTCOMES_LISTED = 8;
+const CHOICES_LEFT_OUT = "This state's actions were left out to keep the page small.";
 
 const fact = (name, text, id) => html("div", {}, html("dt", {}, name), html("dd", { id }, text));
+const note = (id, ...children) => html("p", { class: "note", id }, children);
+const showValue = (value) => showNumber(value, data.digits);
+const hasEnded = (state) => data.terminal[state] || pastHorizon();
+const endInWords = (state) => (data.terminal[state] ? "The run ends here." : "The run ends here, at its horizon.");
 
-function outcomeList(state, { outcomes, reward }) {
+function outcomeList(state, { action, outcomes, reward }) {
   const listed = outcomes.slice(0, MOST_OUTCOMES_LISTED);
   const rest = 1 - listed.reduce((sum, { probability }) => sum + probability, 0);
-  const row = (what, amount) => html("li", {}, what, html("span", {}, showNumber(amount, 3)));
-  const link = (next) => html("button", { class: "plain", "data-key": "outcome", onclick: () => select(next) }, showChange(state, next));
+  const row = (what, amount) => html("li", {}, what, html("span", {}, amount));
+  const link = (next) => html("button", { class: "plain", "data-key": "outcome", onclick: () => goOn(action, next) }, showChange(state, next));
   return html(
     "ul",
     {},
-    listed.map((outcome) => row(link(outcome.state), outcome.probability)),
-    rest > 1e-6 && row(html("span", {}, "other outcomes"), rest),
-    row(html("span", {}, "mean reward"), reward),
+    listed.map((outcome) => row(link(outcome.state), showChance(outcome.probability, 3))),
+    (rest > 1e-6 || listed.length < outcomes.length) && row(html("span", {}, "other outcomes"), rest > 1e-6 ? showChance(rest, 3) : "< 1e−6"),
+    data.hasRewards && row(html("span", {}, "mean reward"), showNumber(reward, 3)),
   );
 }
 
+function choicesMeaning(own) {
+  if (!own) return `Each action's value${data.horizon === null ? "" : " at step 0"}, with the best play after it${data.hasRequirements ? " and requirements aside" : ""}:`;
+  return `Each action's value if ${planName()} takes over after it${data.hasRequirements ? ", whether or not that meets the requirements" : ""}:`;
+}
+
 function choiceList(state, taken) {
-  const choices = choicesOf(state);
-  if (!choices) return html("p", { class: "note" }, "This state's actions were left out to keep the page small.");
+  const { own, choices } = valuedChoices(state) ?? {};
+  if (!choices) return note(null, CHOICES_LEFT_OUT);
+  const valued = choices.some(({ value }) => !Number.isNaN(value));
   const [low, high] = extent(choices.map(({ value }) => value));
   const share = (value) => (high - low > 1e-6 * Math.abs(high) ? 12 + (88 * (value - low)) / (high - low) : 100);
   const listed = choices.filter(({ action }, rank) => rank < MOST_CHOICES_LISTED || action === taken);
@@ -31,43 +42,85 @@ function choiceList(state, taken) {
       { class: `choice${choice.action === taken ? " taken" : ""}`, open: choice.action === taken && "" },
       html(
         "summary",
-        {},
+        { "data-key": `action ${choice.action}` },
         html("span", { class: "name" }, data.actions[choice.action]),
-        Number.isFinite(choice.value) && html("span", { class: "gauge" }, html("i", { style: `width: ${share(choice.value)}%` })),
-        data.values && html("span", { class: "num" }, showNumber(choice.value, data.digits)),
+        html("span", { class: Number.isFinite(choice.value) && "gauge" }, Number.isFinite(choice.value) && html("i", { style: `width: ${share(choice.value)}%` })),
+        valued && html("span", { class: own ? "num" : "num aside" }, showValue(choice.value)),
       ),
       outcomeList(state, choice),
     ),
   );
-  const meaning = `Each action's value${data.horizon === null ? "" : " at step 0"}, with the best play after it${
-    data.valuesIgnoreRequirements ? " and requirements aside" : ""
-  }:`;
   return [
-    html("p", { class: "note" }, data.values ? meaning : "Where each action leads:"),
+    note("choices-meaning", valued ? choicesMeaning(own) : "Where each action leads:"),
     html("div", { id: "choices" }, entries),
-    listed.length < choices.length && html("p", { class: "note" }, `${showCount(choices.length - listed.length)} more are not listed.`),
+    listed.length < choices.length && note(null, `${showCount(choices.length - listed.length)} more are not listed.`),
   ];
 }
 
-function drawInspector() {
-  const state = view.selected;
-  const { actions, memories } = shown.decisions;
-  const stage = policy?.progress.find(({ memory }) => memory === memories[state]);
-  const ends = data.terminal[state];
-  const elsewhere = shown.sheet.cells[shown.sheet.cellOf(state)] < 0;
-  refill(
-    byId("inspector"),
-    html("h3", { id: "selected" }, showState(state)),
-    elsewhere && html("p", { class: "note" }, "Its cell has no state with the values chosen above."),
-    html(
-      "dl",
-      { class: "facts" },
-      actions[state] >= 0 && fact(memories[state] < 0 ? "Fallback" : "Action", data.actions[actions[state]], "action"),
-      data.values && !ends && fact("Value", showNumber(data.values[state], data.digits), "state-value"),
-      data.sampled > 0 && fact("Visits per run", showNumber(data.visits[state] / data.sampled, 2)),
-      data.blocks && fact("Block", `c${data.blocks[state]}`, "block"),
-    ),
-    stage?.asks.length > 0 && policy.progress.length > 1 && html("p", { class: "note" }, "Still asked: ", html("code", {}, showProgress(stage))),
-    ends ? html("p", { class: "note" }, "The run ends here.") : choiceList(state, actions[state]),
+function valueInWords(state) {
+  const { own, pending, of } = shown.values;
+  if (!own) return policy && `What ${planName()} earns from here was left out to keep the page small.`;
+  if (of(state) === -Infinity) return `From here, ${planName()} may never end its run, so it has no value.`;
+  if (!Number.isNaN(of(state))) return `The value is ${earningsMeaning("here")}.`;
+  if (pending) return "The value is still being worked out.";
+  return shown.decisions.productStates[state] < 0 ? "No run is in this state with this progress, so it has no value." : "The value from here is not known.";
+}
+
+// The optimum, where it is another figure than the value above.
+function optimumNote(state) {
+  const { own, of } = shown.values;
+  if (!policy || !data.optimum || Number.isNaN(data.optimum[state])) return null;
+  if (own && (data.attainsOptimum || (data.horizon !== null && view.step > 0) || showValue(of(state)) === showValue(data.optimum[state]))) return null;
+  return note(null, `The best value from here${optimumTerms}${data.hasRequirements ? "," : ""} is `, html("span", { id: "optimum" }, showValue(data.optimum[state])), ".");
+}
+
+// A run that is being played knows its action, even at a step for which the policy is not drawn.
+function actionTaken(state) {
+  const run = view.moment !== null && data.runs[view.run];
+  return (run && run.sampled ? run.actions[view.moment] : undefined) ?? shown.decisions.actions[state];
+}
+
+function stateParts(state) {
+  const { memories } = shown.decisions;
+  const { own, name, of } = shown.values;
+  const stage = policy?.progress.length > 1 && policy.progress.find(({ memory }) => memory === memories[state]);
+  const [taken, valued] = [actionTaken(state), hasValues && !hasEnded(state)];
+  const facts = html(
+    "dl",
+    { class: "facts" },
+    taken >= 0 && fact(memories[state] < 0 ? "Fallback" : "Action", data.actions[taken], "action"),
+    valued && (own || !policy) && fact(name, showValue(of(state)), "state-value"),
+    data.sampled > 0 && fact("Visits per run", showNumber(data.visits[state] / data.sampled, 2)),
+    data.blocks && fact("Block", `c${data.blocks[state]}`, "block"),
   );
+  const details = [
+    valued && policy && [note("value-meaning", valueInWords(state)), optimumNote(state)],
+    stage?.asks?.length > 0 && note(null, "Still asked: ", html("code", {}, showProgress(stage))),
+    hasEnded(state) ? note(null, endInWords(state)) : choiceList(state, taken),
+  ];
+  return [showState(state), facts, details];
+}
+
+function vacantParts(cell) {
+  const { across, up, width, turn, cellOf } = shown.sheet;
+  const place = [[across, cell % width], [up, turn(Math.floor(cell / width))]].filter(([axis]) => axis.name);
+  const title = place.map(([axis, at]) => `${axis.name} = ${axis.label(at)}`).join(", ");
+  if (grid?.walls[cell]) return [title, note("vacancy", "This cell is a wall."), []];
+  let other = -1;
+  for (let state = 0; state < stateCount; state++) {
+    if (cellOf(state) === cell && (other < 0 || prominence(state) > prominence(other))) other = state;
+  }
+  if (other < 0) return [title, note("vacancy", data.holdsAllStates ? "No run can come here." : "The page holds no state here: it was left out to fit, or no run can come here."), []];
+  const held = heldSlots().filter((slot) => slots[slot].column[other] !== view.fixed[slot]);
+  const values = held.map((slot) => `${slots[slot].name} = ${showStored(slots[slot], view.fixed[slot])}`).join(", ");
+  const link = html("button", { class: "plain", "data-key": "outcome", onclick: () => select(other) }, showState(other));
+  const reason = `${data.holdsAllStates ? "No run is" : "The page holds no state"} here with ${values}${held.length < heldSlots().length ? " and the other values chosen" : ""}.`;
+  return [title, note("vacancy", reason, " See ", link, "."), []];
+}
+
+function drawInspector() {
+  const [title, facts, details] = view.vacant === null ? stateParts(view.selected) : vacantParts(view.vacant);
+  const heading = html("h3", { id: "selected", tabindex: -1, "data-key": "heading" }, title);
+  byId("inspector").setAttribute("aria-busy", String(Boolean(shown.values.pending)));
+  refill(byId("inspector"), html("div", { id: "summary" }, heading, facts), html("div", { id: "details" }, details));
 }

@@ -22,9 +22,7 @@ const actionColours = data.actions.map((_, action) =>
   fewActions ? toRgb(colours.actions[action]) : valueRamp(action / Math.max(1, data.actions.length - 1)),
 );
 
-const swatch = (rgb, text) => html("li", {}, html("span", { class: "swatch", style: `background: ${toCss(rgb)}` }), text);
-const rampLegend = (title, low, high, stops) =>
-  html("li", {}, html("b", {}, title), low, html("span", { class: "ramp", style: `background: linear-gradient(90deg, ${stops})` }), high);
+const rampLegend = (text, low, high, stops) => [{ text, low, high, stops }];
 
 function extent(values) {
   let [low, high] = [Infinity, -Infinity];
@@ -34,36 +32,31 @@ function extent(values) {
   return low <= high ? [low, high] : [0, 0];
 }
 
-const valueMeaning = `the best value from each state${data.horizon === null ? "" : " at step 0"}${
-  data.valuesIgnoreRequirements ? ", requirements aside" : ""
-}`;
-
 function valueLayer({ cells }) {
+  const { name, meaning, of } = shown.values;
   const values = new Float64Array(cells.length).fill(NaN);
   for (let cell = 0; cell < cells.length; cell++) {
-    if (cells[cell] >= 0 && !data.terminal[cells[cell]]) values[cell] = data.values[cells[cell]];
+    if (cells[cell] >= 0 && !hasEnded(cells[cell])) values[cell] = of(cells[cell]);
   }
   const [low, high] = extent(values);
   const flat = high - low <= 1e-5 * Math.abs(high);
   return {
     colour: (cell) => (Number.isFinite(values[cell]) ? valueRamp(flat ? 0.4 : (values[cell] - low) / (high - low)) : null),
     text: (cell) => (Number.isNaN(values[cell]) ? "" : showNumber(values[cell], Math.min(data.digits, Math.abs(values[cell]) >= 100 ? 4 : 3))),
-    legend: rampLegend("Value", showNumber(low), showNumber(high), colours.value_scale),
-    caption: `Colour is ${valueMeaning}.`,
+    legend: values.some(Number.isFinite) ? rampLegend(name, showNumber(low), showNumber(high), colours.value_scale) : [],
+    caption: `Colour is ${meaning}.`,
   };
 }
 
 function actionLayer({ cells }, { actions }) {
-  const used = new Set();
-  for (const state of cells) if (state >= 0 && actions[state] >= 0) used.add(actions[state]);
+  const { counts } = shown.tally;
+  const used = range(counts.length).filter((action) => counts[action]);
+  const entry = (action) => ({ text: `${data.actions[action]} × ${showCount(counts[action])}`, paint: square(toCss(actionColours[action])) });
   return {
     colour: (cell) => actionColours[actions[cells[cell]]],
     text: () => "",
-    legend:
-      used.size > 16
-        ? rampLegend("Action", data.actions[0], data.actions.at(-1), colours.value_scale)
-        : [...used].sort((a, b) => a - b).map((action) => swatch(actionColours[action], data.actions[action])),
-    caption: "Colour is the action that the policy takes.",
+    legend: used.length > 16 ? rampLegend("Action", data.actions[0], data.actions.at(-1), colours.value_scale) : used.map(entry),
+    caption: `Colour is the action that ${planName()} takes.`,
   };
 }
 
@@ -92,18 +85,14 @@ const bareLayer = () => ({ colour: () => null, text: () => "", legend: [], capti
 
 const LAYERS = new Map(
   [
-    data.values && ["Value", valueLayer],
+    hasValues && ["Value", valueLayer],
     policy && ["Action", actionLayer],
     data.sampled && ["Time spent", timeLayer],
     data.blocks && ["Clusters", clusterLayer],
   ].filter(Boolean),
 );
 
-let layerInputs = [];
 function refreshLayer() {
-  const inputs = [view.layer, shown.sheet, view.layer === "Action" && shown.decisions];
-  if (inputs.some((input, at) => input !== layerInputs[at])) {
-    shown.layer = (LAYERS.get(view.layer) ?? bareLayer)(shown.sheet, shown.decisions);
-  }
-  layerInputs = inputs;
+  const inputs = [view.layer, shown.sheet, view.layer === "Action" && shown.decisions, view.layer === "Value" && shown.values];
+  shown.layer = remembered("layer", inputs, () => (LAYERS.get(view.layer) ?? bareLayer)(shown.sheet, shown.decisions));
 }

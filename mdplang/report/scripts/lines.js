@@ -1,6 +1,6 @@
 // The policy, the value and the time spent over one variable, as plots that share their x axis.
 
-const MOST_POINTS = 700;
+const SNAP = 4; // pixels within which a click finds a rare action
 
 function numberTicks([low, high]) {
   if (high - low <= 1e-5 * Math.abs(high)) return [[high, showNumber(high)]];
@@ -9,15 +9,28 @@ function numberTicks([low, high]) {
   return range(Math.floor(high / step) - first + 1).map((at) => [(first + at) * step, showNumber((first + at) * step, 6)]);
 }
 
-function linePanels(columns) {
+// Where several columns share a pixel, those that show all there is: each action, or the least and the most.
+function thinned({ ys, style }, every) {
+  const kept = [];
+  for (let first = 0; first < ys.length; first += every) {
+    const known = range(Math.min(every, ys.length - first)).map((at) => first + at).filter((column) => Number.isFinite(ys[column]));
+    const extreme = (sign) => known.reduce((best, column) => (sign * ys[column] > sign * ys[best] ? column : best));
+    if (!known.length) continue;
+    const chosen = style === "steps" ? new Map(known.map((column) => [ys[column], column])).values() : [extreme(1), extreme(style === "bars" ? 1 : -1)];
+    kept.push(...[...new Set(chosen)].sort((a, b) => a - b));
+  }
+  return kept;
+}
+
+function linePanels() {
   const { sheet, decisions } = shown;
-  const of = (read) => columns.map((column) => (sheet.cells[column] < 0 ? NaN : read(sheet.cells[column])));
+  const of = (read) => Float64Array.from(sheet.cells, (state) => (state < 0 ? NaN : read(state)));
   const actions = of((state) => (decisions.actions[state] < 0 ? NaN : decisions.actions[state]));
   const [first, last] = data.actions.length <= 8 ? [0, data.actions.length - 1] : extent(actions);
   const every = roundStep(Math.max(1, (last - first) / 7));
   const actionTicks = range(Math.floor((last - first) / every) + 1).map((at) => first + at * every);
-  const values = data.values && of((state) => (data.terminal[state] ? NaN : data.values[state]));
-  const visits = columns.map((column) => sheet.visits.subarray(column, column + (columns[1] ?? 1)).reduce((sum, part) => sum + part));
+  const values = hasValues && of((state) => (hasEnded(state) ? NaN : shown.values.of(state)));
+  const { visits } = sheet;
   return [
     policy && {
       title: "Action",
@@ -28,21 +41,22 @@ function linePanels(columns) {
       tone: 1,
       style: "steps",
     },
-    values && { title: "Value", ys: values, span: extent(values), height: 150, tone: 0, style: "line" },
+    values && { title: shown.values.name, ys: values, span: extent(values), height: 150, tone: 0, style: "line" },
     data.sampled && { title: "Steps per sampled run", ys: visits, span: [0, extent(visits)[1]], height: 70, tone: 2, style: "bars" },
   ].filter(Boolean);
 }
 
-function drawPanel(panel, columns, box, top) {
+function drawPanel(panel, box, top) {
   const [low, high] = panel.span;
   const inset = panel.style === "bars" ? 0 : 8;
   const flat = high - low <= 1e-5 * Math.abs(high);
   const yOf = (value) => top + panel.height - inset - (flat ? 0.5 : (value - low) / (high - low)) * (panel.height - 2 * inset);
-  const known = range(columns.length).filter((at) => Number.isFinite(panel.ys[at]));
-  const points = known.map((at) => [box.xOf(columns[at]), yOf(panel.ys[at]), shown.sheet.cells[columns[at]]]);
-  const half = (box.right - box.left) / columns.length / 2;
+  const every = Math.ceil(panel.ys.length / (box.right - box.left));
+  const points = thinned(panel, every).map((column) => [box.xOf(column), yOf(panel.ys[column]), shown.sheet.cells[column]]);
+  const half = (box.right - box.left) / panel.ys.length / 2;
+  const dotted = points.filter(([, , state]) => half > 2.5 || (panel.style === "steps" && shown.tally.rare[shown.decisions.actions[state]]));
   const outline = points.flatMap(([x, y]) => (panel.style === "steps" ? [x - half, y, x + half, y] : [x, y]));
-  const barWidth = Math.min(1.5 * half, 44);
+  const barWidth = clamp(1.5 * half, 0.75, 44);
   const bar = ([x, y]) => svg("rect", { x: x - barWidth / 2, y, width: barWidth, height: yOf(low) - y, fill: "currentColor", opacity: 0.7 });
   const dot = ([cx, cy, state]) => {
     const hollow = panel.style === "steps" && shown.decisions.memories[state] < 0;
@@ -57,24 +71,22 @@ function drawPanel(panel, columns, box, top) {
     svg(
       "g",
       { class: `tone-${panel.tone}`, "data-panel": panel.title },
-      panel.style === "bars" ? points.map(bar) : [svg("polyline", { points: outline.join(" ") }), half > 2.5 && points.map(dot)],
+      panel.style === "bars" ? points.map(bar) : [svg("polyline", { points: outline.join(" ") }), dotted.map(dot)],
     ),
   ];
 }
 
 function drawLines() {
   if (onBoard()) return refill(byId("lines"));
-  const { across, cells, cellOf } = shown.sheet;
-  const every = Math.ceil(across.size / MOST_POINTS);
-  const columns = range(Math.ceil(across.size / every)).map((at) => at * every);
+  const { across, cells } = shown.sheet;
   const width = byId("stage").clientWidth;
-  const box = { left: 24 + 6 * clamp(Math.max(...data.actions.slice(-50).map((name) => name.length)), 5, 14), right: width - 10 };
+  const box = { left: 24 + 6 * clamp(Math.max(...data.actions.slice(-50).map((name) => name.length)), 5, 14), right: width - 6 - 3.5 * Math.min(12, across.label(across.size - 1).length) };
   const step = (box.right - box.left) / across.size;
   box.xOf = (column) => box.left + (column + 0.5) * step;
   let bottom = -12;
-  const panels = linePanels(columns).map((panel) => {
+  const panels = linePanels().map((panel) => {
     bottom += 36 + panel.height;
-    return drawPanel(panel, columns, box, bottom - panel.height);
+    return drawPanel(panel, box, bottom - panel.height);
   });
   bottom = Math.max(bottom, 30);
   const tickEvery = roundStep(Math.max(1, (20 + 6.5 * across.label(across.size - 1).length) / step));
@@ -82,14 +94,17 @@ function drawLines() {
   const cursorWidth = clamp(step, 3, 60);
   const onclick = (event) => {
     const column = Math.floor((event.clientX - event.currentTarget.getBoundingClientRect().left - box.left) / step);
-    if (cells[column] >= 0) select(cells[column]);
+    const reach = step < SNAP ? Math.floor(SNAP / step) : 0;
+    const near = range(2 * reach + 1).map((at) => column + (at % 2 ? -1 : 1) * Math.ceil(at / 2));
+    const chosen = near.find((each) => shown.tally.rare[shown.decisions.actions[cells[each]]]) ?? column;
+    if (chosen >= 0 && chosen < across.size) selectCell(chosen);
   };
   const onkeydown = ({ key }) => (key === "ArrowLeft" || key === "ArrowRight") && moveSelection(key === "ArrowLeft" ? -1 : 1, 0);
   const label = `Plots over ${across.name}. The left and right keys move the selection.`;
   const plot = svg(
     "svg",
     { class: "plot", viewBox: `0 0 ${width} ${bottom + 42}`, tabindex: 0, "data-key": "lines", "aria-label": label, onclick, onkeydown },
-    svg("rect", { class: "cursor", x: box.xOf(cellOf(view.selected)) - cursorWidth / 2, y: 22, width: cursorWidth, height: bottom - 22 }),
+    svg("rect", { class: "cursor", x: box.xOf(selectedCell()) - cursorWidth / 2, y: 22, width: cursorWidth, height: bottom - 22 }),
     panels,
     ticks.map((column) => svg("text", { class: "tick", x: box.xOf(column), y: bottom + 17, "text-anchor": "middle" }, across.label(column))),
     svg("text", { x: (box.left + box.right) / 2, y: bottom + 36, "text-anchor": "middle", style: "font-weight: 600" }, across.name),

@@ -5,12 +5,12 @@ const NEAR_OUTCOMES = 9;
 
 function drawNeighbourhood() {
   const state = view.selected;
-  const taken = shown.decisions.actions[state];
-  const all = choicesOf(state) ?? [];
+  const taken = actionTaken(state);
+  const all = view.vacant !== null || hasEnded(state) ? [] : (valuedChoices(state)?.choices ?? []);
   const choices = [...all.filter(({ action }) => action === taken), ...all.filter(({ action }) => action !== taken)].slice(0, NEAR_ACTIONS);
   if (!choices.length) {
-    const why = data.terminal[state] ? "The run ends here." : "This state's actions were left out to keep the page small.";
-    return refill(byId("neighbourhood"), html("p", { class: "note" }, why));
+    const why = view.vacant !== null ? "No state is selected." : hasEnded(state) ? endInWords(state) : CHOICES_LEFT_OUT;
+    return refill(byId("neighbourhood"), html("p", { class: "note", tabindex: -1, "data-key": "why" }, why));
   }
   const share = Math.max(3, Math.floor(NEAR_OUTCOMES / choices.length));
   const edges = choices.flatMap((choice, from) => choice.outcomes.slice(0, share).map((outcome) => ({ from, ...outcome })));
@@ -40,12 +40,12 @@ function drawNeighbourhood() {
     const [start, end] = outcomeEnds(edge);
     const own = edges.filter(({ from }) => from === edge.from).sort((a, b) => a.state - b.state);
     const y = start + clamp((end - start) / 12, -6, 6) + 13 * (own.indexOf(edge) - (own.length - 1) / 2);
-    return svg("text", { class: `chance tone-${edge.from}`, x: actionEnd + 26, y, style: "fill: currentColor" }, showNumber(edge.probability, 2));
+    return svg("text", { class: `chance tone-${edge.from}`, x: actionEnd + 26, y, style: "fill: currentColor" }, showChance(edge.probability, 2));
   };
   const target = (next, at) => {
-    const onkeydown = ({ key }) => key === "Enter" && select(next);
+    const follow = () => goOn(choices[edges.find((edge) => edge.state === next).from].action, next);
     const kind = data.terminal[next] ? "terminal" : "state";
-    const attributes = { class: kind, role: "button", tabindex: 0, "data-key": at, onclick: () => select(next), onkeydown };
+    const attributes = { class: kind, role: "button", tabindex: 0, "data-key": at, onclick: follow, onkeydown: onActivation(follow) };
     return node(targetBox, rowOf(at, targets.length), showChange(state, next), attributes);
   };
   const graph = svg(

@@ -4,6 +4,7 @@ const FONT = getComputedStyle(document.body).fontFamily;
 const AXIS_INK = "#7a8291"; // reads on light and dark pages, and in print
 const LEAST_MARK = 13;
 const LEAST_TEXT = 40;
+const LEAST_SPOT = 3;
 const ARROW = new Path2D("M-.5 -.075H.08V-.27L.52 0L.08 .27V.075H-.5Z");
 const oneRule = new Set(data.actions.map((name) => name.split("(")[0])).size === 1;
 const shortActions = data.actions.map((name) => (oneRule ? (name.match(/\((.*)\)/)?.[1] ?? name) : name));
@@ -63,6 +64,7 @@ function paintSheet(pen, frame) {
   pen.imageSmoothingEnabled = size < 1;
   pen.drawImage(rasterOf(sheet, layer, size < 8), frame.x, frame.y, sheet.width * frame.cellWidth, sheet.height * frame.cellHeight);
   if (size >= 8) paintBorders(pen, frame, size);
+  if (size < LEAST_SPOT && view.layer === "Action") paintRareSpots(pen, frame);
   if (view.showRun) paintRun(pen, frame, size);
   paintMarks(pen, frame, size);
   pen.restore();
@@ -97,6 +99,37 @@ function paintBorders(pen, frame, size) {
   }
 }
 
+function paintRareSpots(pen, frame) {
+  const [width, height] = [Math.max(frame.cellWidth, LEAST_SPOT), Math.max(frame.cellHeight, LEAST_SPOT)];
+  eachVisibleCell(frame, 1, (cell, left, top) => {
+    if (!shown.tally.rare[actionInCell(cell)]) return;
+    pen.fillStyle = toCss(shown.layer.colour(cell));
+    pen.fillRect(left + (frame.cellWidth - width) / 2, top + (frame.cellHeight - height) / 2, width, height);
+  });
+}
+
+const actionInCell = (cell) => (shown.sheet.cells[cell] < 0 ? -1 : shown.decisions.actions[shown.sheet.cells[cell]]);
+
+// One cell in each block of so many each way. A rare action takes its block, and so does one that would not be seen.
+function eachMarkedCell(frame, every, visit) {
+  if (every === 1) return eachVisibleCell(frame, 1, visit);
+  const [marks, seen] = [new Map(), new Set([-1])];
+  const blockOf = (column, row) => Math.floor(row / every) * shown.sheet.width + Math.floor(column / every);
+  eachVisibleCell(frame, every, (cell, left, top, column, row) => {
+    marks.set(blockOf(column, row), [cell, left, top]);
+    seen.add(actionInCell(cell));
+  });
+  const wanted = shown.tally.rare.map((rare, action) => rare || !seen.has(action));
+  const extras = new Map();
+  eachVisibleCell(frame, 1, (cell, left, top, column, row) => {
+    const action = actionInCell(cell);
+    if (action < 0 || !wanted[action]) return;
+    marks.delete(blockOf(column, row));
+    extras.set(blockOf(column, row) * wanted.length + action, [cell, left, top]);
+  });
+  return [...marks.values(), ...extras.values()].forEach((mark) => visit(...mark));
+}
+
 function paintMarks(pen, frame, size) {
   const { sheet, layer, decisions } = shown;
   const stride = grid?.stride ?? 1;
@@ -104,7 +137,7 @@ function paintMarks(pen, frame, size) {
   if (!grid && size < LEAST_MARK) return;
   const roomy = frame.cellWidth >= LEAST_TEXT && frame.cellHeight >= (grid ? LEAST_TEXT : 32);
   [pen.textAlign, pen.textBaseline] = ["center", "middle"];
-  eachVisibleCell(frame, every, (cell, left, top) => {
+  eachMarkedCell(frame, every, (cell, left, top) => {
     const state = sheet.cells[cell];
     const [x, y] = [left + frame.cellWidth / 2, top + frame.cellHeight / 2];
     const text = every === 1 && (roomy || (!grid && frame.cellWidth >= LEAST_TEXT)) ? layer.text(cell) : "";
@@ -114,7 +147,7 @@ function paintMarks(pen, frame, size) {
     pen.font = `${clamp(size / 6, 10, 13)}px ${FONT}`;
     if (text) pen.fillText(text, x, action < 0 && !grid ? y : y + Math.max(8, frame.cellHeight * 0.31), frame.cellWidth - 4);
     if (action < 0) return;
-    pen.globalAlpha = decisions.memories[state] < 0 ? 0.28 : every > 1 ? 0.5 : 0.9;
+    pen.globalAlpha = decisions.memories[state] < 0 ? 0.28 : every > 1 && !shown.tally.rare[action] ? 0.5 : 0.9;
     const length = every > 1 ? 10 : Math.min(size * (roomy ? 0.42 : 0.62), 36);
     paintAction(pen, action, x, text ? y - Math.max(grid ? 0 : 6, size * 0.04) : y, length, frame.cellWidth * every);
   });
@@ -182,17 +215,22 @@ function paintRun(pen, frame, size) {
   pen.globalAlpha = 1;
   for (const { holds, step } of data.runs[view.run].verdicts) {
     if (holds || step < 0) continue;
-    const [x, y] = centreOf(frame, shown.sheet.cellOf(states[step]));
-    const arm = clamp(size / 5, 6, 14);
-    pen.beginPath();
-    for (const side of [-arm, arm]) pen.moveTo(x - arm, y + side), pen.lineTo(x + arm, y - side);
-    stroke("white", arm / 2 + 4, 1);
-    stroke(colours.places[0], arm / 2, 1);
+    paintCross(pen, ...centreOf(frame, shown.sheet.cellOf(states[step])), clamp(size / 5, 6, 14));
+  }
+}
+
+function paintCross(pen, x, y, arm) {
+  pen.lineCap = "round";
+  pen.beginPath();
+  for (const side of [-arm, arm]) pen.moveTo(x - arm, y + side), pen.lineTo(x + arm, y - side);
+  for (const [colour, width] of [["white", arm / 2 + 4], [colours.places[0], arm / 2]]) {
+    [pen.strokeStyle, pen.lineWidth] = [colour, width];
+    pen.stroke();
   }
 }
 
 function paintSelection(pen, frame, size) {
-  const [x, y] = centreOf(frame, shown.sheet.cellOf(view.selected));
+  const [x, y] = centreOf(frame, selectedCell());
   if (!isInside(frame, x, y)) return;
   pen.beginPath();
   if (size < 8) pen.arc(x, y, 7, 0, 2 * Math.PI);

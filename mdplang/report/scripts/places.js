@@ -10,15 +10,16 @@ const SYMBOLS = {
 const MOST_SYMBOLS = 400;
 
 const places = grid?.places ?? [];
+const hasWalls = Boolean(grid?.walls.includes(1));
 const isArea = (place) => place.kind === "region" || place.kind === "door" || place.cells.length > MOST_SYMBOLS;
 for (const place of places) {
   place.holds = new Uint8Array(grid.width * grid.height);
   for (const cell of place.cells) place.holds[cell] = 1;
 }
 
-// Collected, or for a door, open: judged in the selected state, which the controls keep in step with the map.
+// Collected, or for a door, open: judged in the selected state, or else in another that the map shows.
 function isSpent(place, element) {
-  if (place.shut) return !place.shut[view.selected];
+  if (place.shut) return !place.shut[view.vacant === null ? view.selected : (shown.sheet.cells.find((state) => state >= 0) ?? view.selected)];
   if (place.kind !== "flag" && place.kind !== "rock") return false;
   const own = slotsOf(place.name);
   return view.fixed[slots.indexOf(own[place.kind === "rock" ? element : 0])] === 1;
@@ -64,32 +65,4 @@ function drawArea(pen, place, x, y, size, edges, spent) {
   sides.forEach((side, at) => edges[at] && line(...side));
   pen.stroke();
   pen.restore();
-}
-
-function drawPlaceLegend() {
-  const entry = (text, paint) => {
-    const canvas = html("canvas", { width: 60, height: 60, "aria-hidden": "true" });
-    const pen = canvas.getContext("2d");
-    pen.scale(3, 3);
-    paint(pen);
-    return html("li", {}, canvas, text);
-  };
-  const square = (colour) => (pen) => {
-    pen.fillStyle = colour;
-    pen.fillRect(2, 2, 16, 16);
-  };
-  const entries = new Map(
-    places.map((place) => {
-      const reward = place.reward && `${place.reward > 0 ? "+" : ""}${showNumber(place.reward)}`;
-      const notes = [reward, place.terminal && place.kind === "region" && "ends the run"].filter(Boolean).join(", ");
-      const paint = (pen) => {
-        if (!isArea(place)) return drawSymbol(pen, place, 10, 10, 18, false);
-        square(colours.floor)(pen);
-        return drawArea(pen, place, 2, 2, 16, [true, true, true, true], false);
-      };
-      return [place.name + (notes && ` (${notes})`), paint];
-    }),
-  );
-  if (grid?.walls.includes(1)) entries.set("wall", square(colours.wall));
-  refill(byId("places"), [...entries].map(([text, paint]) => entry(text, paint)));
 }

@@ -13,7 +13,8 @@ function goToMoment(wanted) {
   const moment = clamp(wanted, 0, lastMoment());
   const memory = policy?.progress.some((stage) => stage.memory === run.memories[moment]) ? run.memories[moment] : null;
   const progress = policy && run.sampled ? { plan: run.plan, memory, step: moment } : {};
-  select(run.states[moment], { moment, showRun: true, ...progress });
+  const flags = range(slots.length).filter((slot) => slots[slot].kind === "bool");
+  select(run.states[moment], { moment, showRun: true, ...progress }, grid ? [...flags, ...steadySlots()] : []);
 }
 
 function pause() {
@@ -33,14 +34,29 @@ function play() {
 function describeMoment(run) {
   const last = lastMoment();
   if (view.moment === null) return `${showCount(last)} step${last === 1 ? "" : "s"}${run.ended ? "" : " shown"}`;
-  const doing = view.moment < last ? data.actions[run.actions[view.moment]] : run.ended ? "the run ends" : "the run goes on";
-  return `Step ${view.moment} of ${last}: ${doing}`;
+  if (view.moment === last) return `Step ${last} of ${last}: the run ${run.ended ? "ends" : "goes on"}`;
+  const payments = accountsOf(run).map(({ name, paid }) => `${run.expected ? "expected " : ""}${name} ${showPaid(paid[view.moment])}`);
+  return `Step ${view.moment} of ${last}: ${[data.actions[run.actions[view.moment]], ...payments].join(", ")}`;
+}
+
+function describeTotals(run) {
+  const accounts = accountsOf(run);
+  const total = ({ name, paid }) => [
+    `Total ${totalName(run, name)}${run.ended ? "" : " of the steps shown"}: `,
+    html("b", {}, showPaid(runningTotals(paid, data.discount).at(-1))),
+    data.discount < 1 ? `, or ${showPaid(runningTotals(paid, 1).at(-1))} without the discount. ` : ". ",
+  ];
+  const doubt = "The states and actions of this run do not determine what it is paid, so these are expectations.";
+  return [accounts.map(total), run.expected && accounts.length > 0 && doubt];
 }
 
 function drawPlayer() {
   const run = data.runs[view.run];
   if (view.moment === null || view.moment === lastMoment()) pause();
-  if (timelineOf !== run) drawTimeline((timelineOf = run));
+  if (timelineOf !== run) {
+    drawTimeline((timelineOf = run));
+    refill(byId("totals"), describeTotals(run));
+  }
   const x = view.moment === null ? -run.states.length : view.moment + 0.5;
   for (const cursor of byId("timeline").querySelectorAll("line")) furnish(cursor, { x1: x, x2: x }, []);
   Object.assign(byId("moment"), { max: lastMoment(), value: view.moment ?? 0 });

@@ -1,23 +1,20 @@
 // Wires the parts together and draws the opening view.
 
 byId("explorer").hidden = false;
-listeners.push(refreshLayer, keepSelectionInSight, drawBoard, drawLines, drawControls, drawInspector);
+listeners.push(refreshLayer, keepSelectionInSight, drawBoard, drawLines, drawLegends, drawCaption, drawControls, drawInspector, drawTable);
 listenToBoard();
-drawPlaceLegend();
+listenToTable();
 if (data.runs.length) {
   listeners.push(drawPlayer);
   listenToPlayer();
 }
-if (!grid) {
-  listeners.push(drawTable, drawNeighbourhood);
-  listenToTable();
-}
+if (!grid) listeners.push(drawNeighbourhood);
 
 const tooFineForArrows = grid && Math.max(grid.width, grid.height) * LEAST_MARK > TALLEST_BOARD;
 update({
   ...openingView(),
   layer: (grid ? ["Value", "Time spent"] : ["Action", "Value"]).find((layer) => LAYERS.has(layer)) ?? null,
-  showRun: data.runs.length > 0 && Boolean(!policy || tooFineForArrows),
+  showRun: data.runs.length > 0 && Boolean(policy ? tooFineForArrows : data.opensOnRun),
 });
 
 let stageWidth = byId("stage").clientWidth;

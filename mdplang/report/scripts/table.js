@@ -1,83 +1,93 @@
 // Every state that the page holds, to search and sort.
 
 const PAGE_ROWS = 10;
-const table = { sortedBy: null, descending: false, page: 0, states: [], inputs: [] };
-const actionIn = (state) => shown.decisions.actions[state];
+const table = { sortedBy: null, descending: false, page: 0 };
+const actionWords = [...data.actions, "ends"];
+const actionIn = (state) => (shown.decisions.actions[state] < 0 ? data.actions.length : shown.decisions.actions[state]);
+const valueIn = (state) => (hasEnded(state) ? 0 : shown.values.of(state));
+const visitsTo = (state) => data.visits[state] / data.sampled;
 
+// A variable's column has a `name`. The others have a `key`, by which they can be searched unless a variable has it.
 const tableColumns = [
-  ...slots.map((slot) => ({ name: slot.name, read: (state) => slot.column[state], show: (state) => showSlot(slot, state), words: slot.words })),
-  policy && { name: "action", read: actionIn, show: (state) => data.actions[actionIn(state)] ?? "ends", words: data.actions },
-  data.values && { name: "value", read: (state) => data.values[state], show: (state) => showNumber(data.values[state], data.digits) },
-  data.sampled && { name: "visits", read: (state) => data.visits[state] / data.sampled, show: (state) => showNumber(data.visits[state] / data.sampled, 2) },
+  ...slots.map((slot) => ({ ...slot, read: (state) => slot.column[state], show: (state) => showSlot(slot, state) })),
+  policy && { key: "action", read: actionIn, show: (state) => actionWords[actionIn(state)], words: actionWords },
+  hasValues && { key: "value", read: valueIn, show: (state) => showValue(valueIn(state)), fewestDigits: 3 },
+  data.sampled && { key: "visits", read: visitsTo, show: (state) => showNumber(visitsTo(state), 2), fewestDigits: 2 },
 ].filter(Boolean);
+const columnTitle = ({ name, key }) => name ?? (key === "value" ? shown.values.name.toLowerCase() : key);
 
-const COMPARISONS = {
-  "=": (a, b) => a === b,
-  "==": (a, b) => a === b,
-  "!=": (a, b) => a !== b,
-  "<": (a, b) => a < b,
-  "<=": (a, b) => a <= b,
-  ">": (a, b) => a > b,
-  ">=": (a, b) => a >= b,
-};
-
-// A term is `name=value`, `name>value` and so on, or a bare word or number to find in any column.
-function parseTerm(term) {
-  const [, name, sign, wanted] = term.match(/^(.+?)(==|!=|<=|>=|=|<|>)(.+)$/) ?? [];
-  if (name === undefined) {
-    const tests = tableColumns.map(({ read, words }) =>
-      words ? (state) => words[read(state)]?.includes(term) : (state) => read(state) === Number(term),
-    );
-    return (state) => tests.some((test) => test(state));
+// The states that match, or what is wrong with the search. A map already shows its states, so it lists none unasked.
+function findStates(query) {
+  if (grid && !query.trim()) return { states: [], remark: "" };
+  try {
+    const states = range(stateCount).filter(parseSearch(query, tableColumns));
+    const [read, sign] = [table.sortedBy?.read, table.descending ? 1 : -1];
+    if (read) states.sort((a, b) => descending(sign * read(a), sign * read(b)));
+    const among = data.holdsAllStates ? "" : ` among the ${showCount(stateCount)} that this page holds`;
+    return { states, among, remark: `No state matches${among}.` };
+  } catch (error) {
+    if (error instanceof SearchError) return { states: [], remark: error.message, refused: true };
+    throw error;
   }
-  const column = tableColumns.find((each) => each.name === name);
-  const stored = column?.words ? column.words.indexOf(wanted) : Number(wanted);
-  if (!column || (column.words && stored < 0)) return () => false;
-  return (state) => COMPARISONS[sign](column.read(state), stored);
 }
 
-function findStates(query) {
-  const terms = query.replace(/\s*([=!<>]+)\s*/g, "$1").split(/,?\s+|,(?![^(]*\))/).filter(Boolean).map(parseTerm);
-  const states = range(stateCount).filter((state) => terms.every((test) => test(state)));
-  const read = table.sortedBy?.read;
-  return read ? states.sort((a, b) => (table.descending ? read(b) - read(a) : read(a) - read(b))) : states;
+function matches() {
+  const query = byId("search").value;
+  return remembered("matches", [query, table.sortedBy, table.descending, shown.values], () => {
+    table.page = 0;
+    return findStates(query);
+  });
+}
+
+function tableMeaning() {
+  const progress = policy?.progress.length > 1 && (view.memory === null ? "each state's earliest progress" : "the progress chosen above");
+  const terms = [policy && lastStep > 0 && `step ${policy.steps ? drawnStep() : valueStep()}`, progress].filter(Boolean).join(" and ");
+  const sentences = [
+    policy && (terms || policy.plans.length > 1) && `Actions are those of ${planName()}${terms && `, for ${terms}`}.`,
+    hasValues && `${shown.values.name} is ${shown.values.meaning}.`,
+  ];
+  return sentences.filter(Boolean).join(" ");
 }
 
 function drawTable() {
-  const inputs = [byId("search").value, table.sortedBy, table.descending, shown.decisions];
-  if (inputs.some((input, at) => input !== table.inputs[at])) Object.assign(table, { inputs, page: 0, states: findStates(inputs[0]) });
+  const found = matches();
   const first = table.page * PAGE_ROWS;
-  const states = table.states.slice(first, first + PAGE_ROWS);
+  const states = found.states.slice(first, first + PAGE_ROWS);
   const heading = (column, at) => {
     const sorted = column === table.sortedBy;
     const onclick = () => {
       Object.assign(table, { sortedBy: column, descending: sorted && !table.descending });
       drawTable();
     };
-    const button = html("button", { class: "plain", "data-key": `column ${at}`, onclick }, column.name, sorted && (table.descending ? " ↓" : " ↑"));
+    const button = html("button", { class: "plain", "data-key": `column ${at}`, onclick }, columnTitle(column), sorted && (table.descending ? " ↓" : " ↑"));
     return html("th", { class: "num", "aria-sort": sorted && (table.descending ? "descending" : "ascending") }, button);
   };
   const row = (state) => {
-    const onkeydown = ({ key }) => key === "Enter" && select(state);
-    const attributes = { "aria-current": String(state === view.selected), tabindex: 0, "data-key": state, onclick: () => select(state), onkeydown };
+    const onkeydown = onActivation(() => select(state));
+    const attributes = { "aria-current": String(view.vacant === null && state === view.selected), tabindex: 0, "data-key": state, onclick: () => select(state), onkeydown };
     return html("tr", attributes, tableColumns.map((column) => html("td", { class: "num" }, column.show(state))));
   };
-  refill(byId("table"), html("thead", {}, html("tr", {}, tableColumns.map(heading))), html("tbody", {}, states.map(row)));
+  const head = html("thead", {}, html("tr", {}, tableColumns.map(heading)));
+  refill(byId("table"), states.length > 0 && [head, html("tbody", {}, states.map(row))]);
+  byId("table-meaning").textContent = states.length ? tableMeaning() : "";
   byId("matches").textContent = states.length
-    ? `${showCount(first + 1)} to ${showCount(first + states.length)} of ${showCount(table.states.length)}`
-    : "No state matches.";
-  byId("page-back").disabled = first === 0;
-  byId("page-on").disabled = first + PAGE_ROWS >= table.states.length;
+    ? `${showCount(first + 1)} to ${showCount(first + states.length)} of ${showCount(found.states.length)}${found.among}`
+    : found.remark;
+  byId("search").setAttribute("aria-invalid", String(Boolean(found.refused)));
+  byId("pages").hidden = found.states.length <= PAGE_ROWS;
+  enable(byId("page-back"), first > 0);
+  enable(byId("page-on"), first + PAGE_ROWS < found.states.length);
 }
 
 function listenToTable() {
   const turnPage = (by) => () => {
-    table.page += by;
+    table.page = clamp(table.page + by, 0, Math.ceil(matches().states.length / PAGE_ROWS) - 1);
     drawTable();
   };
-  const example = slots[view.axes[0]];
-  byId("search").placeholder = `Search: ${example ? `${example.name}>${showStored(example, example.values[0])} ` : ""}${data.actions[0]}`;
+  const example = view.axes.filter((slot) => slot !== null).map((slot) => `${slots[slot].name} = ${showSlot(slots[slot], data.start)}`);
+  byId("search").placeholder = `Search: ${[example.join(", "), policy && data.actions[0]].filter(Boolean).join(" or ")}`;
   byId("search").oninput = drawTable;
+  byId("search").onkeydown = ({ key }) => key === "Enter" && matches().states.length > 0 && select(matches().states[0]);
   byId("page-back").onclick = turnPage(-1);
   byId("page-on").onclick = turnPage(1);
 }

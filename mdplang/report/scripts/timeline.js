@@ -19,11 +19,11 @@ function track(name, length, shapes, remark, attributes = {}) {
 
 const bar = (kind, from, to) => svg("rect", { class: kind, x: from, y: 3, width: to - from, height: 16 });
 
-function curveTrack(name, values, show) {
+function curveTrack(name, values, remarkOn) {
   const [low, high] = extent(values);
   const yOf = (value) => (high > low ? 18 - (14 * (value - low)) / (high - low) : 11);
   const points = Array.from(values, (value, step) => `${step},${yOf(value)} ${step + 1},${yOf(value)}`).join(" ");
-  const remark = html("span", { class: "note" }, `${show(low)} to ${show(high)}`);
+  const remark = html("span", { class: "note" }, remarkOn(low, high));
   return track(html("span", {}, name), values.length, svg("polyline", { points }), remark);
 }
 
@@ -46,13 +46,34 @@ function verdictTrack({ name, holds, step }, length) {
   return track(html("b", {}, name), length, shapes, html("span", { class: step < 0 ? "note" : "toned" }, remark), attributes);
 }
 
+// What the run has been paid before each step, with the discount or without.
+function runningTotals(paid, discount) {
+  const totals = new Float64Array(paid.length + 1);
+  paid.forEach((amount, step) => {
+    const part = amount * discount ** step;
+    const total = totals[step] + part;
+    totals[step + 1] = Math.abs(total) < CANCELLED * Math.abs(part) ? 0 : total;
+  });
+  return totals;
+}
+
+// The reward, then each cost.
+const accountsOf = (run) => ["reward", ...data.accounts].map((name, at) => ({ name, paid: run.paid[at] })).slice(data.hasRewards ? 0 : 1);
+const showPaid = (amount) => showNumber(amount, 6);
+const totalName = (run, name) => [run.expected && "expected", data.discount < 1 && "discounted", name].filter(Boolean).join(" ");
+
+function accountTrack(run, { name, paid }) {
+  const totals = runningTotals(paid, data.discount);
+  return curveTrack(totalName(run, name), totals, () => `${run.ended ? "total" : "so far"} ${showPaid(totals.at(-1))}`);
+}
+
 function drawTimeline(run) {
   const along = (slot) => Float64Array.from(run.states, (state) => slot.column[state]);
   const changing = slots.filter((slot, at) => !(grid && (view.axes.includes(at) || slot.kind === "bool")) && new Set(along(slot)).size > 1);
   refill(
     byId("timeline"),
-    changing.slice(0, MOST_VARIABLE_TRACKS).map((slot) => curveTrack(slot.name, along(slot), (stored) => showStored(slot, stored))),
-    curveTrack(run.sampled ? "reward so far" : "mean reward so far", run.earned, showNumber),
+    changing.slice(0, MOST_VARIABLE_TRACKS).map((slot) => curveTrack(slot.name, along(slot), (low, high) => `${showStored(slot, low)} to ${showStored(slot, high)}`)),
+    accountsOf(run).map((account) => accountTrack(run, account)),
     run.atoms.map(atomTrack),
     run.verdicts.map((verdict) => verdictTrack(verdict, run.states.length)),
   );

@@ -1,6 +1,7 @@
 // What is being looked at, and what follows from it. Every part of the page changes it through `update`.
 
 const MOST_CELLS = 4_000_000;
+const RARE_SHARE = 0.1; // of an even share of the cells
 const slotNamed = (name) => slots.findIndex((slot) => slot.name === name);
 
 const view = {
@@ -11,41 +12,91 @@ const view = {
   step: 0,
   layer: null,
   selected: data.start,
+  vacant: null, // a cell with no state, if that is what is selected
   run: 0,
   moment: null, // the step of the run that the view follows
   showRun: false,
 };
 
-// Worked out from the view: the state in each cell (or -1), and the policy's decision in each state.
-const shown = { sheet: null, decisions: null };
+// Worked out from the view: the state in each cell (or -1), the decision and value in each state, and a tally of those.
+const shown = { sheet: null, decisions: null, values: null, tally: null };
 const listeners = [];
-const keys = {};
+const made = {};
+
+// Made again only when one of its inputs is another.
+function remembered(name, inputs, make) {
+  if (!made[name]?.inputs.every((input, at) => input === inputs[at])) made[name] = { inputs, result: make() };
+  return made[name].result;
+}
+
+const heldValues = () => view.fixed.map((value, slot) => (view.axes.includes(slot) ? null : value));
+const heldSlots = () => range(slots.length).filter((slot) => heldValues()[slot] !== null);
+const plainSheet = () => remembered("plain", [JSON.stringify([view.axes, heldValues()])], () => makeSheet(view.axes, heldValues()));
+const selectedCell = () => view.vacant ?? shown.sheet.cellOf(view.selected);
+const pastHorizon = () => data.horizon !== null && view.step >= data.horizon;
+
+// Of the states that share a cell, the selected one is shown, so that the picture and the inspector agree.
+function sheetWithSelection() {
+  const plain = plainSheet();
+  const cell = plain.cellOf(view.selected);
+  if (view.vacant !== null || plain.cells[cell] === view.selected) return plain;
+  return remembered("sheet", [plain, view.selected], () => ({ ...plain, cells: plain.cells.with(cell, view.selected) }));
+}
 
 function update(changes = {}) {
   Object.assign(view, changes);
-  const refresh = (name, inputs, make) => {
-    const key = JSON.stringify(inputs);
-    if (keys[name] !== key) [keys[name], shown[name]] = [key, make()];
-  };
-  const held = view.fixed.map((value, slot) => (view.axes.includes(slot) ? null : value));
-  refresh("sheet", [view.axes, held], () => makeSheet(view.axes, held));
-  refresh("decisions", [view.plan, view.memory, drawnStep()], () => decide(view.plan, view.memory, drawnStep()));
+  const plan = policy && !pastHorizon() ? view.plan : null;
+  shown.sheet = sheetWithSelection();
+  shown.decisions = remembered("decisions", [plan, view.memory, drawnStep()], () => decide(plan, view.memory, drawnStep()));
+  if (shown.values?.pending) delete made.values;
+  shown.values = remembered("values", [shown.decisions, valueStep()], findValues);
+  shown.tally = remembered("tally", [shown.sheet, shown.decisions], tallyActions);
   for (const listener of listeners) listener();
 }
 
-// Change the rest of the state, and keep the same cell selected if it still has a state.
+// Change the rest of the state, and keep the same cell selected.
 function lookElsewhere(changes) {
-  const { selected } = view;
-  const paused = listeners.splice(0);
-  update({ moment: null, ...changes });
-  listeners.push(...paused);
-  const state = shown.sheet.cells[shown.sheet.cellOf(selected)];
-  update({ selected: state >= 0 ? state : selected });
+  const cell = selectedCell();
+  const stays = view.vacant === null;
+  Object.assign(view, { moment: null }, changes);
+  const matches = stays && heldSlots().every((slot) => slots[slot].column[view.selected] === view.fixed[slot]);
+  const state = matches ? view.selected : plainSheet().cells[cell];
+  update(state >= 0 ? { selected: state, vacant: null } : { vacant: cell });
 }
 
-function select(state, changes = {}) {
-  const fixed = view.fixed.map((value, slot) => (value === null ? null : slots[slot].column[state]));
-  update({ selected: state, fixed, moment: null, ...changes });
+// `holding` are slots to hold at the state's values, besides those held already.
+function select(state, changes = {}, holding = []) {
+  const fixed = view.fixed.map((value, slot) => (value === null && !holding.includes(slot) ? null : slots[slot].column[state]));
+  update({ selected: state, vacant: null, fixed, moment: null, ...changes });
+}
+
+function selectCell(cell) {
+  if (shown.sheet.cells[cell] >= 0) select(shown.sheet.cells[cell]);
+  else update({ vacant: cell, moment: null });
+}
+
+// To an outcome of an action in the selected state. That takes a step, and the formulas read it.
+function goOn(action, next) {
+  if (!policy) return select(next);
+  const before = policy.memories[shown.decisions.productStates[view.selected]];
+  const known = evaluation && before !== undefined && policy.progress.length === evaluation.memoryCount;
+  const after = known ? memoryAfter(before, view.selected, action, view.step) : view.memory;
+  const implied = view.memory === null && policy.memories[shown.decisions.productStates[next]] === after;
+  return select(next, { step: Math.min(view.step + 1, lastStep), memory: implied ? null : after });
+}
+
+// In how many cells each action is taken, and which actions are rare enough to be missed.
+function tallyActions() {
+  const { actions, memories } = shown.decisions;
+  const counts = new Int32Array(data.actions.length);
+  let fallsBack = false;
+  for (const state of shown.sheet.cells) {
+    if (state < 0 || actions[state] < 0) continue;
+    counts[actions[state]]++;
+    fallsBack ||= memories[state] < 0;
+  }
+  const most = (RARE_SHARE * shown.sheet.filled) / counts.filter(Boolean).length;
+  return { counts, fallsBack, rare: Array.from(counts, (count) => count <= most) };
 }
 
 function drawnStep() {
@@ -97,20 +148,29 @@ function makeSheet(axes, held) {
   return { across, up, width: across.size, height: up.size, turn, cellOf, cells, visits, filled, shared };
 }
 
-const prominence = (state) => (data.terminal[state] ? -1 : data.visits[state]);
+const prominence = (state) => (grid?.opening[state] ? Infinity : data.terminal[state] ? -1 : data.visits[state]);
+const holdingStart = (chosen) => slots.map((slot, at) => (chosen.includes(at) ? slot.column[data.start] : null));
 
-// Hold each other variable at its starting value, unless that would leave most of the picture empty.
+// The slots off the axes that can be held at one value without leaving most of the picture empty.
+function steadySlots() {
+  return remembered("steady", [String(view.axes)], () => {
+    const others = range(slots.length).filter((slot) => !view.axes.includes(slot));
+    const enough = others.length && makeSheet(view.axes, holdingStart([])).filled / 3;
+    const suffices = (chosen) => !chosen.length || makeSheet(view.axes, holdingStart(chosen)).filled >= enough;
+    return suffices(others) ? others : others.reduce((kept, slot) => (suffices([...kept, slot]) ? [...kept, slot] : kept), []);
+  });
+}
+
+// What the likeliest plan does from the start. A map shows each cell as a run first reaches it, as the terminal's does.
 function openingView() {
-  const free = slots.map(() => null);
-  const enough = makeSheet(view.axes, free).filled / 3;
-  const others = range(slots.length).filter((slot) => !view.axes.includes(slot));
-  const holding = (chosen) => free.map((_, slot) => (chosen.includes(slot) ? slots[slot].column[data.start] : null));
-  const suffices = (chosen) => !chosen.length || makeSheet(view.axes, holding(chosen)).filled >= enough;
-  const held = suffices(others) ? others : others.reduce((kept, slot) => (suffices([...kept, slot]) ? [...kept, slot] : kept), []);
+  const weights = policy?.plans.map(({ weight }) => weight) ?? [1];
+  const plan = weights.indexOf(Math.max(...weights));
+  const held = grid ? [] : steadySlots();
   const covered = (memory) => {
-    const { memories } = decide(0, memory, 0);
-    return makeSheet(view.axes, holding(held)).cells.reduce((count, state) => count + (memories[state] >= 0), 0);
+    const { memories } = decide(plan, memory, 0);
+    return makeSheet(view.axes, holdingStart(held)).cells.reduce((count, state) => count + (memories[state] >= 0), 0);
   };
-  const roaming = policy?.progress.length > 1 && covered(0) * 2 <= covered(null);
-  return { fixed: holding([...held, ...view.axes]), memory: roaming ? null : 0 };
+  const roaming = policy?.progress.length > 1 && (grid || covered(0) * 2 <= covered(null));
+  const fixed = holdingStart([...held, ...view.axes]);
+  return { plan, step: 0, memory: roaming ? null : 0, fixed, selected: data.start, vacant: null, moment: null };
 }
