@@ -25,7 +25,7 @@ def rounded(values: Floats, digits: int) -> Floats:
     return (values.view(np.int64) + (1 << dropped - 1) >> dropped << dropped).view(np.float64)
 
 
-def dictionary_coded(values: Floats) -> dict[str, NDArray[Any]]:
+def dictionary_coded(values: NDArray[Any]) -> dict[str, NDArray[Any]]:
     """For many numbers of which few differ."""
     distinct = np.unique(values)
     return {"distinct": distinct, "codes": distinct.searchsorted(values)}

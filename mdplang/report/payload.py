@@ -211,7 +211,7 @@ def _fits_whole(mdp: Mdp, selection: Selection, share: int) -> bool:
         return True
     length = math.ceil(count * _OUTCOMES_TRIED / share / outcomes)
     tried = _choices(mdp, selection, np.arange(length) + (count - length) // 2, whole=True)
-    size = len(to_script_json(tried)) * outcomes / max(len(tried["shifts"]), 1)
+    size = len(to_script_json(tried)) * outcomes / max(int(tried["outcomeCounts"].sum()), 1)
     return size <= _MOST_BYTES_OF_WHOLE_MODEL // share
 
 
@@ -233,7 +233,7 @@ def _choices(mdp: Mdp, selection: Selection, detailed: Indices, whole: bool) -> 
         "rewards": dictionary_coded(rounded(mdp.rewards[choices], digits)),
         "outcomeCounts": listed,
         "abridged": listed < counts,
-        "shifts": successors - detailed[owners][of_choice],  # which repeat from state to state
+        "shifts": dictionary_coded(successors - detailed[owners][of_choice]),  # which repeat from state to state
         "probabilities": dictionary_coded(rounded(probabilities, digits)),
     }
 

@@ -42,7 +42,8 @@ const { slots, grid, policy, colours } = data;
 const stateCount = data.terminal.length;
 const firstChoice = offsets(data.choices.choiceCounts);
 const firstOutcome = offsets(data.choices.outcomeCounts);
-const { shifts, rewards, probabilities } = data.choices; // a successor is its state plus the outcome's shift
+const { shifts, rewards, probabilities } = data.choices;
+const successorOf = (state, outcome) => state + shifts.distinct[shifts.codes[outcome]];
 const rewardOf = (choice) => rewards.distinct[rewards.codes[choice]];
 const probabilityOf = (outcome) => probabilities.distinct[probabilities.codes[outcome]];
 for (const slot of slots) slot.values = distinctValues(slot.column);
@@ -79,7 +80,7 @@ function choicesOf(state) {
     reward: rewardOf(choice),
     abridged: data.choices.abridged[choice],
     outcomes: within(firstOutcome, choice)
-      .map((outcome) => ({ state: state + shifts[outcome], probability: probabilityOf(outcome) }))
+      .map((outcome) => ({ state: successorOf(state, outcome), probability: probabilityOf(outcome) }))
       .sort((a, b) => b.probability - a.probability),
   }));
 }

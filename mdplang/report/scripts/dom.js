@@ -3,6 +3,7 @@
 
 const byId = (id) => document.getElementById(id);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+const netSum = (a, b) => (Math.abs(a + b) < 1e-10 * Math.abs(a) ? 0 : a + b); // amounts that cancel leave only rounding
 const range = (count) => Array.from({ length: count }, (_, index) => index);
 
 function furnish(element, attributes, children) {

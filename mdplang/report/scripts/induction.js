@@ -3,8 +3,7 @@
 
 const { evaluation } = data;
 const GAP = Math.ceil(Math.sqrt(evaluation?.steps ?? 0));
-const LONGEST_PAUSE_MS = 80;
-const CANCELLED = 1e-10; // of a reward: what is left of it is only rounding
+const LONGEST_PAUSE_MS = 50;
 
 const productIndex = new Int32Array(evaluation ? evaluation.memoryCount * stateCount : 0).fill(-1);
 if (evaluation) policy.states.forEach((state, at) => (productIndex[policy.memories[at] * stateCount + state] = at));
@@ -20,13 +19,51 @@ function memoryAfter(memory, state, action, step) {
 function backUp(state, choice, memory, later) {
   let expected = 0;
   for (let outcome = firstOutcome[choice]; outcome < firstOutcome[choice + 1]; outcome++) {
-    const next = state + shifts[outcome];
+    const next = successorOf(state, outcome);
     const at = memory === null ? next : productIndex[memory * stateCount + next];
     expected += at < 0 ? NaN : probabilityOf(outcome) * later[at];
   }
-  const reward = rewardOf(choice);
-  const total = reward + data.discount * expected;
-  return Math.abs(total) < CANCELLED * Math.abs(reward) ? 0 : total;
+  return netSum(rewardOf(choice), data.discount * expected);
+}
+
+// One step of a plan as a Markov chain. Each product state has room for the outcomes of any of its choices.
+function emptyChain() {
+  const widths = Int32Array.from(policy.states, (state) => {
+    let widest = 0;
+    for (let choice = firstChoice[state]; choice < firstChoice[state + 1]; choice++) widest = Math.max(widest, data.choices.outcomeCounts[choice]);
+    return widest;
+  });
+  const firsts = offsets(widths);
+  const [successors, chances] = [new Int32Array(firsts.at(-1)), new Float64Array(firsts.at(-1))];
+  return { firsts, ends: firsts.slice(0, -1), successors, chances, paid: new Float64Array(widths.length) };
+}
+
+function setAction(chain, at, planned, step) {
+  const state = policy.states[at];
+  const action = planned < 0 ? policy.fallback[state] : planned;
+  let [choice, entry] = [firstChoice[state], chain.firsts[at]];
+  while (choice < firstChoice[state + 1] && data.choices.actions[choice] !== action) choice++;
+  if (choice < firstChoice[state + 1]) {
+    const memory = memoryAfter(policy.memories[at], state, action, step);
+    for (let outcome = firstOutcome[choice]; outcome < firstOutcome[choice + 1]; outcome++, entry++) {
+      chain.successors[entry] = productIndex[memory * stateCount + successorOf(state, outcome)];
+      chain.chances[entry] = probabilityOf(outcome);
+    }
+    chain.paid[at] = rewardOf(choice);
+  } else {
+    chain.paid[at] = data.terminal[state] && !evaluation.faulty[state] ? 0 : NaN;
+  }
+  chain.ends[at] = entry;
+}
+
+function stepBack({ firsts, ends, successors, chances, paid }, discount, later) {
+  const values = new Float64Array(paid.length);
+  for (let at = 0; at < values.length; at++) {
+    let expected = 0;
+    for (let entry = firsts[at], end = ends[at]; entry < end; entry++) expected += chances[entry] * later[successors[entry]];
+    values[at] = netSum(paid[at], discount * expected);
+  }
+  return values;
 }
 
 // Yields each step before `end`, the latest first, with its values. The page holds the whole model.
@@ -34,34 +71,16 @@ function* induct(plan, end, values) {
   const [steps, changed] = policy.plans[plan].changes;
   const replaced = new Int32Array(steps.length);
   const planned = plannedAt(plan, end - 1, replaced);
-  const [choices, memories] = [new Int32Array(planned.length), new Int32Array(planned.length)];
-  const choose = (at, step) => {
-    const state = policy.states[at];
-    const action = planned[at] < 0 ? policy.fallback[state] : planned[at];
-    let choice = firstChoice[state + 1] - 1;
-    while (choice >= firstChoice[state] && data.choices.actions[choice] !== action) choice--;
-    choices[at] = choice < firstChoice[state] ? -1 : choice;
-    if (choices[at] >= 0) memories[at] = memoryAfter(policy.memories[at], state, action, step);
-  };
+  const chain = emptyChain();
   let change = steps.findLastIndex((step) => step < end);
   for (let step = end - 1; step >= 0; step--) {
     for (; change >= 0 && steps[change] > step; change--) {
       planned[changed[change]] = replaced[change];
-      choose(changed[change], step);
+      setAction(chain, changed[change], replaced[change], step);
     }
-    if (step === end - 1 || evaluation.begins.includes(step + 1)) planned.forEach((_, at) => choose(at, step));
-    yield [step, (values = backUpAll(choices, memories, values))];
+    if (step === end - 1 || evaluation.begins.includes(step + 1)) planned.forEach((action, at) => setAction(chain, at, action, step));
+    yield [step, (values = stepBack(chain, data.discount, values))];
   }
-}
-
-function backUpAll(choices, memories, later) {
-  const values = new Float64Array(choices.length);
-  for (let at = 0; at < values.length; at++) {
-    const state = policy.states[at];
-    if (choices[at] >= 0) values[at] = backUp(state, choices[at], memories[at], later);
-    else if (!data.terminal[state] || evaluation.faulty[state]) values[at] = NaN;
-  }
-  return values;
 }
 
 const inductions = [];

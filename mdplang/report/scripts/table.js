@@ -85,7 +85,7 @@ function listenToTable() {
     drawTable();
   };
   const example = view.axes.filter((slot) => slot !== null).map((slot) => `${slots[slot].name} = ${showSlot(slots[slot], data.start)}`);
-  byId("search").placeholder = `Search: ${[example.join(", "), policy && data.actions[0]].filter(Boolean).join(" or ")}`;
+  byId("search").placeholder = `Search: ${example.join(", ")}`;
   byId("search").oninput = drawTable;
   byId("search").onkeydown = ({ key }) => key === "Enter" && matches().states.length > 0 && select(matches().states[0]);
   byId("page-back").onclick = turnPage(-1);

@@ -49,11 +49,7 @@ function verdictTrack({ name, holds, step }, length) {
 // What the run has been paid before each step, with the discount or without.
 function runningTotals(paid, discount) {
   const totals = new Float64Array(paid.length + 1);
-  paid.forEach((amount, step) => {
-    const part = amount * discount ** step;
-    const total = totals[step] + part;
-    totals[step + 1] = Math.abs(total) < CANCELLED * Math.abs(part) ? 0 : total;
-  });
+  paid.forEach((amount, step) => (totals[step + 1] = netSum(amount * discount ** step, totals[step])));
   return totals;
 }
 

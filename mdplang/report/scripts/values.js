@@ -13,7 +13,7 @@ const optimumIsOwn = () => data.attainsOptimum && (data.horizon === null || view
 
 function earningsMeaning(where) {
   const when = lastStep > 0 ? ` at ${stepName()}` : "";
-  return `what ${planName()} is expected to earn from ${where}${when}${data.discount < 1 ? ", discounted from then" : ""}`;
+  return `what ${planName()} is expected to earn from ${where}${when}${data.discount < 1 ? `, discounted${when && " from then"}` : ""}`;
 }
 
 // `of` takes a state, and `now` and `later` are by product state.
