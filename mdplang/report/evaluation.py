@@ -20,6 +20,7 @@ from mdplang.policy.table import TablePolicy
 from mdplang.solve import evaluate
 from mdplang.solved import BaseSolution
 
+_TOLERANCE = 1e-7  # enough for the digits that a page shows
 _MOST_VALUES = 1_200_000  # product states times plans
 _MOST_PAIRS = 20_000_000  # states times memories, for which the page keeps an index
 _MOST_BACKUPS = 2_000_000_000  # outcomes read by one induction; a browser takes some seconds for these
@@ -51,7 +52,7 @@ class Evaluation:
             return None
         backups_for_each = max(1.0, steps * len(mdp.successors) / max(mdp.choice_count, 1))
         closed = _closed(mdp, policy, min(_MOST_VALUES / len(policy.plans), _MOST_BACKUPS / backups_for_each))
-        return Evaluation(mdp, closed, steps, solution.tolerance) if closed else None
+        return Evaluation(mdp, closed, steps, max(solution.tolerance, _TOLERANCE)) if closed else None
 
     @cached_property
     def suffixes(self) -> list[Floats] | None:
@@ -61,7 +62,7 @@ class Evaluation:
     def _suffix(self, plan: Plan) -> Floats:
         found = evaluate(self._chain(plan), self.tolerance)
         with np.errstate(invalid="ignore"):
-            rough = found.upper - found.lower > 10 * self.tolerance * np.maximum(np.abs(found.values), 1)
+            rough = found.upper - found.lower > 2 * self.tolerance * np.maximum(np.abs(found.values), 1)
         return np.where(rough, np.nan, found.values)
 
     def _chain(self, plan: Plan) -> Mdp:

@@ -33,6 +33,7 @@ MOST_SITUATIONS = 4_500_000  # times plans
 MOST_CHANGES = 500_000
 MOST_OUTCOMES = 6_000_000  # of a model that the page holds whole
 MOST_CHOICES = 40_000  # of any other
+MOST_OPENING_CHOICES = 750_000  # besides those, so that every cell of a map has its own
 _MOST_BYTES_OF_WHOLE_MODEL = 2_500_000
 _MOST_STATES_IN_FULL_PRECISION = 200_000
 _SHARES = (1, 2, 4, 16, 64)  # each try divides the allowances by one of these
@@ -69,23 +70,22 @@ def _data(
 ) -> dict[str, Any]:
     model, policy = solution.model, evaluation.policy if evaluation else solution.policy
     mdp, rows, grid = model.mdp, model.states.rows, model.program.grid
-    priority = samples.state_visits.copy()
-    for states in (np.array([likeliest_start(model)]), *(run.numbers for run in samples.shown.values())):
-        priority[states] += samples.count + 1
-    if policy:
-        priority[rare_decisions(policy)] += 1
+    opening = opening_states(solution, grid) if grid else np.zeros(0, np.int32)
+    opening = opening[opening >= 0]
+    priority, most_choices = _priorities(solution, samples, opening, share)
     most_states = min(MOST_STATES, MOST_SLOT_VALUES // max(1, rows.shape[1])) // share
     selection = select_states(model, priority > 0, most_states)
     states = selection.states
     digits = min(6 if len(states) <= _MOST_STATES_IN_FULL_PRECISION else 4, int(-math.log10(solution.tolerance)) or 1)
     whole = _fits_whole(mdp, selection, share)
-    detailed = np.arange(len(states)) if whole else detailed_states(mdp, selection, priority, MOST_CHOICES // share)
+    detailed = np.arange(len(states)) if whole else detailed_states(mdp, selection, priority, most_choices)
+    choices = _choices(mdp, selection, detailed, whole)
     plans, kept = _policy(policy, selection, samples.memory_visits, share) if policy else (None, np.zeros(0, np.int32))
     if evaluation and evaluation.steps:
         complete = whole and plans and not plans["steps"] and len(kept) == evaluation.policy.product_states.shape[1]
         evaluation = evaluation if complete else None
-    # Otherwise the page adds these up for itself.
-    needs_q = values is not None and not (whole and (evaluation or mdp.horizon is None))
+    # From every outcome, and the values one step later, the page works out each action's value for itself.
+    needs_q = values is not None and (choices["abridged"].any() or (mdp.horizon is not None and not evaluation))
     at_fault = [solution.requirements[name] for name in solution.conflict]
     return {
         "colours": {
@@ -110,13 +110,26 @@ def _data(
         "visits": samples.state_visits[states],
         "sampled": samples.count,
         "blocks": solution.abstraction.block_of_state[states] if solution.abstraction else None,
-        "choices": _choices(mdp, selection, detailed, whole),
+        "choices": choices,
         "optimalQ": _optimal_q(solution, states[detailed]) if needs_q else None,
         "policy": plans,
-        "grid": _grid(solution, grid, selection) if grid else None,
+        "grid": _grid(model, grid, selection, opening) if grid else None,
         "opensOnRun": not policy and (not at_fault or any(figure.failing_run for figure in at_fault)),
         "runs": [_run(caption, run, samples, selection) for caption, run in samples.shown.items()],
     }
+
+
+def _priorities(solution: BaseSolution, samples: Samples, opening: Indices, share: int) -> tuple[Indices, int]:
+    """How much the page needs each state, and how many choices it may list if it cannot hold them all."""
+    model, priority, most_choices = solution.model, samples.state_visits.copy(), MOST_CHOICES // share
+    for states in (np.array([likeliest_start(model)]), *(run.numbers for run in samples.shown.values())):
+        priority[states] += samples.count + 1
+    if solution.policy:
+        priority[rare_decisions(solution.policy)] += 1
+    if (opening_choices := int(np.diff(model.mdp.first_choice)[opening].sum())) <= MOST_OPENING_CHOICES // share:
+        priority[opening] += 1
+        most_choices += opening_choices
+    return priority, most_choices
 
 
 def _slots(variable: Variable, model: BaseModel, states: Indices) -> Iterator[dict[str, Any]]:
@@ -131,10 +144,8 @@ def _slots(variable: Variable, model: BaseModel, states: Indices) -> Iterator[di
         }
 
 
-def _grid(solution: BaseSolution, grid: ir.Grid, selection: Selection) -> dict[str, Any]:
-    model, colour_of = solution.model, colours.place_colours(grid)
-    opening = np.zeros(len(model.states) + 1, np.bool_)  # the last is for cells with no state
-    opening[opening_states(solution, grid)] = True
+def _grid(model: BaseModel, grid: ir.Grid, selection: Selection, opening: Indices) -> dict[str, Any]:
+    colour_of = colours.place_colours(grid)
     places = [
         {
             "name": place.name,
@@ -153,7 +164,7 @@ def _grid(solution: BaseSolution, grid: ir.Grid, selection: Selection) -> dict[s
         "stride": selection.stride,
         "walls": grid.walls.values.ravel(),
         "places": places,
-        "opening": opening[selection.states],
+        "opening": np.isin(selection.states, opening, kind="table"),
         "directions": [grid.directions.get(name) for name in model.mdp.action_names],
         "frame": grid.frame,
     }
@@ -186,7 +197,7 @@ def _left_out(solution: BaseSolution, data: dict[str, Any]) -> Iterator[str]:
     if detailed < kept:
         yield (
             f"Each action's value and outcomes are given for {detailed:,} {of_all}: "
-            "the most visited, then the nearest to the start."
+            "the most visited, those on which a map opens if they fit, and the nearest to the start."
         )
     if data["optimum"] is not None and data["digits"] < 6:
         yield f"The value of each state is rounded to {data['digits']} digits."

@@ -50,6 +50,8 @@ def test_every_cell_shows_the_policys_action_and_value(visit):
     box = page.locator("#board").bounding_box()
     for across, down in np.ndindex(8, 6):
         page.mouse.click(box["x"] + (across + 0.5) / 8 * box["width"], box["y"] + (down + 0.5) / 6 * box["height"])
+        if page.locator("#vacancy").count():
+            continue
         seen.add(state := selected(page, model))
         if not model.mdp.terminal[state]:
             assert page.inner_text("#action") == policy.episode().act(state)

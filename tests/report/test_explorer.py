@@ -12,7 +12,7 @@ import mdplang
 from mdplang import colours
 from mdplang.report import payload
 from mdplang.report.maps import policy_arrows
-from tests.cli.running import ROOT
+from tests.cli.running import CASES, ROOT
 
 ROCKS = (ROOT / "specs" / "rocks.mdp").read_text(encoding="utf-8")
 
@@ -97,7 +97,7 @@ action flip(which: 0..1) { lit[which] = !lit[which]; mood = draw(calm: 1 / 2, cr
 ALL_ROWS = """() => {
   const rows = [], next = document.getElementById("page-on");
   for (;; next.click()) {
-    rows.push(...[...document.querySelectorAll("#table tbody tr")].map((row) => [...row.cells].map((cell) => cell.textContent)));
+    for (const row of document.querySelectorAll("#table tbody tr")) rows.push(row.innerText.split("\\t"));
     if (next.getAttribute("aria-disabled") === "true") return rows;
   }
 }"""
@@ -354,6 +354,20 @@ def test_the_inspector_works_on_every_cell_of_a_large_map(explore, tmp_path):
         assert page.locator("#choices button").count() == 4
 
 
+def test_a_model_too_large_to_hold_whole_still_has_the_choices_of_every_cell(explore, monkeypatch):
+    monkeypatch.setattr(payload, "MOST_OUTCOMES", 10)
+    monkeypatch.setattr(payload, "MOST_CHOICES", 4)
+    solution = solved("grid 30 x 3\nstart at (0, 0)\ngoal at (1, 0)\nflag key at (0, 2)\nreward -1")
+    page = explore(solution)
+    click_cell(page, solution, 29, 1)
+    assert choice_values(page) == {"up": -29, "left": -29, "down": -31, "right": -30}
+
+
+def test_a_plan_that_may_never_end_has_no_value(explore):
+    solution = mdplang.load(CASES / "abstraction" / "clusters_without_slip.mdp").solve(refine=False)
+    assert (solution.value, explore(solution).inner_text("#state-value")) == (None, "no end")
+
+
 @pytest.mark.parametrize("lines", [("mostly", "soon"), ("soon", "mostly")])
 def test_an_infeasible_page_draws_the_run_of_the_requirement_at_fault(explore, lines):
     asked = {"mostly": "G !lava with probability >= 0.5", "soon": "F[0,3] goal"}
@@ -396,13 +410,31 @@ def test_a_crowded_or_thinned_chart_keeps_a_rare_action(explore, tmp_path, monke
     )
     solution = solved(text)
     page = explore(solution)
-    assert "sell × 1" in page.inner_text("#scale")
+    assert "sell \N{MULTIPLICATION SIGN} 1" in page.inner_text("#scale")
     assert has_colour(board_pixels(page, tmp_path), colours.ACTIONS[1]).any()
     monkeypatch.setattr(payload, "MOST_STATES", 100)
     page = explore(solution)
     find(page, "sell")
     assert page.inner_text("#selected") == "s = 1999, t = 3"
     assert "that this page holds" in page.inner_text("#matches")
+
+
+def test_a_map_with_no_room_for_every_arrow_marks_a_rare_action(explore):
+    text = """
+        grid 120 x 40
+        start at (0, 0)
+        goal at (119, 39)
+        region spot at (33, 17), (101, 2)
+        action dig when spot { reward 500; move to goal }
+        reward -1
+    """
+    texts_drawn = """() => {
+      const texts = [];
+      document.getElementById("board").getContext("2d").fillText = (text) => texts.push(text);
+      document.querySelector("#layers button").click();
+      return texts;
+    }"""
+    assert explore(solved(text)).evaluate(texts_drawn).count("dig") == 2
 
 
 def test_an_action_that_a_map_does_not_show_is_named(explore):
@@ -466,6 +498,7 @@ def test_on_a_phone_the_controls_and_the_inspector_come_straight_after_the_map(e
         box = part.bounding_box()
         assert board["y"] + board["height"] <= box["y"] < board["y"] + 700 - box["height"]
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    assert explore(solved(SHOP), viewport={"width": 380, "height": 700}).locator("#run").bounding_box()["width"] > 100
 
 
 @pytest.mark.parametrize(

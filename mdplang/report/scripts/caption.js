@@ -19,7 +19,7 @@ function unshownActions() {
 function sharingInWords() {
   if (!grid) return "Where several states match, the most visited is shown.";
   if (heldSlots().length) return "Where several states match, a cell shows the first that a run can reach, or else the most visited.";
-  return "Each cell shows the state in which a run from the start first reaches it.";
+  return "Each cell shows the state in which a run from the start can first reach it.";
 }
 
 function caption() {

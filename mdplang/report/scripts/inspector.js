@@ -6,7 +6,6 @@ const CHOICES_LEFT_OUT = "This state's actions were left out to keep the page sm
 
 const fact = (name, text, id) => html("div", {}, html("dt", {}, name), html("dd", { id }, text));
 const note = (id, ...children) => html("p", { class: "note", id }, children);
-const showValue = (value) => showNumber(value, data.digits);
 const hasEnded = (state) => data.terminal[state] || pastHorizon();
 const endInWords = (state) => (data.terminal[state] ? "The run ends here." : "The run ends here, at its horizon.");
 

@@ -42,7 +42,7 @@ function valueLayer({ cells }) {
   const flat = high - low <= 1e-5 * Math.abs(high);
   return {
     colour: (cell) => (Number.isFinite(values[cell]) ? valueRamp(flat ? 0.4 : (values[cell] - low) / (high - low)) : null),
-    text: (cell) => (Number.isNaN(values[cell]) ? "" : showNumber(values[cell], Math.min(data.digits, Math.abs(values[cell]) >= 100 ? 4 : 3))),
+    text: (cell) => (Number.isNaN(values[cell]) ? "" : showValue(values[cell], Math.min(data.digits, Math.abs(values[cell]) >= 100 ? 4 : 3))),
     legend: values.some(Number.isFinite) ? rampLegend(name, showNumber(low), showNumber(high), colours.value_scale) : [],
     caption: `Colour is ${meaning}.`,
   };

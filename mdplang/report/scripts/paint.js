@@ -89,12 +89,13 @@ function paintBorders(pen, frame, size) {
   [pen.strokeStyle, pen.lineWidth] = [colours.ink, 1.5];
   pen.stroke(thick);
   for (const place of places.filter(isArea)) {
+    const spent = isSpent(place, 0);
     eachVisibleCell(frame, 1, (cell, x, y, column, row) => {
       if (!place.holds[cell]) return;
       const neighbours = [row && cell - width, column < width - 1 && cell + 1, row < height - 1 && cell + width, column && cell - 1];
       const inside = [row > 0, column < width - 1, row < height - 1, column > 0];
       const edges = neighbours.map((other, side) => !inside[side] || !place.holds[other]);
-      drawArea(pen, place, x, y, size, edges, isSpent(place, 0));
+      drawArea(pen, place, x, y, size, edges, spent);
     });
   }
 }

@@ -17,9 +17,17 @@ for (const place of places) {
   for (const cell of place.cells) place.holds[cell] = 1;
 }
 
-// Collected, or for a door, open: judged in the selected state, or else in another that the map shows.
+// A door is judged in the state that the map shows in it, unless a run is being followed or there is none.
+function isOpen(door) {
+  const { cells } = shown.sheet;
+  const within = view.moment === null ? cells[door.cells.find((cell) => cells[cell] >= 0)] : undefined;
+  const elsewhere = view.vacant === null ? undefined : cells.find((state) => state >= 0);
+  return !door.shut[within ?? elsewhere ?? view.selected];
+}
+
+// Collected, or for a door, open.
 function isSpent(place, element) {
-  if (place.shut) return !place.shut[view.vacant === null ? view.selected : (shown.sheet.cells.find((state) => state >= 0) ?? view.selected)];
+  if (place.shut) return isOpen(place);
   if (place.kind !== "flag" && place.kind !== "rock") return false;
   const own = slotsOf(place.name);
   return view.fixed[slots.indexOf(own[place.kind === "rock" ? element : 0])] === 1;
