@@ -95,9 +95,8 @@ def private_cache(variable: str = "") -> Path | None:
     from platformdirs import user_cache_path
 
     try:
-        folder = (
-            Path(os.environ.get(variable) or user_cache_path("mdplang", appauthor=False)) / f"mdplang-code-{_USER or 0}"
-        )
+        root = Path(os.environ.get(variable) or user_cache_path("mdplang", appauthor=False))
+        folder = root / f"mdplang-code-{_USER or 0}"
         folder.mkdir(0o700, parents=True, exist_ok=True)
         return folder if is_private(folder) else None
     except (OSError, RuntimeError):

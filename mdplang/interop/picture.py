@@ -94,7 +94,7 @@ def write_gif(path: PathLike, program: ir.Program, rows: Sequence[Row], captions
     pace = max(_SHORTEST_FRAME, min(_FRAME_MILLISECONDS, _WHOLE_MILLISECONDS // count))
     durations = [pace] * len(others) + [_LAST_FRAME]
     with replacing(path) as file:
-        first.save(file, "GIF", save_all=True, append_images=others, duration=durations, loop=0)
+        first.save(file, "GIF", save_all=True, append_images=others, duration=durations, loop=0, comment="mdplang")
 
 
 def _captioned(image: Image.Image, caption: str) -> Image.Image:

@@ -13,7 +13,7 @@ from PIL import Image
 from mdplang import colours
 from mdplang.language import ir
 from mdplang.mdp import Floats, Indices
-from mdplang.report.maps import cell_numbers, first_in_each, opening_actions, values_of
+from mdplang.report.maps import opening_actions, opening_states, values_of
 from mdplang.report.page import fragment
 from mdplang.solved import BaseModel, BaseSolution
 
@@ -41,7 +41,7 @@ def thumbnail(solution: BaseSolution) -> str:
     values = np.full(len(model.states), np.nan) if values is None else np.where(model.mdp.terminal, np.nan, values)
     actions = opening_actions(solution.policy) if solution.policy else np.full(len(model.states), -1, np.int32)
     if grid := model.program.grid:
-        states = first_in_each(cell_numbers(model, grid), grid.width * grid.height)
+        states = opening_states(solution, grid)
         return map_picture(model.program, np.append(values, np.nan)[states], np.append(actions, -1)[states])
     return _svg(160, 110, _bars(model, values, actions))
 
@@ -91,7 +91,8 @@ def _markers(grid: ir.Grid, width: int, height: int) -> Iterator[str]:
 def _bars(model: BaseModel, values: Floats, actions: Indices) -> Iterator[str]:
     columns = list(model.states.rows.T) or [np.zeros(1, np.int8)]
     states = np.unique(max(columns, key=lambda column: int(column.max()) - int(column.min())), return_index=True)[1]
-    states = states[:: math.ceil(len(states) / _MOST_BARS)]
+    one_of_each_action = np.unique(actions[states], return_index=True)[1][:_MOST_BARS]
+    states = states[np.union1d(np.arange(0, len(states), math.ceil(len(states) / _MOST_BARS)), one_of_each_action)]
     shown, known = values[states], np.isfinite(values[states])
     low, spread = (shown[known].min(), np.ptp(shown[known])) if known.any() else (0, 0)
     width = 160 / max(len(states), 4)
