@@ -178,8 +178,13 @@ class Answer:
     explained: bool = False  # whether the figures that only explain were worked out
     unexplained: tuple[str, ...] = ()  # what `--explain` would add, such as "the curve of `safe`"
     unconstrained: Score | None = None  # the best policy that ignores the requirements
-    conflict: tuple[str, ...] = ()  # the requirements that are out of reach, or else a smallest set that conflicts
+    conflict: tuple[str, ...] = ()  # a smallest set of requirements that cannot be met together
     loop: PayingLoop | None = None  # when unbounded, or when the unconstrained policy circles a paying loop
     abstraction: Abstracted | None = None
     warnings: tuple[Diagnostic, ...] = ()
     seconds: Mapping[str, float] = field(default_factory=dict)  # "build", "abstract", "solve", "explain"
+
+    @property
+    def at_fault(self) -> tuple[str, ...]:
+        """Every requirement that is out of reach even alone, or else the conflict."""
+        return tuple(name for name, figure in self.requirements.items() if figure.out_of_reach) or self.conflict

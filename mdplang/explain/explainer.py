@@ -68,10 +68,10 @@ class Explainer:
             if not self.answer.conflict:
                 yield "the smallest conflict", self._tell_of_conflict
             yield "the nearest thresholds", self._tell_of_nearest
-            at_fault = [line for line in lines if line.name in self.answer.conflict or not self.answer.conflict]
-            for line in at_fault:
+            at_fault = [line for line in lines if line.name in self.answer.at_fault]
+            for line in at_fault or lines:
                 yield "a run that fails", partial(self._tell_of_failure, line)
-            for line in at_fault if self.answer.conflict else ():
+            for line in at_fault:
                 yield "the deadlines that would work", partial(self._tell_of_deadlines, line)
         if lines:
             yield "the figures with nothing required", self._tell_of_no_requirements
@@ -147,8 +147,7 @@ class Explainer:
 
     def _mark_out_of_reach(self, name: str) -> None:
         self._update(replace(self.answer.requirements[name], out_of_reach=True))
-        names = tuple(name for name, figure in self.answer.requirements.items() if figure.out_of_reach)
-        self.answer = replace(self.answer, conflict=names)
+        self.answer = replace(self.answer, conflict=self.answer.conflict or (name,))
 
     def _is_out_of_reach(self, line: ir.Requirement, best: Best) -> bool:
         assert line.threshold is not None

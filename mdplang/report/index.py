@@ -19,7 +19,7 @@ class IndexEntry:
     result: Mapping[str, Any]  # as in result.json
     report: Path | None
     thumbnail: str | None
-    outdated: bool  # the spec has changed since
+    outdated: bool = False  # the spec has changed since
 
 
 def write_index(entries: Sequence[IndexEntry], path: PathLike) -> None:

@@ -24,8 +24,8 @@ def headline(solution: BaseSolution) -> str:
             return "No policy earns more than this one."
         case "approximate":
             return f"The policy{f' meets {demands}, but' if count else ''} may earn less than the best one."
-        case "infeasible" if sum(figure.out_of_reach for figure in solution.requirements.values()) > 1:
-            return f"No policy meets {_listed([f'`{name}`' for name in solution.conflict], 'or')}, even alone."
+        case "infeasible" if len(solution.at_fault) > len(solution.conflict):
+            return f"No policy meets {_listed([f'`{name}`' for name in solution.at_fault], 'or')}, even alone."
         case "infeasible" if len(solution.conflict) > 1:
             return f"No policy meets {_listed([f'`{name}`' for name in solution.conflict])} together."
         case "infeasible":
