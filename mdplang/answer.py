@@ -56,7 +56,7 @@ class FailingRun:
 
 @dataclass(frozen=True)
 class Deadline:
-    """With this in place of the deadline that was asked for, and with this threshold, the spec is feasible."""
+    """A change that makes the spec feasible, with the others that have `steps`, or else with all that have none."""
 
     asked: int
     steps: int | None  # None is no deadline at all

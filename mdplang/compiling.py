@@ -71,7 +71,7 @@ def compile_spec(spec: Path, outputs: Outputs, request: Request) -> Compiled:
     with outputs.drafting() as draft:
         if record := request.current_record(spec, outputs):  # by the run that held the lock
             return Compiled(spec, record, outputs.folder, unchanged=True)
-        outputs.verify_replaceable([POLICY, MODEL, RESULT, *[REPORT] * request.report])
+        outputs.verify_room_for([POLICY, MODEL, RESULT, *[REPORT] * request.report])
         solution = request.settings.solve(model_of(program, spec))
         try:
             record = _write(outputs.new_record(spec, digests_of(program)), solution, draft, request)
@@ -141,7 +141,7 @@ def _publish_failure(spec: Path, outputs: Outputs, request: Request, error: Spec
         return Compiled(spec, record, None)
     try:
         with outputs.drafting() as draft:
-            if outputs.spec() == identity(spec) and outputs.is_of_current_inputs():
+            if _is_unchanged(spec, outputs):
                 return Compiled(spec, record, None, kept=True)
             outputs.remove_files()  # first, since it needs no room on the disk
             warnings = _publish(outputs, draft, record)
@@ -149,6 +149,15 @@ def _publish_failure(spec: Path, outputs: Outputs, request: Request, error: Spec
         both = dict.fromkeys((*error.diagnostics, *as_spec_error(second).diagnostics))
         return Compiled(spec, _failure(spec, outputs, request, SpecError(*both)), None)
     return Compiled(spec, record, outputs.folder, warnings=warnings)
+
+
+def _is_unchanged(spec: Path, outputs: Outputs) -> bool:
+    if outputs.spec() == identity(spec) and outputs.is_of_current_inputs():
+        return True
+    try:  # the record may have been moved or deleted
+        return bool(outputs.intact()) and outputs.is_of(digests_of(Settings().read(spec)))
+    except SpecError:
+        return False
 
 
 def _withdraw_moved(names: Mapping[Path, str], root: Path) -> None:

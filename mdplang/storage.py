@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,7 +21,10 @@ RESULT_FORMAT_VERSION = 1  # of result.json
 
 # How each kind of file that mdplang writes begins. One that has been cut short is still known by it.
 _SIGNATURES = {
-    "archive": rb"(?s)PK.{28}header\.npy.{,400}" + re.escape('{"format": "mdplang '.encode("utf-32-le")),
+    **{
+        kind: rb"(?s)PK.{28}header\.npy.{,400}" + re.escape(f'{{"format": "mdplang {name}'.encode("utf-32-le"))
+        for kind, name in (("policy", "policy"), ("archive", ""))
+    },
     "result": rb'\{\s+"format_version": \d+,\s+"spec": ',
     "page": rb'(?s)<!doctype html>.{,600}<meta name="generator" content="mdplang">',
     "junit": rb'<\?xml [^>]*>\s*<testsuites name="mdplang"',
@@ -62,6 +66,9 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     with overwriting(path) as file:
         verify_replaceable(path)
         yield file
+        file.close()
+        if kind_of(path) == "policy" != kind_of(file.name):
+            raise fault(f"{path} holds a policy, which only another policy replaces", hint="choose another name")
 
 
 @contextmanager
@@ -80,6 +87,12 @@ def overwriting(path: PathLike, permissions: int = 0o666) -> Iterator[IO[bytes]]
     except OSError as error:
         hint = "check that the folder can be written to and that the disk has room"
         raise fault(f"cannot write {path}: {error.strerror}", hint=hint) from error
+
+
+def set_aside(path: Path, why: str) -> Path:
+    """Give a file that is in the way, but may hold the user's work, a name such as `NAME-why-1.csv`."""
+    names = (path.with_stem(f"{path.stem}-{why}-{number}") for number in count(1))
+    return path.rename(next(name for name in names if not os.path.lexists(name)))
 
 
 def write_text(path: PathLike, text: str, *, overwrite: bool = False) -> None:

@@ -19,7 +19,7 @@ from mdplang.engines import explicit
 from mdplang.engines.following import state_values
 from mdplang.interval import Interval
 from mdplang.mdp import Bools, Floats, Label
-from mdplang.policy.forms import Trip, read_policy
+from mdplang.policy.forms import Option, read_policy
 from mdplang.policy.table import TablePolicy
 from mdplang.problem import conditions_of
 from mdplang.results import result_json
@@ -146,7 +146,7 @@ class Model(BaseModel):
 
         return sample_trace(self._sampler(on_arrays=False), self._policy(policy), seed, steps)
 
-    def _policy(self, given: Any) -> Policy | Trip:
+    def _policy(self, given: Any) -> Policy | Option:
         if isinstance(given, Solution) and given.policy is None:
             raise fault(f"the solution is {given.status}, so it has no policy", hint="its report says why")
         policy = given.policy if isinstance(given, Solution) else given
@@ -276,23 +276,18 @@ class Model(BaseModel):
 class Evaluation(Score):
     """A policy's figures from the model's start, and its value from every state."""
 
-    _values: Callable[[], Floats] = field(repr=False, compare=False)
+    _model: Model = field(repr=False, compare=False)
+    _policy: Policy | Option = field(repr=False, compare=False)
+    _tolerance: float = field(repr=False)
 
     @staticmethod
-    def of(score: Score, model: Model, policy: Policy | Trip, tolerance: float) -> Evaluation:
-        def values() -> Floats:
-            return np.where(model.undefined, np.nan, state_values(model.problem, policy, tolerance))
-
-        return Evaluation(**vars(score), _values=values)
+    def of(score: Score, model: Model, policy: Policy | Option, tolerance: float) -> Evaluation:
+        return Evaluation(**vars(score), _model=model, _policy=policy, _tolerance=tolerance)
 
     @cached_property
     def values(self) -> Floats:
         """(S,) of an episode that begins in each state; NaN if it may meet no available action, or have no total."""
-        return self._values()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy for another process holds the figures, and not the model or the policy."""
-        return Score, tuple(getattr(self, each.name) for each in fields(Score))
+        return np.where(self._model.undefined, np.nan, state_values(self._model.problem, self._policy, self._tolerance))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

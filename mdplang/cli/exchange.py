@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from mdplang.cli import options
 from mdplang.cli.output import Exit, counted, exit_code, print_json, say, tell
 from mdplang.diagnostics import SpecError, fault
-from mdplang.storage import kind_of, verify_replaceable
+from mdplang.storage import kind_of, set_aside, verify_replaceable
 
 if TYPE_CHECKING:
     from mdplang.api import Model
@@ -70,8 +70,7 @@ def _export_policy(model: Model, path: Path, arguments: Namespace) -> dict[str, 
         tell(f"{arguments.spec} is {solution.status}, so {lack}\nhint: `mdplang compile {arguments.spec}` says why")
     if solution.policy is None:
         if kind_of(path) == "csv":
-            path.resolve().unlink()
-            tell(f"removed {path}, which held an earlier policy")
+            tell(f"{path} held an earlier policy, and is now {set_aside(path, 'outdated')}")
         return {"status": solution.status, "file": None}
     write_csv(path, solution)
     return {"status": solution.status}

@@ -47,7 +47,7 @@ def declare_route(parser: ArgumentParser) -> None:
 def run_route(arguments: Namespace) -> Exit:
     options.verify_output(arguments.save, "the hierarchy", ".npz")
     outputs = options.outputs_of(arguments, ROUTE)
-    outputs.verify_replaceable([ROUTES_PAGE] * arguments.report)
+    outputs.verify_room_for([ROUTES_PAGE] * arguments.report)
     model = options.load_model(arguments)
     queries = _queries(model, arguments)
     states = model.route_model.states  # building is not part of preparing

@@ -31,21 +31,23 @@ def run_sweep(arguments: Namespace) -> Exit:
     outputs = options.outputs_of(arguments, SWEEP)
     sheet, page = outputs.folder / SWEEP_TABLE, outputs.folder / SWEEP_PAGE
     with outputs.drafting() as draft:
-        outputs.verify_replaceable([SWEEP_TABLE, *[SWEEP_PAGE] * arguments.report])
+        outputs.verify_room_for([SWEEP_TABLE, *[SWEEP_PAGE] * arguments.report])
         journal = Journal(outputs.hidden("sweep.jsonl"), fresh=arguments.force)
         rows, resumed, title, inputs = sweep(
             arguments.spec, points, settings, journal, arguments.jobs, arguments.scheduler
         )
-        write_csv(rows, draft / SWEEP_TABLE)
-        if arguments.report:
-            from mdplang.report.sweep import write_sweep_report
+        failed = [row for row in rows if row["errors"]]
+        kept = len(failed) == len(rows) and outputs.is_of(inputs)
+        if not kept:
+            write_csv(rows, draft / SWEEP_TABLE)
+            if arguments.report:
+                from mdplang.report.sweep import write_sweep_report
 
-            write_sweep_report(rows, list(values), title, draft / SWEEP_PAGE)
-        warn(outputs.publish(draft, outputs.new_record(arguments.spec, inputs)))
+                write_sweep_report(rows, list(values), title, draft / SWEEP_PAGE)
+            warn(outputs.publish(draft, outputs.new_record(arguments.spec, {} if len(failed) == len(rows) else inputs)))
     options.warn_of_outdated(outputs)
     if resumed:
         tell(f"{counted(resumed, 'point')} kept from an earlier run")
-    failed = [row for row in rows if row["errors"]]
     if failed:
         tell(f"warning: {counted(len(failed), 'point')} failed; the first: {failed[0]['errors'][0]['message']}")
     if arguments.json:
@@ -53,8 +55,8 @@ def run_sweep(arguments: Namespace) -> Exit:
             print_json(row)
     else:
         say(f"{_summary(rows)}\n\n{counted(len(rows), 'point')}: {tally(row['status'] for row in rows)}")
-        say(f"see {sheet}{f' and {page}' if arguments.report else ''}")
-    if arguments.open and arguments.report:
+        say(f"{sheet} stays as it was" if kept else f"see {sheet}{f' and {page}' if arguments.report else ''}")
+    if arguments.open and arguments.report and not kept:
         options.open_page(page)
     return worst(exit_code(row["status"]) for row in rows) if len(failed) == len(rows) else Exit.OK
 

@@ -82,7 +82,8 @@ def _why_infeasible(solution: Solution) -> Iterator[str]:
     if solution.conflict:
         yield verdict.headline(solution)
     yield from (verdict.risk(figure) for figure in figures if figure.risk)
-    yield from (verdict.deadlines(solution, figure) for figure in figures if figure.deadlines)
+    if advice := verdict.deadlines(solution):
+        yield advice
     changed = [figure for figure in figures if figure.nearest is not None and figure.nearest != figure.threshold]
     if changed and not all(figure.deadlines and figure.nearest in (0, 1) for figure in changed):  # which asks nothing
         nearest = (f"{_short(figure.name)} {verdict.nearest(solution, figure)}" for figure in changed)

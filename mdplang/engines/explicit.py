@@ -29,7 +29,7 @@ from mdplang.planning import Checked, Unconstrained, plan_and_check, solve_uncon
 from mdplang.planning.deterministic import best_single_plan
 from mdplang.planning.lexicographic import prices
 from mdplang.policy import Policy
-from mdplang.policy.forms import Trip
+from mdplang.policy.forms import Option
 from mdplang.policy.nearest import guard_slots
 from mdplang.policy.plan import NO_ACTION
 from mdplang.policy.table import TablePolicy
@@ -78,7 +78,7 @@ def solve_problem(
     return answer, lambda: unconstrained().values
 
 
-def evaluate_policy(problem: Problem, policy: Policy | Trip, tolerance: float) -> Score:
+def evaluate_policy(problem: Problem, policy: Policy | Option, tolerance: float) -> Score:
     return score(problem, follow(problem, policy), tolerance)
 
 

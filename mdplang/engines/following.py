@@ -10,16 +10,16 @@ from mdplang.logic import Memory, Product, product_with
 from mdplang.mdp import Floats, Indices, Mdp, graph
 from mdplang.mdp.layout import offsets
 from mdplang.policy import Policy
-from mdplang.policy.forms import MarkovPolicy, Trip
+from mdplang.policy.forms import MarkovPolicy, Option
 from mdplang.policy.plan import NO_ACTION, Plan, actions_of
 from mdplang.policy.table import TablePolicy
 from mdplang.problem.definition import Problem
 from mdplang.solve import ChainSolver, evaluate
 
 
-def follow(problem: Problem, policy: Policy | Trip) -> Mixture:
+def follow(problem: Problem, policy: Policy | Option) -> Mixture:
     start = problem.mdp.start
-    if isinstance(policy, Trip):
+    if isinstance(policy, Option):
         start = 1.0 * (np.arange(len(start)) == problem.states.index(policy.as_table().states[policy.start]))
     mixture = _follow(problem, policy, start)
     for evaluation in mixture.plans:
@@ -30,7 +30,7 @@ def follow(problem: Problem, policy: Policy | Trip) -> Mixture:
     return mixture
 
 
-def state_values(problem: Problem, policy: Policy | Trip, tolerance: float) -> Floats:
+def state_values(problem: Problem, policy: Policy | Option, tolerance: float) -> Floats:
     """Of an episode that begins in each state. It is NaN where one may meet no available action, or have no total."""
     count = problem.mdp.state_count
     mixture = _follow(problem, policy, np.ones(count))
@@ -68,9 +68,9 @@ def _values(evaluation: PolicyEvaluation, tolerance: float, must_end: bool) -> F
     return values
 
 
-def _follow(problem: Problem, policy: Policy | Trip, start: Floats) -> Mixture:
+def _follow(problem: Problem, policy: Policy | Option, start: Floats) -> Mixture:
     mdp = problem.mdp if start is problem.mdp.start else replace(problem.mdp, start=start)
-    if isinstance(policy, Trip):
+    if isinstance(policy, Option):
         table = policy.as_table()
         arrived = np.isin(problem.states.match(table.states), policy.goals)
         return _follow_table(problem, mdp.restrict(~arrived[mdp.owners]), table)

@@ -1,7 +1,8 @@
 """The best value as one threshold moves, by the sandwich algorithm.
 
 The curve is concave, so between two points it lies above their chord and below their tangents, whose slopes are the
-multipliers. The next point goes where those are furthest apart.
+multipliers. The next point goes where those are furthest apart. Beside a `max` or `min` line it need not be concave, so
+the points begin evenly spaced, and the chords beside an interval stand in for its tangents.
 """
 
 import math
@@ -50,8 +51,12 @@ def curve_points(
         return
     plans = list(plans)
     values: dict[float, _Tangent | None] = {}  # by the share of the way to the best; None where there is no optimum
-    pending = [0.5, 1 - _SHORT_OF_BEST, 0.0]
-    while len(values) < _MOST_SOLVES and (share := pending.pop() if pending else _next_share(values)) is not None:
+    is_concave = all(each.threshold is not None for each in problem.requirements)
+    pending = [*([0.5] if is_concave else [eighth / 8 for eighth in range(1, 8)]), 1 - _SHORT_OF_BEST, 0.0]
+    while (
+        len(values) < _MOST_SOLVES
+        and (share := pending.pop() if pending else _next_share(values, is_concave)) is not None
+    ):
         threshold = loosest + share * (best - loosest)
         lines = (
             replace(each, threshold=Fraction(repr(threshold))) if each is varied else each
@@ -71,18 +76,24 @@ def curve_points(
             pending = [each for each in pending if each < share]
 
 
-def _next_share(values: dict[float, _Tangent | None]) -> float | None:
+def _next_share(values: dict[float, _Tangent | None], is_concave: bool) -> float | None:
     """Towards where the curve ends, or else where a chord may be furthest from it. None once all is close."""
-    heights = [each.value for each in values.values() if each]
+    points = sorted(filter(None, values.values()))
+    heights = [each.value for each in points]
     height, doubts = max(heights, default=0.0) - min(heights, default=0.0), []
-    for (begin, left), (end, right) in pairwise(sorted(values.items())):
-        if bool(left) != bool(right) and end - begin > 10 * _NARROWEST:
+    for begin, end in pairwise(sorted(values)):
+        if bool(values[begin]) != bool(values[end]) and end - begin > 10 * _NARROWEST:
             return (begin + end) / 2
-        if left and right and end - begin > _NARROWEST and height > 1e-9 * abs(left.value):
-            chord = (right.value - left.value) / (end - begin)
+    chords = [(right.value - left.value) / (right.share - left.share) for left, right in pairwise(points)]
+    for number, (left, right) in enumerate(pairwise(points)):
+        width, chord = right.share - left.share, chords[number]
+        if is_concave:
             above, below = abs(left.slope - chord), abs(chord - right.slope)
             along = below / (above + below) if above + below else 0.0  # where the tangents meet
-            allowed = _CHORD_ERROR * min(height, max(min(abs(left.value), abs(right.value)), height / 20))
-            if (error := above * along * (end - begin)) > allowed:
-                doubts.append((error / allowed, begin + min(max(along, 0.02), 0.98) * (end - begin)))
+        else:
+            above, along = max(abs(each - chord) for each in chords[max(number - 1, 0) : number + 2]), 0.5
+        allowed = _CHORD_ERROR * min(height, max(min(abs(left.value), abs(right.value)), height / 20))
+        share = left.share + min(max(along, 0.02), 0.98) * width
+        if width > _NARROWEST and share not in values and above * along * width > allowed > 1e-11 * abs(left.value):
+            doubts.append((above * along * width / allowed, share))
     return max(doubts)[1] if doubts else None

@@ -1,9 +1,8 @@
-"""For a requirement that fails by its deadline: the shortest one that would work, beside the other requirements."""
+"""For requirements that fail by their deadlines: the shortest that would work together, beside the other lines."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from functools import cache, partial
 
 from mdplang.answer import Deadline
 from mdplang.explain.conflict import can_meet
@@ -16,52 +15,71 @@ _NEARLY_CERTAIN = Fraction(99, 100)
 _LONGEST = 100_000  # steps
 _TRIED_FOR_CERTAINTY = 8  # times the deadline that is nearly certain
 
+Steps = Mapping[tuple[str, int], int | None]  # by a line's name and the deadline that it has; None is no deadline
 
-def deadlines_that_work(problem: Problem, line: ir.Requirement, tolerance: float) -> Iterator[Deadline]:
-    """At its own threshold. Where chance leaves no deadline certain: nearly so, and with no deadline at all."""
-    windows = set(_deadlines(line.subject, wants_more(line)))
-    if len(windows) != 1 or line.threshold is None:
-        return
-    (asked,) = windows
 
-    @cache
-    def works(threshold: Fraction, steps: int | None) -> bool:
-        changed = replace(line, subject=_with_deadline(line.subject, wants_more(line), steps), threshold=threshold)
-        if not judges_endless_runs(changed) and isinstance(problem.criterion, Discounted):
-            return False
-        lines = [changed if each is line else each for each in problem.requirements if each.threshold is not None]
-        return bool(can_meet(ConstrainedMdp.following(problem, lines, prune=True), lines, tolerance))
+def deadlines_that_work(
+    problem: Problem, lines: Sequence[ir.Requirement], tolerance: float
+) -> list[tuple[str, Deadline]]:
+    """At their own thresholds. Where chance leaves no deadline certain: nearly so, and with no deadline at all."""
+    unbounded: Steps = {
+        (line.name, each): None for line in lines for each in _deadlines(line.subject, wants_more(line))
+    }
+    own = {line.name: line.threshold for line in lines if line.threshold is not None}
+    certain = (line for line in lines if is_certain(line) and any(_deadlines(line.subject, wants_more(line))))
+    nearly = own | {line.name: _NEARLY_CERTAIN if wants_more(line) else 1 - _NEARLY_CERTAIN for line in certain}
 
-    def shortest(threshold: Fraction, longest: int) -> int | None:
-        # If even no deadline fails, doubling would go on in vain.
-        unbounded = replace(line, subject=_with_deadline(line.subject, wants_more(line), None))
-        if judges_endless_runs(unbounded) and not works(threshold, None):
+    def works(steps: Steps, thresholds: Mapping[str, Fraction]) -> bool | None:
+        """None if a formula with no deadline cannot be judged."""
+        changed = [_changed(line, steps, thresholds) for line in problem.requirements if line.threshold is not None]
+        if isinstance(problem.criterion, Discounted) and not all(map(judges_endless_runs, changed)):
             return None
-        return _least(partial(works, threshold), asked, min(longest, problem.mdp.horizon or _LONGEST))
+        return bool(can_meet(ConstrainedMdp.following(problem, changed, prune=True), changed, tolerance))
 
-    if not is_certain(line):
-        if steps := shortest(line.threshold, _LONGEST):
-            yield Deadline(asked, steps, line.threshold)
-        return
-    nearly = _NEARLY_CERTAIN if wants_more(line) else 1 - _NEARLY_CERTAIN
-    likely = asked if works(nearly, asked) else shortest(nearly, _LONGEST)
-    if likely is None:
-        return
-    if steps := shortest(line.threshold, _TRIED_FOR_CERTAINTY * (likely + 1)):
-        yield Deadline(asked, steps, line.threshold)
-        return
-    if likely > asked:
-        yield Deadline(asked, likely, nearly)
-    if works(line.threshold, None):
-        yield Deadline(asked, None, line.threshold)
+    def shortest(thresholds: Mapping[str, Fraction], longest: int) -> Steps | None:
+        steps, possible = dict(unbounded), works(unbounded, thresholds)
+        if possible is False or (possible is None and len(steps) > 1):
+            return None
+        for key in unbounded:
+            steps[key] = _least(
+                lambda each, key=key: bool(works(steps | {key: each}, thresholds)),  # type: ignore[misc]
+                key[1] - 1,
+                min(longest, problem.mdp.horizon or _LONGEST),
+            )
+            if steps[key] is None:
+                return None
+        return steps
+
+    def advice(steps: Steps, thresholds: Mapping[str, Fraction]) -> list[tuple[str, Deadline]]:
+        changes = [(name, Deadline(asked, each, thresholds[name])) for (name, asked), each in steps.items()]
+        longer = any(each.steps != each.asked for _, each in changes)
+        return [
+            (name, each)
+            for name, each in changes
+            if longer and (each.steps != each.asked or each.threshold != own[name])
+        ]
+
+    likely = shortest(nearly, _LONGEST) if unbounded else None
+    if likely is None or nearly == own:
+        return advice(likely or {}, own)
+    if exact := shortest(own, _TRIED_FOR_CERTAINTY * (1 + max(each or 0 for each in likely.values()))):
+        return advice(exact, own)
+    return advice(likely, nearly) + (advice(unbounded, own) if works(unbounded, own) else [])
+
+
+def _changed(line: ir.Requirement, steps: Steps, thresholds: Mapping[str, Fraction]) -> ir.Requirement:
+    own = {asked: each for (name, asked), each in steps.items() if name == line.name}
+    subject = _with_deadlines(line.subject, wants_more(line), own) if own else line.subject
+    return replace(line, subject=subject, threshold=thresholds.get(line.name, line.threshold))
 
 
 def _least(works: Callable[[int], bool], failing: int, longest: int) -> int | None:
     """By doubling and then bisection."""
-    while not works(enough := min(2 * failing + 1, longest)):
-        if enough == longest:
+    enough = failing + 1
+    while not works(enough):
+        if enough >= longest:
             return None
-        failing = enough
+        failing, enough = enough, min(2 * enough + 1, longest)
     while enough - failing > 1:
         middle = (failing + enough) // 2
         failing, enough = (failing, middle) if works(middle) else (middle, enough)
@@ -90,11 +108,11 @@ def _deadlines(formula: ir.Formula | ir.Total, wanted: bool | None) -> Iterator[
             yield from _deadlines(*operand)
 
 
-def _with_deadline(formula: ir.Formula | ir.Total, wanted: bool | None, steps: int | None) -> ir.Formula:
+def _with_deadlines(formula: ir.Formula | ir.Total, wanted: bool | None, steps: Mapping[int, int | None]) -> ir.Formula:
     assert not isinstance(formula, ir.Total)
     if isinstance(formula, ir.Atom):
         return formula
-    changed = replace(formula, operands=tuple(_with_deadline(*each, steps) for each in _operands(formula, wanted)))
-    return (
-        replace(changed, high=steps) if isinstance(changed, ir.Temporal) and _is_deadline(formula, wanted) else changed
-    )
+    changed = replace(formula, operands=tuple(_with_deadlines(*each, steps) for each in _operands(formula, wanted)))
+    if isinstance(changed, ir.Temporal) and changed.high is not None and _is_deadline(formula, wanted):
+        return replace(changed, high=steps[changed.high])
+    return changed

@@ -18,7 +18,7 @@ from mdplang.explain.deadlines import deadlines_that_work
 from mdplang.explain.paths import failing_run
 from mdplang.explain.unused import unused_parts
 from mdplang.interval import Interval
-from mdplang.language import ir
+from mdplang.language import ir, walk
 from mdplang.planning import Checked, Unconstrained
 from mdplang.problem.constrained import ConstrainedMdp
 from mdplang.problem.definition import Problem, is_certain, wants_more
@@ -71,8 +71,8 @@ class Explainer:
             at_fault = [line for line in lines if line.name in self.answer.at_fault]
             for line in at_fault or lines:
                 yield "a run that fails", partial(self._tell_of_failure, line)
-            for line in at_fault:
-                yield "the deadlines that would work", partial(self._tell_of_deadlines, line)
+            if any(isinstance(node, ir.Temporal) and node.high is not None for node in walk(at_fault)):
+                yield "the deadlines that would work", partial(self._tell_of_deadlines, at_fault)
         if lines:
             yield "the figures with nothing required", self._tell_of_no_requirements
         for line in bounded if status != Status.UNBOUNDED else ():
@@ -176,9 +176,10 @@ class Explainer:
                     replace(self._figure(line), failing_run=failing_run(self.problem, best.policy.plans[0], failure))
                 )
 
-    def _tell_of_deadlines(self, line: ir.Requirement) -> None:
-        for deadline in deadlines_that_work(self.problem, line, self.tolerance):
-            self._update(replace(self._figure(line), deadlines=(*self._figure(line).deadlines, deadline)))
+    def _tell_of_deadlines(self, lines: list[ir.Requirement]) -> None:
+        for name, deadline in deadlines_that_work(self.problem, lines, self.tolerance):
+            figure = self.answer.requirements[name]
+            self._update(replace(figure, deadlines=(*figure.deadlines, deadline)))
 
     def _tell_of_no_requirements(self) -> None:
         began, best = perf_counter(), self.unconstrained()

@@ -21,8 +21,7 @@ from mdplang.solve import ChainSolver, evaluate
 
 _MOST_LOOPS_TRIED = 8
 _MOST_STEPS_AUDITED = 200
-# Steps. Where no goal is named, earning until something fails may be the very job, so only an extreme stay is doubted.
-_LONG_STAY, _LONG_STAY_WITH_NO_GOAL, _LONG_STAY_FOR_EACH_STEP = 10, 1000, 5
+_LONG_STAY = 4  # times the steps that it would take to end
 
 
 def describe_loop(problem: Problem, chain: Mdp, base_state: Indices) -> PayingLoop | None:
@@ -56,26 +55,33 @@ def circled_loop(problem: Problem, best: PolicyEvaluation) -> PayingLoop | None:
 
 
 def _leaking_loop(problem: Problem, chain: Mdp, states: Indices) -> PayingLoop | None:
-    """One that the likely outcomes keep to, and in which a run stays far longer than it would take to end."""
-    fewest = _LONG_STAY_WITH_NO_GOAL
-    if "goal" in problem.program.labels:  # waiting for a slip into it earns its reward only once
-        ending = chain.transitions @ chain.terminal > 0
-        chain, fewest = (
-            replace(chain, rewards=np.where(ending, np.minimum(chain.rewards, 0), chain.rewards)),
-            _LONG_STAY,
-        )
+    """One that the likely outcomes keep to, and in which a run stays far longer than it would take to end.
+
+    Where no goal is named, earning until something fails may be the very job.
+    """
+    if "goal" not in problem.program.labels:
+        return None
+    # Waiting for a slip into the goal earns its reward only once, so that is taken out.
+    prizes = [place.reward for place in problem.program.grid.places if place.terminal] if problem.program.grid else []
+    ending, known = chain.transitions @ chain.terminal, [float(each) for each in prizes if each is not None]
+    once = (
+        ending * max([0.0, *known])
+        if prizes and len(known) == len(prizes)
+        else np.maximum(chain.rewards, 0) * (ending > 0)
+    )
+    chain = replace(chain, rewards=chain.rewards - once)
     loops = list(_closed_loops(_likely_outcomes(chain)))
     distances = steps_to(_likely_outcomes(problem.mdp), problem.mdp.terminal) if loops else states
     for loop in loops:
         first = loop.owners[loop.rewards.argmax()]
         if distances[first] > 0:
-            long = fewest + _LONG_STAY_FOR_EACH_STEP * int(distances[first])
+            long = _LONG_STAY * int(distances[first] + 1)
             fading = replace(chain, discount=1 - 1 / (10 * long), horizon=None, costs={})
             earned, steps = (
                 evaluate(replace(fading, rewards=rewards), 1e-5).values[first]
                 for rewards in (chain.rewards, np.ones(chain.choice_count))
             )
-            if steps > long and earned > 0:
+            if steps > long and earned > 1e-6 * steps * np.abs(once).max():
                 return _described(problem, loop, states, earned / steps)
     return None
 

@@ -29,8 +29,8 @@ _FORMS = (
 _SUM_TOLERANCE = 1e-6
 
 
-class Trip(ABC):
-    """A policy whose runs have a start and an end of their own, whatever the model's are."""
+class Option(ABC):
+    """A policy with a start and an end of its own (Sutton, Precup and Singh, 1999), such as a route."""
 
     start: int  # this and the goals are states of its table
     goals: Indices
@@ -84,10 +84,12 @@ class _MarkovEpisode:
         return self.policy.actions[self.random.choices(list(chances), list(chances.values()))[0]]
 
 
-def read_policy(given: Any, program: ir.Program, enumerated: Callable[[], tuple[Mdp, StateTable]]) -> Policy | Trip:
+def read_policy(given: Any, program: ir.Program, enumerated: Callable[[], tuple[Mdp, StateTable]]) -> Policy | Option:
     """Only an array needs the model to be enumerated, since its rows are the model's states."""
-    if isinstance(given, TablePolicy | Trip):
-        _verify_variables((given.as_table() if isinstance(given, Trip) else given).states.variables, program.variables)
+    if isinstance(given, TablePolicy | Option):
+        _verify_variables(
+            (given.as_table() if isinstance(given, Option) else given).states.variables, program.variables
+        )
         return given
     if isinstance(given, Policy):
         return given
@@ -149,6 +151,13 @@ def _read_array(given: Any, mdp: Mdp, states: StateTable) -> Policy:
 
 def _holds_chances(table: NDArray[Any], mdp: Mdp) -> bool:
     """For a table with a column for each action. Whole numbers could also be an action for each step."""
+    if (
+        table.dtype.kind in "iu"
+        and table.shape[1] == mdp.horizon != 1
+        and (table[~mdp.terminal].sum(axis=1) == 1).all()
+    ):
+        message = "this array may hold the probability of each action, or an action for each step"
+        raise fault(message, hint="give probabilities as floats, or actions by name")
     return table.dtype.kind in "fb" or (table.dtype.kind in "iu" and table.shape[1] != mdp.horizon)
 
 

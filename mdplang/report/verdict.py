@@ -113,15 +113,17 @@ def nearest(solution: BaseSolution, figure: Figure) -> str:
     return f"{figure.relation} {digits.threshold(figure.kind, figure.nearest)}"
 
 
-def deadlines(solution: BaseSolution, figure: Figure) -> str:
-    ways = []
-    for each in figure.deadlines:
-        way = "no deadline" if each.steps is None else f"a deadline of {each.steps}"
-        if each.threshold != _threshold(solution, figure):
-            way += f" and `with probability {figure.relation} {digits.threshold(figure.kind, each.threshold)}`"
-        ways.append(way)
-    asked = figure.deadlines[0].asked
-    return f"In place of its deadline of {asked}, `{figure.name}` works with {', or with '.join(ways)}."
+def deadlines(solution: BaseSolution) -> str | None:
+    """The two ways out, if there are two: longer deadlines, or none."""
+    ways: dict[bool, list[str]] = {}
+    for figure in solution.requirements.values():
+        for each in figure.deadlines:
+            way = "no deadline" if each.steps is None else f"a deadline of {each.steps}"
+            way += f" in place of {each.asked}" * (each.steps != each.asked)
+            if each.threshold != _threshold(solution, figure):
+                way += f" and `with probability {figure.relation} {digits.threshold(figure.kind, each.threshold)}`"
+            ways.setdefault(each.steps is None, []).append(f"`{figure.name}` has {way}")
+    return f"It works if {', or if '.join(map(_listed, ways.values()))}." if ways else None
 
 
 def odds(solution: BaseSolution) -> list[str]:

@@ -16,7 +16,7 @@ from mdplang.dynamics.generative import ArrayModel
 from mdplang.mdp import Bools, Indices, Mdp, graph
 from mdplang.mdp.layout import offsets
 from mdplang.mdp.states import StateTable, as_state, encode, verify_complete
-from mdplang.policy.forms import Trip
+from mdplang.policy.forms import Option
 from mdplang.policy.plan import Plan
 from mdplang.policy.table import TablePolicy
 from mdplang.routing.levels import HierarchicalPlan
@@ -33,7 +33,7 @@ class Unreachable(SpecError):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Route(Trip):
+class Route(Option):
     mdp: Mdp
     finder: StateFinder
     start: int

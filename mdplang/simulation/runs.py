@@ -18,7 +18,7 @@ from mdplang.logic.memory import JointMonitor, monitors_of
 from mdplang.mdp import Bools, Floats, Indices, Label
 from mdplang.mdp.states import encode, in_range
 from mdplang.policy import Policy
-from mdplang.policy.forms import Trip
+from mdplang.policy.forms import Option
 from mdplang.policy.table import TableEpisodes, TablePolicy
 from mdplang.variables import show_state
 
@@ -86,7 +86,7 @@ class Simulator:
         mdp, states = built.mdp, built.states
         return Simulator(program, lambda atoms: ArrayModel(mdp, states, [*map(label, atoms)], (), step_function), built)
 
-    def steps_that_matter(self, policy: Policy | Trip, weight: float) -> float:
+    def steps_that_matter(self, policy: Policy | Option, weight: float) -> float:
         """After how many steps the discount is below `weight`, every deadline has passed and every plan has settled."""
         if self.program.horizon is not None or self.program.discount == 1:
             return math.inf
@@ -94,7 +94,7 @@ class Simulator:
 
     def sample(
         self,
-        policy: Policy | Trip,
+        policy: Policy | Option,
         count: int,
         rng: np.random.Generator,
         most_steps: int,
@@ -115,14 +115,14 @@ class Simulator:
         found, last_change = Runs(self, count, episodes.plans, record), self._last_change(policy)
         reads_actions = any(monitor.reads_actions for monitor in self.monitors.values())
         runs, states = np.arange(count), np.zeros((count, model.width), np.int64)
-        if isinstance(policy, Trip):
+        if isinstance(policy, Option):
             states[:] = self._state_with(policy.as_table().states[policy.start])
         else:
             model.step_all(states, np.full(count, RESTART, np.int64), rng)
         for time in range(most_steps + 1):
             seen = model.observe_all(states, np.full(len(runs), AT_HORIZON) if time == horizon else None)
             ended = np.ones(len(runs), np.bool_) if time == horizon else seen[:, TERMINAL]
-            if isinstance(policy, Trip):
+            if isinstance(policy, Option):
                 ended = ended | np.isin(model.find(states, policy.as_table().states), policy.goals)
             if np.count_nonzero(ended):  # much quicker than `any` on a few runs
                 stopping, going = ended.nonzero()[0], (~ended).nonzero()[0]
@@ -166,7 +166,7 @@ class Simulator:
             raise fault(f"the model has no state {show_state(variables, row)} to start from", hint=_HINT)
         return row
 
-    def _last_change(self, policy: Policy | Trip) -> int:
+    def _last_change(self, policy: Policy | Option) -> int:
         """The last step at which a deadline passes, or a plan changes."""
         plans = policy.plans if isinstance(policy, TablePolicy) else ()
         return max([0, *(monitor.begins[-1] for monitor in self.monitors.values()), *(plan.settles for plan in plans)])
@@ -281,9 +281,9 @@ class _TableEpisodes:
 
 
 def _begin(
-    simulator: Simulator, policy: Policy | Trip, count: int, rng: np.random.Generator
+    simulator: Simulator, policy: Policy | Option, count: int, rng: np.random.Generator
 ) -> _Episodes | _TableEpisodes:
-    policy = policy.as_table() if isinstance(policy, Trip) else policy
+    policy = policy.as_table() if isinstance(policy, Option) else policy
     if isinstance(policy, TablePolicy):
         return _TableEpisodes(simulator, policy, count, rng)
     return _Episodes(simulator, policy, count, rng)

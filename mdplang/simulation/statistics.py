@@ -15,7 +15,7 @@ from mdplang.limits import Limit
 from mdplang.mdp import Floats
 from mdplang.mdp.states import StateTable
 from mdplang.policy import Policy
-from mdplang.policy.forms import Trip
+from mdplang.policy.forms import Option
 from mdplang.policy.table import TablePolicy
 from mdplang.simulation.runs import OPEN, Runs, Simulator
 
@@ -78,11 +78,11 @@ class Trace:
 
 
 def sample_statistics(
-    simulator: Simulator, policy: Policy | Trip, episodes: int, seed: int, most_steps: int | None
+    simulator: Simulator, policy: Policy | Option, episodes: int, seed: int, most_steps: int | None
 ) -> Statistics:
     EPISODES.verify(episodes, "the simulation")
     program, rng, batches = simulator.program, np.random.default_rng(seed), []
-    size = _RUNS_AT_ONCE if isinstance(policy, TablePolicy | Trip) else _EPISODES_AT_ONCE
+    size = _RUNS_AT_ONCE if isinstance(policy, TablePolicy | Option) else _EPISODES_AT_ONCE
     size = min(size, 1 + _OBSERVED_AT_ONCE // simulator.model.columns.labels.stop)
     with progress.task("Sampling runs", episodes) as update:
         for done in range(0, episodes, size):
@@ -105,7 +105,7 @@ def sample_statistics(
     )
 
 
-def sample_trace(simulator: Simulator, policy: Policy | Trip, seed: int, most_steps: int | None) -> Trace:
+def sample_trace(simulator: Simulator, policy: Policy | Option, seed: int, most_steps: int | None) -> Trace:
     runs = _sample(simulator, policy, 1, np.random.default_rng(seed), most_steps, record=True)
     run = runs.run(0)
     return Trace(
@@ -121,7 +121,7 @@ def sample_trace(simulator: Simulator, policy: Policy | Trip, seed: int, most_st
 
 def _sample(
     simulator: Simulator,
-    policy: Policy | Trip,
+    policy: Policy | Option,
     count: int,
     rng: np.random.Generator,
     most_steps: int | None,
@@ -130,6 +130,6 @@ def _sample(
     if most_steps := most_steps or simulator.program.horizon:
         return simulator.sample(policy, count, rng, most_steps, record=record)
     # Where runs can end, a formula may hang on an ending long after the rewards have ceased to matter.
-    fewest = _STEPS_TO_END if simulator.may_end or isinstance(policy, Trip) else 1
+    fewest = _STEPS_TO_END if simulator.may_end or isinstance(policy, Option) else 1
     enough = max(fewest, simulator.steps_that_matter(policy, _SHOWN_WEIGHT if record else _NEGLIGIBLE_WEIGHT))
     return simulator.sample(policy, count, rng, int(min(MOST_STEPS, enough)), patience=_STEPS_TO_END, record=record)

@@ -16,7 +16,6 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
-from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +24,7 @@ import locket
 from mdplang import progress
 from mdplang.diagnostics import Diagnostic, fault, warning
 from mdplang.results import Result
-from mdplang.storage import is_vacant, kind_of, write_text
+from mdplang.storage import is_vacant, kind_of, set_aside, write_text
 from mdplang.workspace.finding import identity, output_names
 from mdplang.workspace.settings import Digests, digest_on_disk
 
@@ -108,6 +107,13 @@ class Outputs:
         inputs = record.inputs if (record := self.record()) else {}
         return bool(inputs) and all(digest_on_disk(self._absolute(path)) == then for path, then in inputs.items())
 
+    def is_of(self, inputs: Digests) -> bool:
+        """Whether the files were made from these, wherever those were then. With no record, their times tell."""
+        if record := self.record():
+            return sorted(record.inputs.values()) == sorted(inputs.values())
+        times = [(self.folder / name).stat().st_mtime for name in self.intact()]
+        return len(times) > 1 and all(Path(path).stat().st_mtime < min(times) for path in inputs)
+
     def is_outdated(self) -> bool:
         return bool((record := self.record()) and record.inputs) and not self.is_of_current_inputs()
 
@@ -132,7 +138,7 @@ class Outputs:
         others = (replace(self, file_set=each) for each in FILE_SETS if each != self.file_set)
         return [self.folder / name for each in others if each.is_outdated() for name in each.intact()]
 
-    def verify_replaceable(self, names: Iterable[str]) -> None:
+    def verify_room_for(self, names: Iterable[str]) -> None:
         ours = record.outputs if (record := self.record()) else self.intact()
         for name in names:
             if name not in ours and not is_vacant(self.folder / name):
@@ -169,12 +175,15 @@ class Outputs:
     def publish(self, draft: Path, record: Record) -> list[Diagnostic]:
         """Put the draft's files in place of all the earlier ones. Any that was edited or damaged is set aside."""
         stamps = {name: _stamp(draft / name) for name in self.file_set.files if (draft / name).exists()}
-        self.verify_replaceable(stamps)
+        self.verify_room_for(stamps)
         intact = self.intact()
+        others = [self.folder / name for name in self.file_set.files if name not in intact]
         warnings = [
-            _set_aside(self.folder / name)
-            for name in stamps
-            if name not in intact and not is_vacant(self.folder / name)
+            warning(f"{path} had been changed, so it is kept as {set_aside(path, 'changed').name}")
+            if path.name in stamps
+            else warning(f"{path} is not as mdplang wrote it, so it stays, but it is no part of these results")
+            for path in others
+            if not is_vacant(path)
         ]
         stale = [name for name in reversed(intact) if name not in stamps or name == self.file_set.files[-1]]
         text = json.dumps(asdict(replace(record, outputs=stamps)))
@@ -226,13 +235,6 @@ def folder_names(root: Path, specs: Sequence[Path]) -> dict[Path, str]:
         if owner := next((spec for spec in found if spec and os.path.isfile(spec)), None):  # noqa: PTH113
             owners[name] = owner
     return output_names(specs, owners)
-
-
-def _set_aside(path: Path) -> Diagnostic:
-    names = (path.with_stem(f"{path.stem}-changed-{number}") for number in count(1))
-    free = next(name for name in names if not os.path.lexists(name))
-    path.rename(free)
-    return warning(f"{path} had been changed since it was written, so it is kept as {free.name}")
 
 
 def _stamp(path: Path) -> list[int]:

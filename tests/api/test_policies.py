@@ -89,6 +89,13 @@ def test_every_form_is_sampled_and_scored_from_every_state(policy, steps):
     assert model.evaluate(policy).values == approx([-steps / 4 * (4 - state["x"]) for state in model.states])
 
 
+def test_whole_numbers_that_could_be_either_form_are_refused():
+    model = mdplang.loads("action a { reward 1 }\naction b { reward 10 }\nhorizon 2")
+    with pytest.raises(mdplang.SpecError, match="as floats, or actions by name"):
+        model.evaluate([[1, 0]])
+    assert [model.evaluate(each).value for each in ([[1.0, 0.0]], [["b", "a"]])] == approx([2, 11])
+
+
 def test_a_saved_policy_runs_on_a_model_too_large_to_list():
     policy, model = mdplang.loads(HUGE).solve().policy, mdplang.loads(HUGE, n=10**9)
     assert (model.simulate(policy, 10).value.mean, model.trace(policy).value) == (2, 2)
@@ -141,7 +148,7 @@ def test_a_state_from_which_the_run_may_never_end_has_no_value():
     model = mdplang.loads(CORRIDOR)
     scored = model.evaluate(lambda state: "right" if state["x"] > 1 else "up")
     assert scored.values == approx([np.nan, np.nan, -2, -1, 0], nan_ok=True)
-    assert pickle.loads(pickle.dumps(scored)).value is None
+    assert pickle.loads(pickle.dumps(model.evaluate(["right"] * 5))).values[0] == approx(-4)
 
 
 @pytest.mark.parametrize("method", ["evaluate", "simulate", "trace"])

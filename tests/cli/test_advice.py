@@ -90,13 +90,18 @@ def test_accepting_a_tiny_risk_keeps_it_tiny(line):
 def test_the_deadline_that_is_named_is_the_shortest_that_works(line, p, wanted):
     base = CORRIDOR.replace("p = 0", f"p = {p}") + "require soon: "
     run, page = compiled(base + line.format(2))
-    assert [f"`soon` works with a deadline of {wanted:g}." in text for text in (run.out, page)] == [True, True]
+    assert [f"if `soon` has a deadline of {wanted:g} in place of 2." in text for text in (run.out, page)] == [
+        True,
+        True,
+    ]
     assert [status(base + line.format(int(steps))) for steps in (wanted - 1, wanted)] == ["infeasible", "optimal"]
 
 
 def test_where_no_deadline_is_certain_both_ways_out_work():
     run, _ = compiled(ROOM + "require soon: F[0,5] goal")
-    steps, odds = re.search(r"a deadline of (\d+) and `(.*)`, or with no deadline", run.out).groups()
+    steps, odds = re.search(
+        r"a deadline of (\d+) in place of 5 and `(.*)`, or if `soon` has no deadline", run.out
+    ).groups()
     lines = f"F[0,{int(steps) - 1}] goal {odds}", f"F[0,{steps}] goal {odds}", "F goal"
     assert [status(f"{ROOM}require {line}") for line in lines] == ["infeasible", "optimal", "optimal"]
     assert "at best 0\n" in run.out
@@ -137,8 +142,10 @@ def test_a_paying_loop_is_named_though_a_slip_may_end_it(more):
         "region pit at (1, 1) reward -9000 terminal\nreward -0.01",
         "var on: bool = true\naction dare { on = chance(0.9); reward 1 }\n"
         "action quit { on = false; reward 2 }\nterminal when !on",
+        "var on: bool = true\ndiscount 0.99\naction run { on = chance(0.9995); reward 3 }\n"
+        "action sell { on = false; reward 50 }\nterminal when !on",
     ],
-    ids=["waiting for a slip", "pressing one's luck"],
+    ids=["waiting for a slip", "pressing one's luck", "running a machine"],
 )
 def test_honest_lingering_is_not_called_a_hack(text):
     assert library.loads(text).solve().warnings == ()
@@ -172,3 +179,36 @@ def test_the_json_has_every_row_of_the_comparison():
     small = mdplang("compile", save("spec.mdp", text), "--json", "--no-report").json["abstraction"]
     assert small["lifted_unconstrained"]["value"] == approx(-4)
     assert small["lifted_unconstrained"]["requirements"]["slow"]["met"] is False
+
+
+@pytest.mark.parametrize(
+    "lines", ["require F[0,{}] x == 2\nrequire F[0,{}] goal", "require F[0,{}] x == 2 and F[0,{}] goal"]
+)
+def test_several_deadlines_are_lengthened_together(lines):
+    run, _ = compiled(CORRIDOR + lines.format(1, 3))
+    assert re.findall(r"a deadline of (\d) in place of (\d)", run.out) == [("2", "1"), ("4", "3")]
+    assert status(CORRIDOR + lines.format(2, 4)) == "optimal"
+
+
+def test_a_coin_beside_the_goal_is_a_paying_loop_too():
+    text = "grid 5 x 1\nslip 0.3\nstart at (0, 0)\ngoal at (4, 0) reward 10\nregion coin at (3, 0) reward 5\nreward -1"
+    assert [warning.span.line for warning in library.loads(text).solve().warnings] == [5]
+
+
+def test_a_curve_that_is_not_concave_is_followed_too():
+    text = """param limit = 0.6
+    grid 3 x 2
+    slip 0.2 sideways
+    start at (2, 1)
+    goal at (1, 1) reward 5
+    region a at (2, 0)
+    region mud at (0, 1) reward 0.5
+    reward -1
+    discount 0.9
+    require dry: F[0,4] a and G !mud with probability >= limit
+    require F a with max probability"""
+    points = library.loads(text).solve(explain=True).requirements["dry"].curve
+    thresholds, values = zip(*((point.threshold, point.value) for point in points), strict=True)
+    for limit in (0.2, 0.308, 0.45, 0.7):
+        direct = library.loads(text, limit=limit).solve(explain=False).value
+        assert np.interp(limit, thresholds, values) == approx(direct, abs=0.03 * np.ptp(values))

@@ -68,7 +68,7 @@ def test_no_output_takes_the_place_of_a_spec(words):
 def test_python_replaces_only_its_own_files_too():
     solution = library.load("hall.mdp").solve()
     np.savez("mine.npz", weights=np.arange(3))
-    for write in (solution.policy.save, solution.model.save, solution.report):
+    for write in (solution.model.save, solution.report, solution.policy.save):
         with pytest.raises(library.SpecError, match="did not write it"):
             write("mine.npz")
         write("ours")
@@ -186,7 +186,7 @@ def test_the_csv_of_a_spec_that_has_become_infeasible_goes(hall):
     run = mdplang("export", hall, "--to", "csv", "--set", "m=1")
     assert "hall.csv stays as an earlier export left it" in run.err
     assert mdplang("export", save(hall, CORRIDOR + TOO_LATE), "--to", "csv").code == 1
-    assert not Path("hall.csv").exists()
+    assert [path.name for path in Path().glob("*.csv")] == ["hall-outdated-1.csv"]
 
 
 @pytest.mark.parametrize("name", ["report.html", "sweep.html", "routes.html"])
@@ -209,3 +209,26 @@ def test_files_of_an_earlier_version_are_named(hall):
     save(hall, CORRIDOR)
     mdplang("compile", save("other.mdp", GAMBLE))
     assert Path("build/index.html").read_text("utf-8").count("The spec has changed since") == 1
+
+
+@pytest.mark.parametrize("lose", [lambda: shutil.rmtree("out/deep/.mdplang"), lambda: None], ids=["deleted", "moved"])
+def test_a_typo_keeps_the_outputs_without_their_record(hall, lose):
+    mdplang("compile", hall, "--no-report")
+    Path("out").mkdir()
+    earlier = contents(Path("build").rename("out/deep") / "hall")
+    lose()
+    assert mdplang("compile", hall, "-o", "out/deep", "--set", "m=3").code == 2
+    assert contents("out/deep/hall") == earlier
+
+
+def test_a_sweep_that_fails_everywhere_keeps_the_earlier_one(hall):
+    mdplang("sweep", hall, "--vary", "n=3,4", "-j1")
+    earlier = contents("build/hall")
+    assert mdplang("sweep", hall, "--vary", "n=3,4", "-j1", "--max-states", 2).code == 3
+    assert contents("build/hall") == earlier
+
+
+def test_only_a_policy_replaces_a_policy(hall):
+    mdplang("compile", hall, "--no-report")
+    assert mdplang("export", hall, "--to", "npz", "-o", "build/hall/policy.npz").code == 2
+    assert library.load_policy("build/hall/policy.npz").episode().act({"x": 0}) == "right"

@@ -104,13 +104,6 @@ def test_other_wrappers_are_refused_by_name(env, message):
         mdplang.from_gymnasium(env)
 
 
-def test_a_reward_function_that_reads_the_state_is_refused():
-    env = lake()
-    env.reset(seed=0)
-    with pytest.raises(mdplang.SpecError, match="in TransformReward does not follow its table"):
-        mdplang.from_gymnasium(wrappers.TransformReward(env, lambda reward: reward + env.unwrapped.s))
-
-
 class HiddenFickleness(TaxiEnv):
     def reset(self, **options):
         begun = super().reset(**options)
@@ -183,3 +176,17 @@ def test_a_mask_or_a_start_keeps_the_ends_where_they_are():
     P = {0: {0: [(1, 1, 1, True)]}, 1: {0: [(1, 0, 10, True)]}, 2: {0: [(1, 1, 0, False)]}}
     env = SimpleNamespace(P=P, initial_state_distrib=[1, 0, 0])
     assert mdplang.from_gymnasium(env, start=2).solve().value == approx(10)
+
+
+def test_a_reward_wrapper_may_read_the_new_state_and_a_far_departure_is_seen():
+    class Bonus(gymnasium.RewardWrapper):
+        def reward(self, reward):
+            return reward + 100 * (self.unwrapped.s == 63)
+
+    class LastAction(gymnasium.RewardWrapper):
+        def reward(self, reward):
+            return reward * (1 + (getattr(self.unwrapped, "lastaction", None) == 2))
+
+    assert mdplang.from_gymnasium(Bonus(gymnasium.make("FrozenLake8x8-v1"))).solve().value == approx(101 * 0.913220)
+    with pytest.raises(mdplang.SpecError, match="does not follow its table"):
+        mdplang.from_gymnasium(LastAction(gymnasium.make("FrozenLake8x8-v1")))

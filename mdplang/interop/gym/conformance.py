@@ -56,7 +56,7 @@ def verify_steps(wrapped: Wrapped, table: Table, may_truncate: bool) -> None:
 
 
 @contextmanager
-def borrowed(wrapped: Wrapped) -> Iterator[None]:
+def state_restored(wrapped: Wrapped) -> Iterator[None]:
     """The objects run on copies of their attributes, and then get their own back.
 
     Copies of the objects would not do, since a reward function may read the original.
@@ -79,11 +79,15 @@ def borrowed(wrapped: Wrapped) -> Iterator[None]:
 
 
 def _sample(wrapped: Wrapped, table: Table, may_truncate: bool) -> dict[Choice, Counter[Outcome]]:
-    """Each state takes its actions in turn, which covers a model sooner than chance does."""
+    """Each state takes its actions in turn, which covers a model sooner than chance does.
+
+    The second half of the sample begins short runs in every state, since a good policy goes where these runs do not.
+    """
     env, actions = wrapped.inner, defaultdict(list)
     for state, action in filter(None, table):
         actions[state].append(action)
     seen: dict[Choice, Counter[Outcome]] = defaultdict(Counter)
+    later_starts = sorted({each.state for outcomes in table.values() for each in outcomes if not each.terminated})
     visits: Counter[int] = Counter()
     state = steps_left = 0
     for step in range(_STEPS):
@@ -102,6 +106,9 @@ def _sample(wrapped: Wrapped, table: Table, may_truncate: bool) -> dict[Choice, 
             steps_left = wrapped.time_limit or _LONGEST_RUN
         seen[choice][_as_listed(wrapped, table, choice, outcome)] += 1
         state = outcome.state
+        if choice is None and 2 * step > _STEPS and getattr(env, "s", None) == state and later_starts:
+            state = env.s = later_starts[seen[None].total() % len(later_starts)]
+            steps_left = min(steps_left, len(actions[state]))
     return seen
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdplang.diagnostics import fault
 from mdplang.interop.arrays import numbers, start_distribution
-from mdplang.interop.gym.conformance import Choice, Outcome, Table, borrowed, verify_steps
+from mdplang.interop.gym.conformance import Choice, Outcome, Table, state_restored, verify_steps
 from mdplang.interop.gym.wrappers import Wrapped, unwrap
 from mdplang.mdp import Floats
 
@@ -23,9 +23,9 @@ def arrays_from_gymnasium(env: Any, options: Mapping[str, Any]) -> dict[str, Any
     wrapped, has_criterion = unwrap(env), "discount" in options or "horizon" in options
     count, entries = _entries(wrapped.inner)
     start = _start(wrapped.inner, count)
-    with borrowed(wrapped):
+    with state_restored(wrapped):
         if wrapped.reward_wrappers:
-            entries[:, 4] = _wrapped_rewards(wrapped, entries[:, 4])
+            entries[:, 4] = _wrapped_rewards(wrapped, entries[:, 3:5])
         verify_steps(wrapped, _table(entries, start), may_truncate=has_criterion)
 
     others = dict(options)
@@ -38,13 +38,19 @@ def arrays_from_gymnasium(env: Any, options: Mapping[str, Any]) -> dict[str, Any
     return {"horizon": None if has_criterion else wrapped.time_limit, **arrays, **others}
 
 
-def _wrapped_rewards(wrapped: Wrapped, rewards: Floats) -> Floats:
-    different, positions = np.unique(rewards, return_inverse=True)
+def _wrapped_rewards(wrapped: Wrapped, arrivals: Floats) -> Floats:
+    """From each successor and reward. A wrapper may read the state, which toy-text environments keep in `s`."""
+
+    def on_arriving(state: float, reward: float) -> float:
+        wrapped.inner.s = int(state)
+        return wrapped.reward(reward)
+
+    different, positions = np.unique(arrivals, axis=0, return_inverse=True)
     try:
-        return np.array([wrapped.reward(reward) for reward in different.tolist()])[positions]
+        return np.array([on_arriving(*arrival) for arrival in different.tolist()])[positions.ravel()]
     except Exception as error:  # it is the user's code
         names = " and ".join(type(wrapper).__name__ for wrapper in wrapped.reward_wrappers)
-        hint = "a wrapper's new reward must be a number that depends on the old reward alone"
+        hint = "a wrapper's new reward must be a number that depends only on the old reward and the new state"
         raise fault(f"cannot apply {names} to the rewards of the table `P`: {error!r}", hint=hint) from error
 
 

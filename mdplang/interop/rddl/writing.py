@@ -40,8 +40,11 @@ def write_spec(problem: Any, ground: GroundProblem) -> str:
     definitions = {name: substitute(term, inlined) for name, term in ground.definitions.items()}
     reward = as_number(substitute(ground.reward, inlined))
     of_state, in_step = _split(definitions, {*fluents.params, *(fluent.name for fluent in fluents.states)})
-    in_step = {name: term for name, term in in_step.items() if name not in ground.inlined}
     conditions = [*ground.terminations, *ground.invariants, *(action.guard for action in ground.actions)]
+    read = set(reward.names).union(*(each.names for each in conditions))
+    for name, term in reversed(in_step.items()):
+        read |= term.names if name.endswith("'") or name in read else set()
+    in_step = {name: term for name, term in in_step.items() if name.endswith("'") or name in read - ground.inlined}
     _verify_read_the_state(conditions, {*in_step, *inlined, *of_actions})
 
     pays_in_step = reward.is_random or not reward.names.isdisjoint(in_step)
