@@ -76,7 +76,7 @@ const showProgress = ({ asks }) => asks.map(([name, asked]) => `${name}: ${asked
 
 function policyControls() {
   if (!policy) return [];
-  const plans = policy.plans.map(({ weight }, plan) => [plan, `${plan + 1} (chance ${showChance(weight, 3)})`]);
+  const plans = policy.plans.map(({ weight }, plan) => [plan, `${plan + 1} (chance ${showChance(weight)})`]);
   const stages = [...policy.progress.map((stage) => [stage.memory, showProgress(stage)]), [null, ANY]];
   const stepAt = (at) => policy.steps?.[at] ?? at;
   const remark = (step) => (step < lastStep ? "" : data.horizon === null ? "+" : " (end)");

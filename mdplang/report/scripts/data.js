@@ -85,6 +85,11 @@ function choicesOf(state) {
   }));
 }
 
+function showOutcomeChance({ outcomes, abridged }, outcome) {
+  const others = outcomes.filter((each) => each !== outcome).map(({ probability }) => probability);
+  return showChance(outcome.probability, abridged ? undefined : sum(others));
+}
+
 // The plan's action in each product state, or -1. `replaced` is given the action that each change replaces.
 function plannedAt(plan, step, replaced) {
   const planned = Int32Array.from(policy.plans[plan].first);

@@ -4,6 +4,7 @@
 const byId = (id) => document.getElementById(id);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const netSum = (a, b) => (Math.abs(a + b) < 1e-10 * Math.abs(a) ? 0 : a + b); // amounts that cancel leave only rounding
+const sum = (values) => values.reduce((total, value) => total + value, 0);
 const range = (count) => Array.from({ length: count }, (_, index) => index);
 
 function furnish(element, attributes, children) {
@@ -41,17 +42,18 @@ const onActivation = (act) => (event) => {
 // For sorting, with whatever is not a number last.
 const descending = (a, b) => Number.isNaN(a) - Number.isNaN(b) || b - a || 0;
 
-function showNumber(value, digits = 4) {
+// No zero stands in for a digit: the whole part is written out if that many digits are `known`, or else there is an exponent.
+function showNumber(value, digits = 4, known = 12) {
   if (value == null || Number.isNaN(value)) return "–";
   const size = Math.abs(value);
-  const plain = size === 0 || (size >= 1e-4 && size < 1e12);
-  const short = Number(value.toPrecision(digits));
-  const text = size === Infinity ? `${value < 0 ? "-" : ""}∞` : plain ? String(short) : short.toExponential();
-  return text.replaceAll("-", "−");
+  if (size === Infinity) return value < 0 ? "−∞" : "∞";
+  const plain = size === 0 || (size >= 1e-4 && size < 10 ** known);
+  const short = Number(value.toPrecision(plain ? Math.max(digits, String(Math.floor(size)).length) : digits));
+  return (plain ? String(short) : short.toExponential().replace("+", "")).replaceAll("-", "−");
 }
 
-// Only a certainty is shown as 1.
-const showChance = (chance, digits) => (chance < 1 && showNumber(chance, digits) === "1" ? `1 − ${showNumber(1 - chance, 2)}` : showNumber(chance, digits));
+// Only a certainty is shown as 1. The chance of the `rest` keeps the digits that one near 1 has lost.
+const showChance = (chance, rest = 1 - chance) => (rest > 0 && showNumber(chance, 3) === "1" ? `1 − ${showNumber(rest, 2)}` : showNumber(chance, 3));
 const showCount = (count) => count.toLocaleString("en");
 const shorten = (text, most) => (text.length <= most ? text : `${text.slice(0, Math.max(1, most - 1))}…`);
 

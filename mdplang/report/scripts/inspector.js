@@ -9,17 +9,18 @@ const note = (id, ...children) => html("p", { class: "note", id }, children);
 const hasEnded = (state) => data.terminal[state] || pastHorizon();
 const endInWords = (state) => (data.terminal[state] ? "The run ends here." : "The run ends here, at its horizon.");
 
-function outcomeList(state, { action, outcomes, reward }) {
+function outcomeList(state, choice) {
+  const { action, outcomes, reward } = choice;
   const listed = outcomes.slice(0, MOST_OUTCOMES_LISTED);
-  const rest = 1 - listed.reduce((sum, { probability }) => sum + probability, 0);
+  const rest = 1 - sum(listed.map(({ probability }) => probability));
   const row = (what, amount) => html("li", {}, what, html("span", {}, amount));
   const link = (next) => html("button", { class: "plain", "data-key": "outcome", onclick: () => goOn(action, next) }, showChange(state, next));
   return html(
     "ul",
     {},
-    listed.map((outcome) => row(link(outcome.state), showChance(outcome.probability, 3))),
-    (rest > 1e-6 || listed.length < outcomes.length) && row(html("span", {}, "other outcomes"), rest > 1e-6 ? showChance(rest, 3) : "< 1e−6"),
-    data.hasRewards && row(html("span", {}, "mean reward"), showNumber(reward, 3)),
+    listed.map((outcome) => row(link(outcome.state), showOutcomeChance(choice, outcome))),
+    (rest > 1e-6 || listed.length < outcomes.length) && row(html("span", {}, "other outcomes"), rest > 1e-6 ? showChance(rest) : "< 1e−6"),
+    data.hasRewards && row(html("span", {}, "mean reward"), showNumber(reward, 6, 7)),
   );
 }
 

@@ -32,6 +32,8 @@ function extent(values) {
   return low <= high ? [low, high] : [0, 0];
 }
 
+const isLevel = (low, high) => high - low <= 1e-5 * Math.abs(high);
+
 function valueLayer({ cells }) {
   const { name, meaning, of } = shown.values;
   const values = new Float64Array(cells.length).fill(NaN);
@@ -39,11 +41,12 @@ function valueLayer({ cells }) {
     if (cells[cell] >= 0 && !hasEnded(cells[cell])) values[cell] = of(cells[cell]);
   }
   const [low, high] = extent(values);
-  const flat = high - low <= 1e-5 * Math.abs(high);
+  const flat = isLevel(low, high);
+  const ends = [low, high].map((end) => showValue(end, showValue(low, 3) === showValue(high, 3) ? data.digits : 4));
   return {
     colour: (cell) => (Number.isFinite(values[cell]) ? valueRamp(flat ? 0.4 : (values[cell] - low) / (high - low)) : null),
-    text: (cell) => (Number.isNaN(values[cell]) ? "" : showValue(values[cell], Math.min(data.digits, Math.abs(values[cell]) >= 100 ? 4 : 3))),
-    legend: values.some(Number.isFinite) ? rampLegend(name, showNumber(low), showNumber(high), colours.value_scale) : [],
+    text: (cell) => (Number.isNaN(values[cell]) ? "" : showValue(values[cell], Math.abs(values[cell]) >= 100 ? 4 : 3)),
+    legend: values.some(Number.isFinite) ? rampLegend(name, ...ends, colours.value_scale) : [],
     caption: `Colour is ${meaning}.`,
   };
 }

@@ -16,7 +16,7 @@ function placeEntries() {
   const entries = new Map();
   for (const place of places) {
     const look = isArea(place) ? area : symbol;
-    const reward = place.reward && `${place.reward > 0 ? "+" : ""}${showNumber(place.reward)}`;
+    const reward = place.reward && `${place.reward > 0 ? "+" : ""}${showPaid(place.reward)}`;
     const notes = [reward, place.terminal && place.kind === "region" && "ends the run"].filter(Boolean).join(", ");
     entries.set(place.shut ? "shut door" : place.name + (notes && ` (${notes})`), look(place, false));
     if (place.shut) entries.set("open door", look(place, true));

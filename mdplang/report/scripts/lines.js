@@ -3,10 +3,10 @@
 const SNAP = 4; // pixels within which a click finds a rare action
 
 function numberTicks([low, high]) {
-  if (high - low <= 1e-5 * Math.abs(high)) return [[high, showNumber(high)]];
+  if (isLevel(low, high)) return [[high, [...new Set([showValue(low), showValue(high)])].join(" to ")]];
   const step = roundStep((high - low) / 4);
   const first = Math.ceil(low / step);
-  return range(Math.floor(high / step) - first + 1).map((at) => [(first + at) * step, showNumber((first + at) * step, 6)]);
+  return range(Math.floor(high / step) - first + 1).map((at) => [(first + at) * step, showNumber((first + at) * step, 12)]);
 }
 
 // Where several columns share a pixel, those that show all there is: each action, or the least and the most.
@@ -49,7 +49,7 @@ function linePanels() {
 function drawPanel(panel, box, top) {
   const [low, high] = panel.span;
   const inset = panel.style === "bars" ? 0 : 8;
-  const flat = high - low <= 1e-5 * Math.abs(high);
+  const flat = isLevel(low, high);
   const yOf = (value) => top + panel.height - inset - (flat ? 0.5 : (value - low) / (high - low)) * (panel.height - 2 * inset);
   const every = Math.ceil(panel.ys.length / (box.right - box.left));
   const points = thinned(panel, every).map((column) => [box.xOf(column), yOf(panel.ys[column]), shown.sheet.cells[column]]);

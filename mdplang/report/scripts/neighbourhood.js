@@ -40,7 +40,7 @@ function drawNeighbourhood() {
     const [start, end] = outcomeEnds(edge);
     const own = edges.filter(({ from }) => from === edge.from).sort((a, b) => a.state - b.state);
     const y = start + clamp((end - start) / 12, -6, 6) + 13 * (own.indexOf(edge) - (own.length - 1) / 2);
-    return svg("text", { class: `chance tone-${edge.from}`, x: actionEnd + 26, y, style: "fill: currentColor" }, showChance(edge.probability, 2));
+    return svg("text", { class: `chance tone-${edge.from}`, x: actionEnd + 26, y, style: "fill: currentColor" }, showChance(edge.probability));
   };
   const target = (next, at) => {
     const follow = () => goOn(choices[edges.find((edge) => edge.state === next).from].action, next);

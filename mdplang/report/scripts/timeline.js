@@ -34,7 +34,7 @@ function atomTrack({ text, truths }) {
     bars.push(bar("true", from, Math.max(end, from + truths.length / 300)));
     from = truths.indexOf(1, end);
   }
-  const count = truths.reduce((sum, truth) => sum + truth, 0);
+  const count = sum(truths);
   const remark = count === truths.length ? "always true" : count ? `true on ${count} of ${truths.length}` : "never true";
   return track(html("code", {}, text), truths.length, bars, html("span", { class: "note" }, remark), { "data-atom": text });
 }

@@ -7,7 +7,7 @@ const optimumMeaning = `the best value from each state${optimumTerms}`;
 const lastStep = data.horizon ?? Math.max(policy?.settles ?? 0, evaluation?.steps ?? 0);
 
 // Without a discount, a run that may never end has no value.
-const showValue = (value, digits = data.digits) => (value === -Infinity ? "no end" : showNumber(value, digits));
+const showValue = (value, digits = data.digits) => (value === -Infinity ? "no end" : showNumber(value, Math.min(digits, data.digits), data.digits));
 const planName = () => (policy.plans.length > 1 ? `plan ${view.plan + 1}` : "the policy");
 const valueStep = () => Math.min(view.step, lastStep);
 const stepName = () => `step ${valueStep()}${data.horizon === null && valueStep() === lastStep ? " or later" : ""}`;
