@@ -9,8 +9,7 @@ let frame;
 
 function measureFrame() {
   const { width: columns, height: rows, up } = shown.sheet;
-  const longest = Math.max(...range(Math.min(up.size, 20)).map((at) => up.label(up.size - 1 - at).length));
-  const [left, top] = [26 + 6.5 * Math.min(12, longest), 10];
+  const [left, top] = [26 + Math.min(up.labelWidth, MOST_MARGIN * byId("stage").clientWidth), 10];
   const tallest = Math.min(TALLEST_BOARD, NARROW.matches ? 0.5 * innerHeight : Infinity);
   const room = byId("stage").clientWidth - left - 12;
   let [cellWidth, cellHeight] = [Math.min(room / columns, 1.4 * LARGEST_CELL), Math.min((0.8 * tallest) / rows, 64)];

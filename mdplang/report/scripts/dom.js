@@ -55,7 +55,23 @@ function showNumber(value, digits = 4, known = 12) {
 // Only a certainty is shown as 1. The chance of the `rest` keeps the digits that one near 1 has lost.
 const showChance = (chance, rest = 1 - chance) => (rest > 0 && showNumber(chance, 3) === "1" ? `1 − ${showNumber(rest, 2)}` : showNumber(chance, 3));
 const showCount = (count) => count.toLocaleString("en");
-const shorten = (text, most) => (text.length <= most ? text : `${text.slice(0, Math.max(1, most - 1))}…`);
+
+// In the middle, since names that begin alike differ at their ends.
+const shorten = (text, most) => (text.length <= most ? text : `${text.slice(0, most >> 1)}…${text.slice(text.length - ((most - 1) >> 1))}`);
+
+const FONT = getComputedStyle(document.body).fontFamily;
+const ruler = html("canvas").getContext("2d");
+
+function widestText(texts, size) {
+  ruler.font = `${size}px ${FONT}`;
+  return Math.max(0, ...texts.map((text) => ruler.measureText(text).width));
+}
+
+function shortenToFit(text, room, size) {
+  let most = text.length;
+  while (most > 3 && widestText([shorten(text, most)], size) > room) most--;
+  return shorten(text, most);
+}
 
 function roundStep(least) {
   const power = 10 ** Math.floor(Math.log10(least));

@@ -22,7 +22,7 @@ function thinned({ ys, style }, every) {
   return kept;
 }
 
-function linePanels() {
+function linePanels(margin) {
   const { sheet, decisions } = shown;
   const of = (read) => Float64Array.from(sheet.cells, (state) => (state < 0 ? NaN : read(state)));
   const actions = of((state) => (decisions.actions[state] < 0 ? NaN : decisions.actions[state]));
@@ -36,14 +36,14 @@ function linePanels() {
       title: "Action",
       ys: actions,
       span: [first, last],
-      ticks: actionTicks.map((action) => [action, shorten(data.actions[action], 14)]),
+      ticks: actionTicks.map((action) => [action, shortenToFit(data.actions[action], margin, TICK_SIZE)]),
       height: clamp(26 * actionTicks.length, 50, 150),
       tone: 1,
       style: "steps",
     },
     values && { title: shown.values.name, ys: values, span: extent(values), height: 150, tone: 0, style: "line" },
     data.sampled && { title: "Steps per sampled run", ys: visits, span: [0, extent(visits)[1]], height: 70, tone: 2, style: "bars" },
-  ].filter(Boolean);
+  ].filter(Boolean).map((panel) => ({ ticks: numberTicks(panel.span), ...panel }));
 }
 
 function drawPanel(panel, box, top) {
@@ -63,8 +63,8 @@ function drawPanel(panel, box, top) {
     return svg("circle", { cx, cy, r: half > 6 ? 4.5 : 2.5, style: hollow && "fill: var(--card); stroke: currentColor" });
   };
   return [
-    svg("text", { x: box.left, y: top - 8, style: "font-weight: 600" }, panel.title),
-    (panel.ticks ?? numberTicks(panel.span)).map(([value, label]) => [
+    svg("text", { x: 0, y: top - 12, style: "font-weight: 600" }, panel.title),
+    panel.ticks.map(([value, label]) => [
       svg("line", { class: "guide", x1: box.left, x2: box.right, y1: yOf(value), y2: yOf(value) }),
       svg("text", { class: "tick", x: box.left - 8, y: yOf(value) + 4, "text-anchor": "end" }, label),
     ]),
@@ -80,16 +80,19 @@ function drawLines() {
   if (onBoard()) return refill(byId("lines"));
   const { across, cells } = shown.sheet;
   const width = byId("stage").clientWidth;
-  const box = { left: 24 + 6 * clamp(Math.max(...data.actions.slice(-50).map((name) => name.length)), 5, 14), right: width - 6 - 3.5 * Math.min(12, across.label(across.size - 1).length) };
+  const panels = linePanels(MOST_MARGIN * width);
+  const labels = panels.flatMap(({ ticks }) => ticks.map(([, label]) => label));
+  const overhang = Math.min(across.labelWidth, MOST_MARGIN * width) / 2;
+  const box = { left: 12 + Math.max(widestText(labels, TICK_SIZE), overhang), right: width - 6 - overhang };
   const step = (box.right - box.left) / across.size;
   box.xOf = (column) => box.left + (column + 0.5) * step;
-  let bottom = -12;
-  const panels = linePanels().map((panel) => {
-    bottom += 36 + panel.height;
+  let bottom = -14;
+  const drawn = panels.map((panel) => {
+    bottom += 40 + panel.height;
     return drawPanel(panel, box, bottom - panel.height);
   });
   bottom = Math.max(bottom, 30);
-  const tickEvery = roundStep(Math.max(1, (20 + 6.5 * across.label(across.size - 1).length) / step));
+  const tickEvery = roundStep(Math.max(1, (20 + across.labelWidth) / step));
   const ticks = range(Math.ceil(across.size / tickEvery)).map((at) => at * tickEvery);
   const cursorWidth = clamp(step, 3, 60);
   const onclick = (event) => {
@@ -105,7 +108,7 @@ function drawLines() {
     "svg",
     { class: "plot", viewBox: `0 0 ${width} ${bottom + 42}`, tabindex: 0, "data-key": "lines", "aria-label": label, onclick, onkeydown },
     svg("rect", { class: "cursor", x: box.xOf(selectedCell()) - cursorWidth / 2, y: 22, width: cursorWidth, height: bottom - 22 }),
-    panels,
+    drawn,
     ticks.map((column) => svg("text", { class: "tick", x: box.xOf(column), y: bottom + 17, "text-anchor": "middle" }, across.label(column))),
     svg("text", { x: (box.left + box.right) / 2, y: bottom + 36, "text-anchor": "middle", style: "font-weight: 600" }, across.name),
   );

@@ -1,64 +1,102 @@
-// One step from the selected state, as a graph: the state, its best actions, and their likeliest outcomes.
+// One step from the selected state, as a graph: its best actions, and their likeliest outcomes.
+// Its text is never cut or shrunk. It wraps to the room that there is, and scrolls if a word is too long for that.
 
 const NEAR_ACTIONS = 4;
 const NEAR_OUTCOMES = 9;
+const NEAR_LINE = 15;
+const NEAR_PADDING = 20; // of a box, across or down
 
-function drawNeighbourhood() {
-  const state = view.selected;
-  const taken = actionTaken(state);
-  const all = view.vacant !== null || hasEnded(state) ? [] : (valuedChoices(state)?.choices ?? []);
-  const choices = [...all.filter(({ action }) => action === taken), ...all.filter(({ action }) => action !== taken)].slice(0, NEAR_ACTIONS);
-  if (!choices.length) {
-    const why = view.vacant !== null ? "No state is selected." : hasEnded(state) ? endInWords(state) : CHOICES_LEFT_OUT;
-    return refill(byId("neighbourhood"), html("p", { class: "note", tabindex: -1, "data-key": "why" }, why));
+// Lines break after a space or an underscore.
+function wrap(text, room) {
+  const lines = [];
+  for (const word of text.split(/(?<=[ _])/)) {
+    if (lines.length && widestText([lines.at(-1) + word.trimEnd()], 12) <= room) lines.push(lines.pop() + word);
+    else lines.push(word);
   }
-  const share = Math.max(3, Math.floor(NEAR_OUTCOMES / choices.length));
-  const edges = choices.flatMap((choice, from) => choice.outcomes.slice(0, share).map((outcome) => ({ from, ...outcome })));
-  const targets = [...new Set(edges.map((edge) => edge.state))].sort((a, b) => a - b);
-  const height = 44 * Math.max(targets.length, choices.length, 3);
-  const rowOf = (at, count) => (height * (at + 0.5)) / count;
-  const [stateBox, actionBox, targetBox] = [[2, 110], [150, 90], [350, 148]];
+  return lines.map((line) => line.trimEnd());
+}
 
-  const node = ([x, width], y, text, attributes, corner = 14) =>
-    svg(
-      "g",
-      { ...attributes, class: `node ${attributes.class}` },
-      svg("title", {}, text),
-      svg("rect", { x, y: y - 14, width, height: 28, rx: corner }),
-      svg("text", { x: x + width / 2, y }, shorten(text, Math.floor(width / 6.4))),
-    );
-  const link = (x1, y1, x2, y2, from, weight, pointed) =>
+// Boxes of one width, each tall enough for its text and for its number of `arrows`.
+function boxColumn(texts, room, arrows = []) {
+  const boxes = texts.map((text, at) => {
+    const lines = wrap(text, room - NEAR_PADDING);
+    return { text, lines, height: NEAR_LINE * (Math.max(lines.length, arrows[at] ?? 1) - 0.5) + NEAR_PADDING };
+  });
+  return { boxes, width: NEAR_PADDING + widestText(boxes.flatMap(({ lines }) => lines), 12), height: sum(boxes.map(({ height }) => height)) };
+}
+
+function placeColumn(column, x, height) {
+  const gap = (height - column.height) / column.boxes.length;
+  let top = gap / 2;
+  return column.boxes.map((box) => {
+    top += box.height + gap;
+    return { ...box, x, y: top - gap - box.height / 2, width: column.width };
+  });
+}
+
+const fannedOut = (y, at, count) => y + NEAR_LINE * (at - (count - 1) / 2);
+
+const nearNode = ({ text, lines, x, y, width, height }, attributes, corner) =>
+  svg(
+    "g",
+    attributes,
+    svg("title", {}, text),
+    svg("rect", { x, y: y - height / 2, width, height, rx: corner }),
+    lines.map((line, at) => svg("text", { x: x + width / 2, y: fannedOut(y, at, lines.length) }, line)),
+  );
+
+function nearCurve(x1, y1, x2, y2, weight) {
+  const middle = (x1 + x2) / 2;
+  return svg("path", { d: `M${x1} ${y1}C${middle} ${y1} ${middle} ${y2} ${x2} ${y2}`, style: `stroke-width: ${weight}` });
+}
+
+function nearGraph(state, choices, taken, room) {
+  const share = Math.max(3, Math.floor(NEAR_OUTCOMES / choices.length));
+  const edges = choices.flatMap((choice, from) =>
+    choice.outcomes.slice(0, share).map((outcome) => ({ from, chance: showOutcomeChance(choice, outcome), ...outcome })),
+  );
+  const nexts = [...new Set(edges.map((edge) => edge.state))].sort((a, b) => a - b);
+  const arriving = nexts.map((next) => edges.filter((edge) => edge.state === next));
+  const chanceWidth = 16 + widestText(edges.map(({ chance }) => chance), 11);
+  const left = 2;
+  const leastSpan = 32;
+  const textRoom = room - 2 * left - leastSpan - chanceWidth;
+  const actionColumn = boxColumn(choices.map(({ action }) => data.actions[action]), 0.45 * textRoom);
+  const targetColumn = boxColumn(nexts.map((next) => showChange(state, next)), textRoom - actionColumn.width, arriving.map(({ length }) => length));
+  const span = leastSpan + clamp(textRoom - actionColumn.width - targetColumn.width, 0, 90);
+  const chancesAt = left + actionColumn.width + span;
+  const targetsAt = chancesAt + chanceWidth;
+  const height = Math.max(...[actionColumn, targetColumn].map((column) => column.height + 12 * column.boxes.length));
+  const [actions, targets] = [placeColumn(actionColumn, left, height), placeColumn(targetColumn, targetsAt, height)];
+
+  const link = ({ from, probability, chance }, y) =>
     svg(
       "g",
       { class: `link tone-${from}` },
-      svg("path", { d: `M${x1} ${y1}C${x1 + 50} ${y1} ${x2 - 50} ${y2} ${x2 - 4 * pointed} ${y2}`, style: `stroke-width: ${weight}` }),
-      pointed && svg("polygon", { points: `${x2},${y2} ${x2 - 8},${y2 - 4} ${x2 - 8},${y2 + 4}` }),
+      nearCurve(chancesAt - span, actions[from].y, chancesAt, y, 0.8 + 2.4 * probability),
+      svg("text", { class: "chance", x: chancesAt + chanceWidth / 2 - 4, y }, chance),
+      svg("polygon", { points: `${targetsAt},${y} ${targetsAt - 8},${y - 4} ${targetsAt - 8},${y + 4}` }),
     );
-  const outcomeEnds = (edge) => [rowOf(edge.from, choices.length), rowOf(targets.indexOf(edge.state), targets.length)];
-  const actionEnd = actionBox[0] + actionBox[1];
-  const chance = (edge) => {
-    const [start, end] = outcomeEnds(edge);
-    const own = edges.filter(({ from }) => from === edge.from).sort((a, b) => a.state - b.state);
-    const y = start + clamp((end - start) / 12, -6, 6) + 13 * (own.indexOf(edge) - (own.length - 1) / 2);
-    return svg("text", { class: `chance tone-${edge.from}`, x: actionEnd + 26, y, style: "fill: currentColor" }, showChance(edge.probability));
-  };
   const target = (next, at) => {
-    const follow = () => goOn(choices[edges.find((edge) => edge.state === next).from].action, next);
+    const follow = () => goOn(choices[arriving[at][0].from].action, next);
     const kind = data.terminal[next] ? "terminal" : "state";
-    const attributes = { class: kind, role: "button", tabindex: 0, "data-key": at, onclick: follow, onkeydown: onActivation(follow) };
-    return node(targetBox, rowOf(at, targets.length), showChange(state, next), attributes);
+    return nearNode(targets[at], { class: `node ${kind}`, role: "button", tabindex: 0, "data-key": at, onclick: follow, onkeydown: onActivation(follow) }, 12);
   };
-  const graph = svg(
+  return svg(
     "svg",
-    { class: "diagram", viewBox: `0 0 500 ${height}`, width: 500 },
-    choices.map((_, at) => link(stateBox[0] + stateBox[1], height / 2, actionBox[0], rowOf(at, choices.length), at, 1.2, false)),
-    edges.map((edge) => link(actionEnd, outcomeEnds(edge)[0], targetBox[0], outcomeEnds(edge)[1], edge.from, 0.8 + 2.4 * edge.probability, true)),
-    edges.map(chance),
-    node(stateBox, height / 2, showState(state), { class: "state" }),
-    choices.map(({ action }, at) =>
-      node(actionBox, rowOf(at, choices.length), data.actions[action], { class: action === taken ? "action taken" : "action" }, 4),
-    ),
-    targets.map(target),
+    { class: "diagram", width: targetsAt + targetColumn.width + left, height },
+    arriving.map((own, at) => own.map((edge, rank) => link(edge, fannedOut(targets[at].y, rank, own.length)))),
+    choices.map(({ action }, at) => nearNode(actions[at], { class: action === taken ? "node action taken" : "node action" }, 4)),
+    nexts.map(target),
   );
-  return refill(byId("neighbourhood"), graph);
+}
+
+function drawNeighbourhood() {
+  const [state, element] = [view.selected, byId("neighbourhood")];
+  const taken = actionTaken(state);
+  const all = view.vacant !== null || hasEnded(state) ? [] : (valuedChoices(state)?.choices ?? []);
+  const choices = [...all.filter(({ action }) => action === taken), ...all.filter(({ action }) => action !== taken)].slice(0, NEAR_ACTIONS);
+  if (choices.length) return refill(element, note(null, "From ", html("b", {}, showState(state))), nearGraph(state, choices, taken, element.clientWidth));
+  const why = view.vacant !== null ? "No state is selected." : hasEnded(state) ? endInWords(state) : CHOICES_LEFT_OUT;
+  return refill(element, html("p", { class: "note", tabindex: -1, "data-key": "why" }, why));
 }

@@ -1,6 +1,5 @@
 // Paints the sheet on a canvas. `frame` says where: its box, a cell's size, and the position of cell (0, 0).
 
-const FONT = getComputedStyle(document.body).fontFamily;
 const AXIS_INK = "#7a8291"; // reads on light and dark pages, and in print
 const LEAST_MARK = 13;
 const LEAST_TEXT = 40;
@@ -146,13 +145,23 @@ function paintMarks(pen, frame, size) {
     pen.fillStyle = isDark(layer.colour(cell) ?? [255, 255, 255]) ? "white" : colours.ink;
     pen.globalAlpha = 0.85;
     pen.font = `${clamp(size / 6, 10, 13)}px ${FONT}`;
-    if (text) pen.fillText(text, x, action < 0 && !grid ? y : y + Math.max(8, frame.cellHeight * 0.31), frame.cellWidth - 4);
+    if (text) paintCellText(pen, cell, text, x, action < 0 && !grid ? y : y + Math.max(8, frame.cellHeight * 0.31), frame.cellWidth - 4);
     if (action < 0) return;
     pen.globalAlpha = decisions.memories[state] < 0 ? 0.28 : every > 1 && !shown.tally.rare[action] ? 0.5 : 0.9;
     const length = every > 1 ? 10 : Math.min(size * (roomy ? 0.42 : 0.62), 36);
     paintAction(pen, action, x, text ? y - Math.max(grid ? 0 : 6, size * 0.04) : y, length, frame.cellWidth * every);
   });
   pen.globalAlpha = 1;
+}
+
+// A run that crossed the text would hide its decimal point, so the cell's colour is put back around it.
+function paintCellText(pen, cell, text, ...place) {
+  const colour = view.showRun && shown.layer.colour(cell);
+  if (colour) {
+    [pen.strokeStyle, pen.lineWidth, pen.lineJoin, pen.globalAlpha] = [toCss(colour), 7, "round", 1];
+    pen.strokeText(text, ...place);
+  }
+  pen.fillText(text, ...place);
 }
 
 function paintAction(pen, action, x, y, length, room) {
@@ -170,10 +179,10 @@ function paintAction(pen, action, x, y, length, room) {
     pen.fill();
   } else {
     const height = clamp(length * 0.8, 9, 13);
-    const fits = Math.floor(room / (0.56 * height));
+    const fits = Math.floor(room / (0.62 * height));
     const name = shortActions[action].replace("-", "−");
     pen.font = `600 ${height}px ${FONT}`;
-    if (grid || name.length <= fits || fits > 4) pen.fillText(fits > 3 ? shorten(name, fits) : name.slice(0, 2), x, y);
+    if (grid || name.length <= Math.max(fits, 2) || fits > 4) pen.fillText(fits > 3 || name.length <= fits ? shorten(name, fits) : name.slice(0, 2), x, y, room - 4);
   }
 }
 
@@ -247,16 +256,16 @@ const isInside = (frame, x, y) => x >= frame.left && x <= frame.left + frame.wid
 function paintAxes(pen, frame) {
   const { across, up, turn } = shown.sheet;
   const every = (room) => roundStep(Math.max(1, room));
-  [pen.fillStyle, pen.font, pen.textBaseline, pen.textAlign] = [AXIS_INK, `11px ${FONT}`, "middle", "center"];
-  const labelWidth = 14 + 6.5 * Math.min(12, across.label(across.size - 1).length);
+  [pen.fillStyle, pen.font, pen.textBaseline, pen.textAlign] = [AXIS_INK, `${TICK_SIZE}px ${FONT}`, "middle", "center"];
+  const labelWidth = 14 + across.labelWidth;
   for (let place = 0; place < across.size; place += every(labelWidth / frame.cellWidth)) {
     const x = frame.x + (place + 0.5) * frame.cellWidth;
-    if (isInside(frame, x, frame.top)) pen.fillText(shorten(across.label(place), 12), x, frame.top + frame.height + 12);
+    if (isInside(frame, x, frame.top)) pen.fillText(shortenToFit(across.label(place), 2 * Math.min(x, frame.left + frame.width + 12 - x), TICK_SIZE), x, frame.top + frame.height + 12);
   }
   pen.textAlign = "right";
   for (let place = 0; place < up.size; place += every(22 / frame.cellHeight)) {
     const y = frame.y + (turn(place) + 0.5) * frame.cellHeight;
-    if (isInside(frame, frame.left, y)) pen.fillText(shorten(up.label(place), 12), frame.left - 7, y);
+    if (isInside(frame, frame.left, y)) pen.fillText(shortenToFit(up.label(place), frame.left - 25, TICK_SIZE), frame.left - 7, y);
   }
   [pen.font, pen.textAlign] = [`600 12px ${FONT}`, "center"];
   pen.fillText(across.name, frame.left + frame.width / 2, frame.top + frame.height + 28);

@@ -14,7 +14,7 @@ function track(name, length, shapes, remark, attributes = {}) {
     shapes,
     svg("line", { y2: 22 }),
   );
-  return html("div", { ...attributes, class: `track ${attributes.class ?? ""}` }, html("span", { title: name.textContent }, name), picture, remark);
+  return html("div", { ...attributes, class: `track ${attributes.class ?? ""}` }, html("span", {}, name), picture, remark);
 }
 
 const bar = (kind, from, to) => svg("rect", { class: kind, x: from, y: 3, width: to - from, height: 16 });

@@ -1,6 +1,8 @@
 // What is being looked at, and what follows from it. Every part of the page changes it through `update`.
 
 const MOST_CELLS = 4_000_000;
+const TICK_SIZE = 11; // as in page.css
+const MOST_MARGIN = 0.4; // of a picture's width, for the labels at its side
 const RARE_SHARE = 0.1; // of an even share of the cells
 const slotNamed = (name) => slots.findIndex((slot) => slot.name === name);
 
@@ -116,10 +118,11 @@ function fitsSheet(across, up) {
 
 function makeAxis(number, size) {
   const slot = slots[number] ?? { name: "", values: [0], column: new Int8Array(stateCount) };
-  if (grid) return { name: slot.name, size, label: String, place: (state) => slot.column[state] };
+  if (grid) return { name: slot.name, size, label: String, labelWidth: widestText([String(size - 1)], TICK_SIZE), place: (state) => slot.column[state] };
   const places = new Map(slot.values.map((value, place) => [value, place]));
   const label = (place) => showStored(slot, slot.values[place]);
-  return { name: slot.name, size: slot.values.length, label, place: (state) => places.get(slot.column[state]) };
+  const labelWidth = widestText(slot.words ?? [0, slot.values.length - 1].map(label), TICK_SIZE);
+  return { name: slot.name, size: slot.values.length, label, labelWidth, place: (state) => places.get(slot.column[state]) };
 }
 
 // Rows run down the page: on a grid y does too, and in a chart the second variable rises.
