@@ -113,6 +113,18 @@ def nearest(solution: BaseSolution, figure: Figure) -> str:
     return f"{figure.relation} {digits.threshold(figure.kind, figure.nearest)}"
 
 
+def relaxed(solution: BaseSolution) -> list[Figure]:
+    """The requirements whose thresholds have to move. None, if those would ask nothing and a deadline is advised."""
+    moved = [figure for figure in solution.requirements.values() if figure.nearest not in (None, figure.threshold)]
+    return [] if all(figure.deadlines and figure.nearest in (0, 1) for figure in moved) else moved
+
+
+def run_chance(probability: float) -> str:
+    """Only a certainty is written as 1."""
+    text = digits.number(probability, 2)
+    return f"1 - {digits.number(1 - probability, 2)}" if text == "1" and probability < 1 else text
+
+
 def deadlines(solution: BaseSolution, figure: Figure) -> str:
     ways = []
     for each in figure.deadlines:
