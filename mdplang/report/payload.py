@@ -109,6 +109,7 @@ def _data(
         "discount": float(mdp.discount),
         "visits": samples.state_visits[states],
         "sampled": samples.count,
+        "cutAfter": samples.cut_after,
         "blocks": solution.abstraction.block_of_state[states] if solution.abstraction else None,
         "choices": choices,
         "optimalQ": _optimal_q(solution, states[detailed]) if needs_q else None,

@@ -90,7 +90,7 @@ function stateParts(state) {
     { class: "facts" },
     taken >= 0 && fact(memories[state] < 0 ? "Fallback" : "Action", data.actions[taken], "action"),
     valued && (own || !policy) && fact(own ? name : name + optimumTerms, showValue(of(state)), "state-value"),
-    data.sampled > 0 && fact("Visits per run", showNumber(data.visits[state] / data.sampled, 2)),
+    data.sampled > 0 && fact(`Visits ${perRun}`, showNumber(data.visits[state] / data.sampled, 2)),
     data.blocks && fact("Block", `c${data.blocks[state]}`, "block"),
   );
   const details = [

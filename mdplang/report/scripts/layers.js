@@ -68,7 +68,7 @@ function timeLayer({ visits }) {
   return {
     colour: (cell) => (visits[cell] ? timeRamp(Math.sqrt(visits[cell] / most)) : null),
     text: (cell) => (visits[cell] ? showNumber(visits[cell], 2) : ""),
-    legend: rampLegend("Steps per run", "0", showNumber(most, 2), colours.time_scale),
+    legend: rampLegend(`Visits ${perRun}`, "0", showNumber(most, 2), colours.time_scale),
     caption: `Colour is the time spent in each cell, whatever the rest of the state, over ${data.sampled} sampled runs (square-root scale).`,
   };
 }

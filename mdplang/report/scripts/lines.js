@@ -42,7 +42,7 @@ function linePanels(margin) {
       style: "steps",
     },
     values && { title: shown.values.name, ys: values, span: extent(values), height: 150, tone: 0, style: "line" },
-    data.sampled && { title: "Steps per sampled run", ys: visits, span: [0, extent(visits)[1]], height: 70, tone: 2, style: "bars" },
+    data.sampled && { title: `Visits ${perRun}`, ys: visits, span: [0, extent(visits)[1]], height: 70, tone: 2, style: "bars" },
   ].filter(Boolean).map((panel) => ({ ticks: numberTicks(panel.span), ...panel }));
 }
 

@@ -45,6 +45,7 @@ function tableMeaning() {
   const sentences = [
     policy && (terms || policy.plans.length > 1) && `Actions are those of ${planName()}${terms && `, for ${terms}`}.`,
     hasValues && `${shown.values.name} is ${shown.values.meaning}.`,
+    data.sampled > 0 && `Visits are the mean ${perRun}, over ${data.sampled} sampled runs.`,
   ];
   return sentences.filter(Boolean).join(" ");
 }

@@ -4,6 +4,7 @@
 const hasValues = Boolean(data.optimum || evaluation);
 const optimumTerms = `${data.horizon === null ? "" : " at step 0"}${data.hasRequirements ? ", requirements aside" : ""}`;
 const optimumMeaning = `the best value from each state${optimumTerms}`;
+const perRun = data.cutAfter === null ? "per run" : `in the first ${showCount(data.cutAfter)} steps`;
 const lastStep = data.horizon ?? Math.max(policy?.settles ?? 0, evaluation?.steps ?? 0);
 
 // Without a discount, a run that may never end has no value.
