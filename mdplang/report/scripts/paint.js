@@ -182,7 +182,7 @@ function paintAction(pen, action, x, y, length, room) {
     const fits = Math.floor(room / (0.62 * height));
     const name = shortActions[action].replace("-", "−");
     pen.font = `600 ${height}px ${FONT}`;
-    if (grid || name.length <= Math.max(fits, 2) || fits > 4) pen.fillText(fits > 3 || name.length <= fits ? shorten(name, fits) : name.slice(0, 2), x, y, room - 4);
+    if (grid || name.length <= Math.max(fits, 2) || fits > 6) pen.fillText(fits > 3 || name.length <= fits ? shorten(name, fits) : name.slice(0, 2), x, y, room - 4);
   }
 }
 
