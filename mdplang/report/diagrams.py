@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mdplang import colours, digits
+from mdplang import colours
 from mdplang.mdp import Mdp
+from mdplang.report import verdict
 from mdplang.report.graph_layout import Obstacles, arranged, bows, labels_on, loop
 from mdplang.report.page import number, typeset
 from mdplang.report.shapes import Curve, Diagram, Drawing, Link, Node, Point, text_size
@@ -95,16 +96,12 @@ def _draw(heading: str, mdp: Mdp, naming: Naming, *key: str) -> Drawing:
 
 
 def _outcomes(mdp: Mdp, choice: int) -> Iterator[tuple[int, str]]:
-    """Each successor, and its probability. Only a certainty is printed as 1."""
+    """Each successor, and its probability."""
     outcomes = mdp.outcomes_of(choice)
     chances = mdp.probabilities[outcomes].tolist()
     for at, (successor, chance) in enumerate(zip(mdp.successors[outcomes].tolist(), chances, strict=True)):
-        # The sum of the others keeps the digits that subtracting from 1 would lose.
-        rest = sum(chances[:at] + chances[at + 1 :]) if chance > 0.5 else 1 - chance
-        if 0 < rest < 0.999 * digits.NEAR_ONE:
-            yield successor, typeset(f"1 - {digits.number(rest, 3)}")
-        else:
-            yield successor, number(chance, 6 if rest < 0.01 else 3)
+        rest = sum(chances[:at] + chances[at + 1 :]) if chance > 0.5 else None
+        yield successor, typeset(verdict.chance(chance, rest))
 
 
 def _arcs(mdp: Mdp, states: Sequence[Node], spread: float) -> Diagram | None:

@@ -119,10 +119,12 @@ def relaxed(solution: BaseSolution) -> list[Figure]:
     return [] if all(figure.deadlines and figure.nearest in (0, 1) for figure in moved) else moved
 
 
-def run_chance(probability: float) -> str:
-    """Only a certainty is written as 1."""
-    text = digits.number(probability, 2)
-    return f"1 - {digits.number(1 - probability, 2)}" if text == "1" and probability < 1 else text
+def chance(probability: float, rest: float | None = None) -> str:
+    """Only a certainty is written as 1. The chance of the `rest` keeps digits that subtracting from 1 would lose."""
+    rest = 1 - probability if rest is None else rest
+    if 0 < rest < 0.999 * digits.NEAR_ONE:
+        return f"1 - {digits.number(rest, 3)}"
+    return digits.number(probability, 6 if rest < 0.01 else 3)
 
 
 def deadlines(solution: BaseSolution, figure: Figure) -> str:

@@ -27,6 +27,7 @@ function caption() {
   const sentences = [
     !filled && "The page holds no state with these values.",
     onBoard() ? shown.layer.caption : hasValues && `${shown.values.name} is ${shown.values.meaning}.`,
+    view.layer === "Value" && grid?.places.some(({ reward, terminal }) => reward && !terminal) && "A cell's value leaves out the reward for arriving there.",
     grid && policy && `Arrows are the actions of ${planName()}.`,
     shown.tally.fallsBack && `${onBoard() ? "Faint marks" : "Hollow dots"} are its fallback, where the plan never comes with this progress.`,
     shared && sharingInWords(),
