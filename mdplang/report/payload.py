@@ -86,7 +86,6 @@ def _data(
         evaluation = evaluation if complete else None
     # From every outcome, and the values one step later, the page works out each action's value for itself.
     needs_q = values is not None and (choices["abridged"].any() or (mdp.horizon is not None and not evaluation))
-    at_fault = [solution.requirements[name] for name in solution.conflict]
     return {
         "colours": {
             name.lower(): colour
@@ -115,7 +114,6 @@ def _data(
         "optimalQ": _optimal_q(solution, states[detailed]) if needs_q else None,
         "policy": plans,
         "grid": _grid(model, grid, selection, opening) if grid else None,
-        "opensOnRun": not policy and (not at_fault or any(figure.failing_run for figure in at_fault)),
         "runs": [_run(caption, run, samples, selection) for caption, run in samples.shown.items()],
     }
 

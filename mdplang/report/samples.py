@@ -68,8 +68,7 @@ def _most_steps(simulator: Simulator, policy: TablePolicy, state_count: int) -> 
 
 
 def _explanations(solution: BaseSolution) -> Iterator[tuple[str, Sequence[Moment]]]:
-    """The page opens on the first, so the requirements at fault come before the others."""
-    for figure in sorted(solution.requirements.values(), key=lambda figure: figure.name not in solution.conflict):
+    for figure in solution.requirements.values():
         if figure.failing_run:
             yield f"A run that fails {figure.name}", figure.failing_run.moments
     if solution.loop:

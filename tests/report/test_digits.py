@@ -112,7 +112,7 @@ def everywhere(solution, folder):
     """The terminal, the notebook, the report, the index, and a sweep's table and page."""
     row = {**solution.to_json(), "spec": "a.mdp", "params": {"n": 1}}
     solution.report(folder / "report.html")
-    write_index([IndexEntry("a", row, None, None)], folder / "index.html")
+    write_index([IndexEntry("a", row, None, None, outdated=False)], folder / "index.html")
     write_sweep_report([row], ["n"], "a", folder / "sweep.html")
     pages = [(folder / f"{name}.html").read_text("utf-8") for name in ("report", "index", "sweep")]
     texts = [headline(row) + details(solution, None, True), solution._repr_html_(), *pages, str(flatten([row], True))]

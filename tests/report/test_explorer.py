@@ -381,7 +381,7 @@ def test_an_infeasible_page_draws_no_run_of_a_requirement_that_is_not_at_fault(e
         "every step { cost fuel: 1 }\nrequire mostly: G !lava with probability >= 0.5\nrequire cheap: total(fuel) <= 1"
     )
     page = explore(solved(LAVA + lines))
-    assert (page.input_value("#run"), page.is_checked("#show-run")) == ("A run that fails mostly", False)
+    assert page.locator("#run").count() == 0
 
 
 @pytest.mark.parametrize("width", [1200, 380])

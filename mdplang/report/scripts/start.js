@@ -14,7 +14,7 @@ const tooFineForArrows = grid && Math.max(grid.width, grid.height) * LEAST_MARK 
 update({
   ...openingView(),
   layer: (grid ? ["Value", "Time spent"] : ["Action", "Value"]).find((layer) => LAYERS.has(layer)) ?? null,
-  showRun: data.runs.length > 0 && Boolean(policy ? tooFineForArrows : data.opensOnRun),
+  showRun: data.runs.length > 0 && Boolean(!policy || tooFineForArrows),
 });
 
 let stageWidth = byId("stage").clientWidth;
