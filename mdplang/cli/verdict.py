@@ -84,13 +84,12 @@ def _why_infeasible(solution: Solution) -> Iterator[str]:
     yield from (verdict.risk(figure) for figure in figures if figure.risk)
     if advice := verdict.deadlines(solution):
         yield advice
-    changed = [figure for figure in figures if figure.nearest is not None and figure.nearest != figure.threshold]
-    if changed and not all(figure.deadlines and figure.nearest in (0, 1) for figure in changed):  # which asks nothing
+    if changed := verdict.relaxed(solution):
         nearest = (f"{_short(figure.name)} {verdict.nearest(solution, figure)}" for figure in changed)
         yield f"The nearest thresholds that work: {', '.join(nearest)}"
     for figure in figures:
         if run := figure.failing_run:
-            yield f"A run that fails `{_short(figure.name)}`, with probability {digits.number(run.probability, 2)}:"
+            yield f"A run that fails `{_short(figure.name)}`, with probability {verdict.chance(run.probability)}:"
             yield from _moments(run.moments)
             return
 

@@ -86,7 +86,6 @@ def _data(
         evaluation = evaluation if complete else None
     # From every outcome, and the values one step later, the page works out each action's value for itself.
     needs_q = values is not None and (choices["abridged"].any() or (mdp.horizon is not None and not evaluation))
-    at_fault = [solution.requirements[name] for name in solution.conflict]
     return {
         "colours": {
             name.lower(): colour
@@ -109,12 +108,12 @@ def _data(
         "discount": float(mdp.discount),
         "visits": samples.state_visits[states],
         "sampled": samples.count,
+        "cutAfter": samples.cut_after,
         "blocks": solution.abstraction.block_of_state[states] if solution.abstraction else None,
         "choices": choices,
         "optimalQ": _optimal_q(solution, states[detailed]) if needs_q else None,
         "policy": plans,
         "grid": _grid(model, grid, selection, opening) if grid else None,
-        "opensOnRun": not policy and (not at_fault or any(figure.failing_run for figure in at_fault)),
         "runs": [_run(caption, run, samples, selection) for caption, run in samples.shown.items()],
     }
 

@@ -113,6 +113,20 @@ def nearest(solution: BaseSolution, figure: Figure) -> str:
     return f"{figure.relation} {digits.threshold(figure.kind, figure.nearest)}"
 
 
+def relaxed(solution: BaseSolution) -> list[Figure]:
+    """The requirements whose thresholds have to move. None, if those would ask nothing and a deadline is advised."""
+    moved = [figure for figure in solution.requirements.values() if figure.nearest not in (None, figure.threshold)]
+    return [] if all(figure.deadlines and figure.nearest in (0, 1) for figure in moved) else moved
+
+
+def chance(probability: float, rest: float | None = None) -> str:
+    """Only a certainty is written as 1. The chance of the `rest` keeps digits that subtracting from 1 would lose."""
+    rest = 1 - probability if rest is None else rest
+    if 0 < rest < 0.999 * digits.NEAR_ONE:
+        return f"1 - {digits.number(rest, 3)}"
+    return digits.number(probability, 6 if rest < 0.01 else 3)
+
+
 def deadlines(solution: BaseSolution) -> str | None:
     """The two ways out, if there are two: longer deadlines, or none."""
     ways: dict[bool, list[str]] = {}
@@ -128,9 +142,8 @@ def deadlines(solution: BaseSolution) -> str | None:
 
 def odds(solution: BaseSolution) -> list[str]:
     """Of each plan. The likeliest one's must not be rounded up to 1."""
-    weights = solution.policy.weights if solution.policy else ()
-    rest = sum(sorted(weights)[:-1])
-    return [f"1 - {digits.number(rest, 3)}" if each > 0.999 else digits.number(each, 3) for each in weights]
+    weights = solution.policy.weights.tolist() if solution.policy else []
+    return [chance(each, sum(weights[:number] + weights[number + 1 :])) for number, each in enumerate(weights)]
 
 
 def cost(solution: BaseSolution) -> str | None:

@@ -65,7 +65,7 @@ def test_the_nearest_thresholds_can_be_pasted_from_the_terminal_or_the_page(base
 
     run, page = compiled(spec(limit for _, limit in lines.values()))
     told = re.search("nearest thresholds that work: (.*)", run.out)[1].split(", ")
-    shown = re.findall(r'class="num nearest">(.*?)</td>', page)
+    shown = re.findall(r'class="num nearest"[^>]*>(.*?)</td>', page)
     assert [status(spec(limits)) for limits in ([each.split(" ", 1)[1] for each in told], shown)] == ["optimal"] * 2
 
 
