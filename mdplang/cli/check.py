@@ -81,8 +81,8 @@ def _look_ahead(program: ir.Program) -> list[Diagnostic]:
     """Raises the faults that `compile` would meet at once, and warns of the limits that it is likely to pass."""
     from mdplang.dynamics.preview import preview
     from mdplang.language.evaluate import evaluate
+    from mdplang.language.progression.monitor import MONITOR_STATES
     from mdplang.logic import Monitor
-    from mdplang.logic.monitor import MONITOR_STATES
 
     first, warnings = preview(program, _FIRST_PATHS), []
     for question in program.questions:

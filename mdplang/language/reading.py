@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 from mdplang.diagnostics import LimitError, SpecError, fault
 from mdplang.language import ir
-from mdplang.language.check.checker import Checker
-from mdplang.language.check.claims import check_claim, unused_name
-from mdplang.language.check.declarations import Plain, plain_constant, replacements
-from mdplang.language.check.expressions import value_of
-from mdplang.language.check.program import check_program
 from mdplang.language.files import Files, plain_lines
+from mdplang.language.ground.claims import ground_claim, unused_name
+from mdplang.language.ground.declarations import Plain, plain_constant, replacements
+from mdplang.language.ground.expressions import value_of
+from mdplang.language.ground.grounder import Grounder
+from mdplang.language.ground.program import ground_program
 from mdplang.language.limits import FILE_SIZE
 from mdplang.language.text import syntax as s
 from mdplang.language.text.imports import Module, gather
@@ -43,14 +43,14 @@ def parse_program(
     return _check(Source(name, plain_lines(text), Path(folder or "")), params or {}, Files(files))
 
 
-def _checker(module: Module, files: Files, params: Mapping[str, Any]) -> Checker:
-    return Checker(module, files, replacements(module, params), value_of)
+def _grounder(module: Module, files: Files, params: Mapping[str, Any]) -> Grounder:
+    return Grounder(module, files, replacements(module, params), value_of)
 
 
 def _check(source: Source, params: Mapping[str, Any], files: Files) -> ir.Program:
-    checker = _checker(gather(source, files), files, params)
-    program = check_program(checker)
-    origin = ir.Origin(source.name, source.text, str(source.folder), checker.replaced)
+    grounder = _grounder(gather(source, files), files, params)
+    program = ground_program(grounder)
+    origin = ir.Origin(source.name, source.text, str(source.folder), grounder.replaced)
     return replace(program, origin=origin)
 
 
@@ -61,7 +61,7 @@ def parse_value(text: str) -> Plain:
     try:
         match parse(Source("<value>", f"param value = {text}", Path())).statements:
             case (s.Param(value=value),) if "#" not in text or text.lstrip()[0] in "\"'[":
-                return plain_constant(_checker(Module(), Files({}), {}), value, "a param")
+                return plain_constant(_grounder(Module(), Files({}), {}), value, "a param")
     except LimitError:
         raise
     except SpecError:
@@ -79,16 +79,16 @@ def add_requirement(
 ) -> ir.Program:
     """The text is whatever may follow `require`, or `total(account)`. What it says wins over the other arguments."""
     line = _claim_in(formula_text)
-    checker = _checker_of(program)
+    grounder = _grounder_of(program)
     taken = [claim.name for claim in program.requirements] + [claim.name for claim in program.measures]
     name = line.name.name if line.name else name
     if name in taken:
         raise fault(f"there is already a formula named `{name}`", hint="choose another name")
     goal = relation, None if relation in ("max", "min") else threshold
-    added = check_claim(checker, line, name or unused_name(line.subject.text, taken), program, goal)
+    added = ground_claim(grounder, line, name or unused_name(line.subject.text, taken), program, goal)
     assert isinstance(added, ir.Requirement)
     return replace(
-        program, requirements=(*program.requirements, added), warnings=(*program.warnings, *checker.warnings)
+        program, requirements=(*program.requirements, added), warnings=(*program.warnings, *grounder.warnings)
     )
 
 
@@ -101,7 +101,7 @@ def without_goals(program: ir.Program) -> ir.Program:
         replace(line, kind="region", options=()) if isinstance(line, s.Place) and line.kind == "goal" else line
         for line in module.statements
     )
-    return check_program(_checker(module, files, origin.params))
+    return ground_program(_grounder(module, files, origin.params))
 
 
 def _claim_in(text: str) -> s.Claim:
@@ -113,10 +113,10 @@ def _claim_in(text: str) -> s.Claim:
     return first
 
 
-def _checker_of(program: ir.Program) -> Checker:
+def _grounder_of(program: ir.Program) -> Grounder:
     if origin := program.origin:
         files = Files(program.inputs)
-        return _checker(gather(Source(origin.name, origin.text, Path(origin.folder)), files), files, origin.params)
-    checker = _checker(Module(), Files({}), {})
-    checker.adopt_names(program)
-    return checker
+        return _grounder(gather(Source(origin.name, origin.text, Path(origin.folder)), files), files, origin.params)
+    grounder = _grounder(Module(), Files({}), {})
+    grounder.adopt_names(program)
+    return grounder

@@ -1,8 +1,8 @@
 """Formula to monitor, and the product of monitors with a model."""
 
+from mdplang.language.progression.monitor import Monitor, atoms_of
 from mdplang.logic.alphabet import Alphabet
 from mdplang.logic.memory import Memory, ProductAutomaton
-from mdplang.logic.monitor import Monitor, atoms_of
 from mdplang.logic.product import Product, Stage, product_with
 
 __all__ = ["Alphabet", "Memory", "Monitor", "Product", "ProductAutomaton", "Stage", "atoms_of", "product_with"]

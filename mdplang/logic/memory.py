@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdplang.language import ir, walk
+from mdplang.language.progression.monitor import Monitor
 from mdplang.limits import Limit
 from mdplang.logic.alphabet import Alphabet, letters_of
-from mdplang.logic.monitor import Monitor
 from mdplang.mdp import Bools, Indices, Label, Mdp
 
 JOINT_STATES = Limit("joint_states", 200_000, "combinations of monitor states")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mdplang.diagnostics import Diagnostic, Span, SpecError, fault
 from mdplang.language import ir
-from mdplang.language.check.terms import LARGEST_FLOAT, Term
+from mdplang.language.ground.terms import LARGEST_FLOAT, Term
 from mdplang.language.traversal import walk
 
 

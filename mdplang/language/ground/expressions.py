@@ -7,9 +7,9 @@ from typing import Literal, assert_never, cast
 
 from mdplang.diagnostics import Span, SpecError, fault
 from mdplang.language import ir
-from mdplang.language.check.actions import doing
-from mdplang.language.check.checker import Checker
-from mdplang.language.check.formulas import (
+from mdplang.language.ground.actions import doing
+from mdplang.language.ground.arrays import element, length
+from mdplang.language.ground.formulas import (
     Truth,
     as_formula,
     joined,
@@ -20,10 +20,10 @@ from mdplang.language.check.formulas import (
     spelling,
     verify_reach,
 )
-from mdplang.language.check.lists import element, length
-from mdplang.language.check.names import USAGE, named, unknown_function, verify_names
-from mdplang.language.check.terms import Binder, Term, add_up, apply, choose, connect, constant, draw, old, sample
-from mdplang.language.check.values import (
+from mdplang.language.ground.grounder import Grounder
+from mdplang.language.ground.names import USAGE, named, unknown_function, verify_names
+from mdplang.language.ground.terms import Binder, Term, add_up, apply, choose, connect, constant, draw, old, sample
+from mdplang.language.ground.values import (
     Formula,
     Items,
     Scope,
@@ -35,7 +35,7 @@ from mdplang.language.check.values import (
     map_terms,
     merge,
 )
-from mdplang.language.check.world import world_of
+from mdplang.language.ground.world import world_of
 from mdplang.language.limits import DEADLINE
 from mdplang.language.numbers import COMPARISONS, read_number
 from mdplang.language.text import syntax as s
@@ -44,79 +44,79 @@ from mdplang.language.text.mistakes import percentage
 _LONG_SUM = 20  # past this many operands, a difference is a sum of negations, which does not nest
 
 
-def value_of(checker: Checker, expr: s.Expr, scope: Scope) -> Value:
+def value_of(grounder: Grounder, expr: s.Expr, scope: Scope) -> Value:
     match expr:
         case s.Name():
-            return named(checker, expr, scope)
+            return named(grounder, expr, scope)
         case s.Number():
             return constant(read_number(expr.digits, expr.span), expr.span)
         case s.Literal(value):
             return Symbol.of(value, expr.span) if isinstance(value, str) else constant(value, expr.span)
         case s.Group():
-            return checker.value(expr.inner, scope)
+            return grounder.value(expr.inner, scope)
         case s.ListOf():
-            return Items(tuple([checker.value(item, scope) for item in expr.items]))
+            return Items(tuple([grounder.value(item, scope) for item in expr.items]))
         case s.Index():
-            base, index = checker.value(expr.base, scope), checker.number(expr.index, scope)
-            return element(checker, base, index, expr.base.text.partition("[")[0] or "the list", expr.span)
+            base, index = grounder.value(expr.base, scope), grounder.number(expr.index, scope)
+            return element(grounder, base, index, expr.base.text.partition("[")[0] or "the list", expr.span)
         case s.Call():
-            return _call(checker, expr, scope)
+            return _call(grounder, expr, scope)
         case s.Comprehension():
-            return _comprehension(checker, expr, scope)
+            return _comprehension(grounder, expr, scope)
         case s.Weighted():
-            return _weighted(checker, expr, scope)
+            return _weighted(grounder, expr, scope)
         case s.Prefix():
-            return _prefix(checker, expr, scope)
+            return _prefix(grounder, expr, scope)
         case s.Chain():
-            return _chain(checker, expr, scope)
+            return _chain(grounder, expr, scope)
         case s.Conditional():
-            return _conditional(checker, expr, scope)
+            return _conditional(grounder, expr, scope)
         case _:
             assert_never(expr)
 
 
-def _formula(checker: Checker, expr: s.Expr, scope: Scope) -> Formula:
-    return as_formula(checker.truth(expr, scope), spelling(expr, scope), expr.span)
+def _formula(grounder: Grounder, expr: s.Expr, scope: Scope) -> Formula:
+    return as_formula(grounder.truth(expr, scope), spelling(expr, scope), expr.span)
 
 
-def _prefix(checker: Checker, expr: s.Prefix, scope: Scope) -> Value:
+def _prefix(grounder: Grounder, expr: s.Prefix, scope: Scope) -> Value:
     match expr.operator.word:
         case "not":
-            return opposite(checker.truth(expr.operand, scope), expr.span)
+            return opposite(grounder.truth(expr.operand, scope), expr.span)
         case "-":
-            return apply("neg", [checker.number(expr.operand, scope)], expr.span)
+            return apply("neg", [grounder.number(expr.operand, scope)], expr.span)
         case "+":
-            return add_up([checker.number(expr.operand, scope)], expr.span)
-    return _temporal(checker, expr.operator, (expr.operand,), expr.bounds, scope)
+            return add_up([grounder.number(expr.operand, scope)], expr.span)
+    return _temporal(grounder, expr.operator, (expr.operand,), expr.bounds, scope)
 
 
 def _temporal(
-    checker: Checker, operator: s.Word, operands: tuple[s.Expr, ...], bounds: s.Range | None, scope: Scope
+    grounder: Grounder, operator: s.Word, operands: tuple[s.Expr, ...], bounds: s.Range | None, scope: Scope
 ) -> Formula:
     low, high = 0, None
     if bounds:
-        low, high = (checker.whole(end, "a bound in time", scope, least=0) for end in (bounds.low, bounds.high))
+        low, high = (grounder.whole(end, "a bound in time", scope, least=0) for end in (bounds.low, bounds.high))
         if low > high:
             raise fault(
                 f"the interval [{low},{high}] is empty", bounds.span, f"put the earlier step first: [{high},{low}]"
             )
         DEADLINE.verify(high, "this deadline", bounds.span, "leave out the bounds to mean no deadline")
-    parts = [_formula(checker, operand, scope) for operand in operands]
+    parts = [_formula(grounder, operand, scope) for operand in operands]
     name = cast("Literal['X', 'F', 'G', 'U', 'W']", operator.word)
     span = operator.extent.through(bounds.extent).span if bounds else operator.span
     return over(ir.Temporal(name, tuple(part.node for part in parts), low, high, span=span), parts)
 
 
-def _chain(checker: Checker, chain: s.Chain, scope: Scope) -> Value:
+def _chain(grounder: Grounder, chain: s.Chain, scope: Scope) -> Value:
     word = chain.operators[0].word
     if word in COMPARISONS:
-        return _comparison(checker, chain, [checker.value(operand, scope) for operand in chain.operands], 0)
+        return _comparison(grounder, chain, [grounder.value(operand, scope) for operand in chain.operands], 0)
     if word not in ("and", "or", "->", "<->", "U", "W"):
-        return _arithmetic(checker, chain, scope)
+        return _arithmetic(grounder, chain, scope)
     verify_reach(chain)
     if word in ("U", "W"):
-        return _temporal(checker, chain.operators[0], chain.operands, chain.bounds, scope)
-    operands = [checker.truth(operand, scope) for operand in chain.operands]
+        return _temporal(grounder, chain.operators[0], chain.operands, chain.bounds, scope)
+    operands = [grounder.truth(operand, scope) for operand in chain.operands]
     if word in ("and", "or"):
         written = [(operand, scope) for operand in chain.operands]
         return junction("and" if word == "and" else "or", operands, written, chain.span)
@@ -131,15 +131,15 @@ def _chain(checker: Checker, chain: s.Chain, scope: Scope) -> Value:
         else:
             parts = [as_formula(result, text, chain.operands[0].span), as_formula(operand, following, source.span)]
             result = joined("implies" if word == "->" else "iff", parts, span)
-        checker.verify_size(result, chain)
+        grounder.verify_size(result, chain)
     return result
 
 
-def _arithmetic(checker: Checker, chain: s.Chain, scope: Scope) -> Term:
+def _arithmetic(grounder: Grounder, chain: s.Chain, scope: Scope) -> Term:
     for operator in chain.operators:
         if operator.word == "%" and (slip := percentage(operator.extent.source, operator.extent.start)):
             raise SpecError(slip)
-    first, *others = [checker.number(operand, scope) for operand in chain.operands]
+    first, *others = [grounder.number(operand, scope) for operand in chain.operands]
     words, span = [cast("ir.Operator", operator.word) for operator in chain.operators], chain.span
     if set(words) == {"+"} or (len(words) > _LONG_SUM and words[0] in "+-"):
         signed = [term if word == "+" else apply("neg", [term], span) for word, term in zip(words, others, strict=True)]
@@ -149,16 +149,16 @@ def _arithmetic(checker: Checker, chain: s.Chain, scope: Scope) -> Term:
     return first
 
 
-def _comparison(checker: Checker, chain: s.Chain, values: list[Value], link: int) -> Term:
+def _comparison(grounder: Grounder, chain: s.Chain, values: list[Value], link: int) -> Term:
     """The links from `link` on. A draw between two of them is made once, and only if it is reached."""
-    checker.verify_depth(link, chain)
+    grounder.verify_depth(link, chain)
     left, right, operator = values[link], values[link + 1], chain.operators[link]
     if link + 1 == len(chain.operators):
         return compare(cast("ir.Operator", operator.word), left, right, chain.span)
-    binder = Binder(checker.new_local)
+    binder = Binder(grounder.new_local)
     values[link + 1] = right = map_terms(right, binder.once)
     holds = compare(cast("ir.Operator", operator.word), left, right, chain.span)
-    return binder.around(connect("and", [holds, _comparison(checker, chain, values, link + 1)], chain.span))
+    return binder.around(connect("and", [holds, _comparison(grounder, chain, values, link + 1)], chain.span))
 
 
 def compare(operator: ir.Operator, left: Value, right: Value, span: Span) -> Term:
@@ -179,9 +179,9 @@ def compare(operator: ir.Operator, left: Value, right: Value, span: Span) -> Ter
     raise fault(f"cannot compare {describe(left)} with {describe(right)}", span, "compare values of the same kind")
 
 
-def _conditional(checker: Checker, expr: s.Conditional, scope: Scope) -> Value:
-    condition, span = checker.truth(expr.condition, scope), expr.span
-    arms = [checker.value(expr.then, scope), checker.value(expr.otherwise, scope)]
+def _conditional(grounder: Grounder, expr: s.Conditional, scope: Scope) -> Value:
+    condition, span = grounder.truth(expr.condition, scope), expr.span
+    arms = [grounder.value(expr.then, scope), grounder.value(expr.otherwise, scope)]
     if isinstance(condition, Term) and condition.constant is not None:
         return arms[0] if condition.constant else arms[1]
     if isinstance(condition, Term) and not any(isinstance(arm, Formula) for arm in arms):
@@ -189,7 +189,7 @@ def _conditional(checker: Checker, expr: s.Conditional, scope: Scope) -> Value:
     holds = as_formula(condition, spelling(expr.condition, scope), expr.condition.span)
     cases = []
     for case, arm, source in zip((holds, joined("not", [holds], span)), arms, (expr.then, expr.otherwise), strict=True):
-        truth: Truth = checker.as_truth(arm, source)
+        truth: Truth = grounder.as_truth(arm, source)
         cases.append(joined("and", [case, as_formula(truth, spelling(source, scope), source.span)], span))
     return joined("or", cases, span)
 
@@ -203,20 +203,20 @@ def _either(condition: Term, then: Value, otherwise: Value, span: Span) -> Value
     return merge([then, otherwise], lambda terms: choose(condition, terms[0], terms[1], span), span)
 
 
-def _call(checker: Checker, expr: s.Call, scope: Scope) -> Value:
-    name, definition = expr.function.name, checker.names.get(expr.function.name)
+def _call(grounder: Grounder, expr: s.Call, scope: Scope) -> Value:
+    name, definition = expr.function.name, grounder.names.get(expr.function.name)
     if isinstance(definition, s.Function):
-        return _expand(checker, definition, expr, scope)
-    if checker.is_place(name) and (name not in USAGE or len(expr.arguments) == 2):
+        return _expand(grounder, definition, expr, scope)
+    if grounder.is_place(name) and (name not in USAGE or len(expr.arguments) == 2):
         verify_arguments(expr, f"{name}(a, b)")
-        a, b = (checker.number(argument, scope) for argument in expr.arguments)
-        return world_of(checker, expr.function).covers(expr.function, a, b, scope.bare)
+        a, b = (grounder.number(argument, scope) for argument in expr.arguments)
+        return world_of(grounder, expr.function).covers(expr.function, a, b, scope.bare)
     if name not in USAGE:
-        raise unknown_function(checker, expr.function, scope)
+        raise unknown_function(grounder, expr.function, scope)
     if name in ("sum", "any", "all", "draw", "total"):
         raise fault(f"`{name}` cannot be used like this", expr.span, f"for example: `{USAGE[name]}`")
     verify_arguments(expr, USAGE[name])
-    return _built_in(checker, name, expr, scope)
+    return _built_in(grounder, name, expr, scope)
 
 
 def verify_arguments(expr: s.Call, usage: str) -> None:
@@ -227,26 +227,26 @@ def verify_arguments(expr: s.Call, usage: str) -> None:
         raise fault(f"`{expr.function.name}` takes {count}, not {given}", expr.span, f"write `{usage}`")
 
 
-def _built_in(checker: Checker, name: str, expr: s.Call, scope: Scope) -> Value:
+def _built_in(grounder: Grounder, name: str, expr: s.Call, scope: Scope) -> Value:
     first, span = expr.arguments[0], expr.span
     match name:
         case "do":
-            return doing(checker, first, scope, span)
+            return doing(grounder, first, scope, span)
         case "old":
-            return _old(checker.value(first, scope), expr)
+            return _old(grounder.value(first, scope), expr)
         case "has" | "count":
-            return world_of(checker, expr.function).collected(first, name == "has")
+            return world_of(grounder, expr.function).collected(first, name == "has")
         case "len":
-            value = checker.value(first, scope)
+            value = grounder.value(first, scope)
             if not isinstance(value, Items | Sublist):
                 raise fault(f"`len` needs a list or an array, not {describe(value)}", first.span, "write `len([1, 2])`")
-            return length(checker, value, span)
-    numbers = [checker.number(argument, scope) for argument in expr.arguments]
+            return length(grounder, value, span)
+    numbers = [grounder.number(argument, scope) for argument in expr.arguments]
     match name:
         case "at":
-            return world_of(checker, expr.function).at(numbers[0], numbers[1], span)
+            return world_of(grounder, expr.function).at(numbers[0], numbers[1], span)
         case "wall":
-            return world_of(checker, expr.function).is_wall(numbers[0], numbers[1], scope.bare, span)
+            return world_of(grounder, expr.function).is_wall(numbers[0], numbers[1], scope.bare, span)
         case "clamp":
             return apply("min", [apply("max", numbers[:2], span), numbers[2]], span)
         case "chance" | "uniform" | "binomial" | "poisson":
@@ -262,15 +262,15 @@ def _old(value: Value, expr: s.Call) -> Value:
     return map_terms(value, old)
 
 
-def _expand(checker: Checker, function: s.Function, expr: s.Call, scope: Scope) -> Value:
+def _expand(grounder: Grounder, function: s.Function, expr: s.Call, scope: Scope) -> Value:
     names = [parameter.name for parameter in function.parameters]
     verify_arguments(expr, f"{function.name.name}({', '.join(names)})")
-    binder = Binder(checker.new_local)
-    arguments = [map_terms(checker.value(argument, scope), binder.once) for argument in expr.arguments]
+    binder = Binder(grounder.new_local)
+    arguments = [map_terms(grounder.value(argument, scope), binder.once) for argument in expr.arguments]
     inner = Scope(dict(zip(names, arguments, strict=True)), scope.bare)
     # The scope is kept with the result, so that no other value can take the identity of an argument.
     key = function, scope.bare, *(_identity(argument) for argument in arguments)
-    _, result = checker.once(key, expr.function, lambda: (inner, checker.value(function.body, inner)), function)
+    _, result = grounder.once(key, expr.function, lambda: (inner, grounder.value(function.body, inner)), function)
     if binder.bound and isinstance(result, Items | Sublist | Formula):
         message = f"`{function.name.name}` gives {describe(result)}, so its arguments cannot be random"
         raise fault(message, expr.span, "draw first, with a `let` in a block")
@@ -281,32 +281,32 @@ def _identity(value: Value) -> object:
     return value.expr if isinstance(value, Term) and value.constant is not None and not value.broken else id(value)
 
 
-def _comprehension(checker: Checker, expr: s.Comprehension, scope: Scope) -> Value:
+def _comprehension(grounder: Grounder, expr: s.Comprehension, scope: Scope) -> Value:
     name = expr.function.name
     if name not in ("sum", "any", "all"):
         hint = "only `sum`, `any` and `all` do" + "; list the arguments instead" * (name in ("min", "max"))
         raise fault(f"`{name}` does not run over a range", expr.function.span, hint)
     scopes = [
-        scope.plus(expr.counter.name, constant(each, expr.counter.span)) for each in checker.passes(expr.range, scope)
+        scope.plus(expr.counter.name, constant(each, expr.counter.span)) for each in grounder.passes(expr.range, scope)
     ]
     if not scopes:
-        verify_names(checker, expr, set(scope.locals))
+        verify_names(grounder, expr, set(scope.locals))
     if name == "sum":
-        return add_up([checker.number(expr.body, inner) for inner in scopes], expr.span)
-    truths = [checker.truth(expr.body, inner) for inner in scopes]
+        return add_up([grounder.number(expr.body, inner) for inner in scopes], expr.span)
+    truths = [grounder.truth(expr.body, inner) for inner in scopes]
     written = [(expr.body, inner) for inner in scopes]
     return junction("and" if name == "all" else "or", truths, written, expr.span)
 
 
-def _weighted(checker: Checker, expr: s.Weighted, scope: Scope) -> Value:
+def _weighted(grounder: Grounder, expr: s.Weighted, scope: Scope) -> Value:
     if expr.function.name != "draw":
         message = f"`{expr.function.name}` does not take `value: probability` pairs"
         raise fault(message, expr.function.span, "write `draw(1: 0.8, 0: else)`")
     rests = [value for value, weight in expr.outcomes if weight is None]
     if rests[1:]:
         raise fault("only one outcome can take the rest", rests[1].span, "give the others their probabilities")
-    values = [checker.value(value, scope) for value, _ in expr.outcomes]
-    weights = [checker.number(weight, scope) if weight else None for _, weight in expr.outcomes]
+    values = [grounder.value(value, scope) for value, _ in expr.outcomes]
+    weights = [grounder.number(weight, scope) if weight else None for _, weight in expr.outcomes]
     if len(rests) == len(values):
         return values[0]
     return merge(values, lambda terms: draw(terms, weights, expr.span), expr.span)

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import assert_never
 
 from mdplang.language import ir
-from mdplang.limits import Limit
-from mdplang.logic.obligations import (
+from mdplang.language.progression.obligations import (
     LOST,
     MET,
     NO_DEADLINE,
@@ -20,6 +19,7 @@ from mdplang.logic.obligations import (
     either,
     pending,
 )
+from mdplang.limits import Limit
 
 MONITOR_STATES = Limit("monitor_states", 20_000, "states")
 MONITOR_WIDTH = Limit("monitor_width", 300, "ways to be met at one time")

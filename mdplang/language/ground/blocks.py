@@ -7,16 +7,16 @@ from typing import Self, assert_never
 
 from mdplang.diagnostics import SpecError, fault, warning
 from mdplang.language import ir
-from mdplang.language.check.checker import BlockBuilder
-from mdplang.language.check.contexts import START_BLOCK, STEP_BLOCK
-from mdplang.language.check.declarations import declared_variable, for_each_slot, storable
-from mdplang.language.check.formulas import misplaced
-from mdplang.language.check.lists import checked_index
-from mdplang.language.check.moves import mover_of
-from mdplang.language.check.names import unknown_name, verify_names
-from mdplang.language.check.terms import TRUE, Term, apply, as_float_if_huge, constant, negate, read
-from mdplang.language.check.values import TOP, Formula, Scope, Symbol, map_terms, show_members
-from mdplang.language.check.world import world_of
+from mdplang.language.ground.arrays import checked_index
+from mdplang.language.ground.contexts import START_BLOCK, STEP_BLOCK
+from mdplang.language.ground.declarations import declared_variable, for_each_slot, storable
+from mdplang.language.ground.formulas import misplaced
+from mdplang.language.ground.grounder import BlockBuilder
+from mdplang.language.ground.moves import mover_of
+from mdplang.language.ground.names import unknown_name, verify_names
+from mdplang.language.ground.terms import TRUE, Term, apply, as_float_if_huge, constant, negate, read
+from mdplang.language.ground.values import TOP, Formula, Scope, Symbol, map_terms, show_members
+from mdplang.language.ground.world import world_of
 from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
 from mdplang.language.traversal import walk
@@ -28,11 +28,11 @@ _UNASSIGNABLE: dict[type, str] = {s.Param: "a param", s.Let: "a `let`", s.Functi
 
 
 @dataclass(frozen=True)
-class BlockChecker(BlockBuilder):
+class BlockGrounder(BlockBuilder):
     def block(self, steps: s.Block, scope: Scope = TOP) -> Self:
         for step in steps:
-            self.checker.spend(1, step.span)
-            with self.checker.noting_faults():
+            self.grounder.spend(1, step.span)
+            with self.grounder.noting_faults():
                 match step:
                     case s.Let():
                         try:
@@ -49,22 +49,22 @@ class BlockChecker(BlockBuilder):
                     case s.Loop():
                         self._loop(step, scope)
                     case s.Move():
-                        mover_of(world_of(self.checker, s.Name("move", extent=step.extent))).move(self, step)
+                        mover_of(world_of(self.grounder, s.Name("move", extent=step.extent))).move(self, step)
                     case _:
                         assert_never(step)
         return self
 
     def _let(self, step: s.Let, scope: Scope) -> Scope:
-        value = self.checker.value(step.value, scope)
+        value = self.grounder.value(step.value, scope)
         if isinstance(value, Formula):
             raise misplaced(value, step.value.span)
         return scope.plus(step.name.name, map_terms(value, lambda term: self.keep(self.finished(term, step))))
 
     def _branch(self, step: s.Branch, scope: Scope) -> None:
-        checker = self.checker
-        unknown = checker.new_local(TRUE)  # stands in for a faulty condition, so that the arms are checked too
-        condition = checker.attempt(
-            lambda: checker.condition(step.condition, self.context, scope, self.certain), unknown
+        grounder = self.grounder
+        unknown = grounder.new_local(TRUE)  # stands in for a faulty condition, so that the arms are checked too
+        condition = grounder.attempt(
+            lambda: grounder.condition(step.condition, self.context, scope, self.certain), unknown
         )
         then = self.under(condition).block(step.then, scope)
         self.write_if(condition, then, self.under(negate(condition)).block(step.otherwise, scope), step)
@@ -72,22 +72,22 @@ class BlockChecker(BlockBuilder):
     def pay(self, step: s.Pay, scope: Scope = TOP) -> None:
         if self.context is START_BLOCK:
             raise fault("the `start` block may not pay rewards or costs", step.span, "pay in an action or `every step`")
-        checker = self.checker
-        condition = checker.condition(step.condition, self.context, scope, self.certain) if step.condition else TRUE
+        grounder = self.grounder
+        condition = grounder.condition(step.condition, self.context, scope, self.certain) if step.condition else TRUE
         inner = self.under(condition)
-        amount = inner.finished(as_float_if_huge(checker.number(step.amount, scope)), step.amount)
+        amount = inner.finished(as_float_if_huge(grounder.number(step.amount, scope)), step.amount)
         if step.account and inner.live and (amount.constant or 0) < 0:
             message = f"the cost `{step.account.name}` is {show(amount.constant or 0)}, but a cost may not be negative"
             raise fault(message, step.amount.span, "write what is spent as a positive amount")
         if inner.live and amount.constant != 0:
-            source = checker.payments.setdefault(step, len(checker.payments))
+            source = grounder.payments.setdefault(step, len(grounder.payments))
             inner.out.append(ir.Pay(amount.expr, step.account.name if step.account else None, source, span=step.span))
         self.write_if(condition, inner, node=step)
 
     def _loop(self, step: s.Loop, scope: Scope) -> None:
-        passes = self.checker.passes(step.range, scope)
+        passes = self.grounder.passes(step.range, scope)
         if not passes:
-            verify_names(self.checker, step, set(scope.locals))
+            verify_names(self.grounder, step, set(scope.locals))
         written: set[Element] = set()
         for each in passes:
             begun = len(self.out)
@@ -103,20 +103,20 @@ class BlockChecker(BlockBuilder):
                 message = f"this `for` loop reads an element of `{name}` that an earlier pass wrote"
                 hint = f"to read it as it was before the step, write `old({name}[...])`"
                 if self.context is STEP_BLOCK:
-                    self.checker.warnings[warning(message, found.span or step.span, hint)] = None
+                    self.grounder.warnings[warning(message, found.span or step.span, hint)] = None
             written |= {element for element in writes if element}
 
     def _assign(self, step: s.Assign, scope: Scope) -> None:
-        checker, span = self.checker, step.span
+        grounder, span = self.grounder, step.span
         variable = self._target(step.target, scope)
-        value, word = checker.value(step.value, scope), step.operator.word
+        value, word = grounder.value(step.value, scope), step.operator.word
         if word != "=" and variable.kind != "int":
             raise fault(f"`{word}` needs a number, which `{variable.name}` is not", step.operator.span, "use `=`")
         if variable.first_index is None and step.index:
             raise fault(f"`{variable.name}` is not an array", step.index.span, "leave out the index")
         indices: list[Term | None] = [None]
         if step.index:
-            index = checker.number(step.index, scope)
+            index = grounder.number(step.index, scope)
             index = checked_index(
                 index, variable.name, variable.first_index or 0, len(variable.initial), step.index.span
             )
@@ -141,17 +141,17 @@ class BlockChecker(BlockBuilder):
             self.out.append(ir.Assign(variable, position and position.expr, term.expr, span=span))
 
     def _target(self, name: s.Name, scope: Scope) -> Variable:
-        checker, word = self.checker, name.name
-        definition = checker.names.get(word)
+        grounder, word = self.grounder, name.name
+        definition = grounder.names.get(word)
         if word in scope.locals:
             hint = "an argument, a counter or a `let` keeps its value; name the new one with another `let`"
             raise fault(f"`{word}` is not a variable, so it cannot be assigned", name.span, hint)
         if isinstance(definition, s.Var):
-            return declared_variable(checker, definition, name)
-        if word in ("x", "y") and "grid" in checker.settings:
-            return world_of(checker, name).axes["xy".index(word)]
+            return declared_variable(grounder, definition, name)
+        if word in ("x", "y") and "grid" in grounder.settings:
+            return world_of(grounder, name).axes["xy".index(word)]
         if definition is None and word not in ("width", "height"):
-            raise unknown_name(checker, name, [])
+            raise unknown_name(grounder, name, [])
         what = _UNASSIGNABLE.get(type(definition), "a constant")
         raise fault(f"`{word}` is {what}, so it cannot be assigned", name.span, "only what `var` declares can change")
 

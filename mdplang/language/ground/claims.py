@@ -9,11 +9,11 @@ from typing import Any, Literal, Protocol, cast
 
 from mdplang.diagnostics import Span, SpecError, did_you_mean, fault, warning
 from mdplang.language import ir
-from mdplang.language.check.checker import Checker, defined_twice
-from mdplang.language.check.declarations import plain_constant
-from mdplang.language.check.formulas import as_formula, mixed_nesting, spelling
-from mdplang.language.check.terms import LARGEST_FLOAT
-from mdplang.language.check.values import TOP
+from mdplang.language.ground.declarations import plain_constant
+from mdplang.language.ground.formulas import as_formula, mixed_nesting, spelling
+from mdplang.language.ground.grounder import Grounder, defined_twice
+from mdplang.language.ground.terms import LARGEST_FLOAT
+from mdplang.language.ground.values import TOP
 from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
 from mdplang.language.text.imports import verify_bindings
@@ -41,34 +41,34 @@ def unused_name(text: str, taken: Collection[str]) -> str:
     return next(name for number in count(1) if (name := text + f" ({number})" * (number > 1)) not in taken)
 
 
-def check_claims(checker: Checker, timing: Timing) -> dict[str, Claim | None]:
+def ground_claims(grounder: Grounder, timing: Timing) -> dict[str, Claim | None]:
     """By name. A faulty one is None."""
-    lines = checker.lines(s.Claim)
+    lines = grounder.lines(s.Claim)
     named = {line.name.name: line.name for line in reversed(lines) if line.name}
     claims: dict[str, Claim | None] = {}
     for line in lines:
-        with checker.noting_faults():
+        with grounder.noting_faults():
             if line.name and named[line.name.name] is not line.name:
                 raise defined_twice(f"the formula `{line.name.name}` is defined", line.name, named[line.name.name])
             name = line.name.name if line.name else unused_name(line.subject.text, claims.keys() | named.keys())
             claims[name] = None
-            claims[name] = check_claim(checker, line, name, timing)
+            claims[name] = ground_claim(grounder, line, name, timing)
     return claims
 
 
-def check_claim(checker: Checker, line: s.Claim, name: str, timing: Timing, default: Goal | None = None) -> Claim:
+def ground_claim(grounder: Grounder, line: s.Claim, name: str, timing: Timing, default: Goal | None = None) -> Claim:
     """`default` is the goal of a requirement whose line states none."""
-    call, stated = _total_in(checker, line)
+    call, stated = _total_in(grounder, line)
     subject: ir.Formula | ir.Total
     if call:
-        subject, text = _total(checker, call), call.text
+        subject, text = _total(grounder, call), call.text
         goal = stated or default
         if line.relation or bool(goal) != line.required or (goal and goal[1] is None):
             hint = f"write `require {text} <= 30` or `measure {text}`"
             raise fault("the total of a cost is either limited or measured", line.span, hint)
     else:
-        subject, text = _formula(checker, line.subject, timing), line.subject.text
-        goal = _stated_goal(checker, line) or default or (">=", Fraction(1))
+        subject, text = _formula(grounder, line.subject, timing), line.subject.text
+        goal = _stated_goal(grounder, line) or default or (">=", Fraction(1))
         if goal[1] is not None and not 0 <= goal[1] <= 1:
             raise not_a_probability(goal[1], (line.threshold or line).span)
     if not line.required or goal is None:
@@ -90,47 +90,47 @@ def _relation(word: s.Word) -> Relation:
     return cast("Relation", word.word)
 
 
-def _stated_goal(checker: Checker, line: s.Claim) -> Goal | None:
+def _stated_goal(grounder: Grounder, line: s.Claim) -> Goal | None:
     if line.relation is None:
         return None
-    return _relation(line.relation), checker.constant(line.threshold, "a threshold") if line.threshold else None
+    return _relation(line.relation), grounder.constant(line.threshold, "a threshold") if line.threshold else None
 
 
-def _figure(checker: Checker, expr: s.Expr, role: str) -> Fraction:
-    number = checker.constant(expr, role)
+def _figure(grounder: Grounder, expr: s.Expr, role: str) -> Fraction:
+    number = grounder.constant(expr, role)
     if abs(number) > LARGEST_FLOAT:
         raise fault(f"{role} is too large for a 64-bit float", expr.span, "keep it below 1e308")
     return number
 
 
-def _total_in(checker: Checker, line: s.Claim) -> tuple[s.Call | None, Goal | None]:
+def _total_in(grounder: Grounder, line: s.Claim) -> tuple[s.Call | None, Goal | None]:
     subject = line.subject
     while isinstance(subject, s.Group):
         subject = subject.inner
-    if isinstance(checker.names.get("total"), s.Function):
+    if isinstance(grounder.names.get("total"), s.Function):
         return None, None
     match subject:
         case s.Call(s.Name("total")):
             return subject, None
         case s.Chain((s.Call(s.Name("total")) as call, limit), (word,)):
-            return call, (_relation(word), _figure(checker, limit, "a cost's limit"))
+            return call, (_relation(word), _figure(grounder, limit, "a cost's limit"))
         case s.Chain((limit, s.Call(s.Name("total")) as call), (word,)):
-            return call, ("<=" if _relation(word) == ">=" else ">=", _figure(checker, limit, "a cost's limit"))
+            return call, ("<=" if _relation(word) == ">=" else ">=", _figure(grounder, limit, "a cost's limit"))
     return None, None
 
 
-def _total(checker: Checker, call: s.Call) -> ir.Total:
+def _total(grounder: Grounder, call: s.Call) -> ir.Total:
     match call.arguments:
-        case (s.Name(account),) if account in checker.accounts:
+        case (s.Name(account),) if account in grounder.accounts:
             return ir.Total(account, span=call.span)
     account = ", ".join(argument.text for argument in call.arguments)
-    hint = did_you_mean(account, checker.accounts) or "an account is opened by a line such as `cost energy: 1`"
+    hint = did_you_mean(account, grounder.accounts) or "an account is opened by a line such as `cost energy: 1`"
     raise fault(f"unknown cost account `{account}`", call.span, hint)
 
 
-def _formula(checker: Checker, expr: s.Expr, timing: Timing) -> ir.Formula:
-    truth = checker.truth(expr)
-    checker.spend(truth.size, expr.span)
+def _formula(grounder: Grounder, expr: s.Expr, timing: Timing) -> ir.Formula:
+    truth = grounder.truth(expr)
+    grounder.spend(truth.size, expr.span)
     formula = as_formula(truth, spelling(expr, TOP), expr.span).node
 
     def on_this_line(node: ir.Node) -> Span:
@@ -151,11 +151,11 @@ def _formula(checker: Checker, expr: s.Expr, timing: Timing) -> ir.Formula:
         if isinstance(node, ir.Temporal) and timing.horizon is not None and (node.high or 0) > timing.horizon:
             message = f"the deadline {node.high} is beyond the horizon, {timing.horizon}"
             hint = "after the horizon the last state only repeats; shorten the deadline or lengthen the horizon"
-            checker.warnings[warning(message, on_this_line(node), hint)] = None
+            grounder.warnings[warning(message, on_this_line(node), hint)] = None
     return formula
 
 
-def check_expectation(checker: Checker, line: s.Expect, claims: Mapping[str, Claim | None]) -> ir.Expectation:
+def ground_expectation(grounder: Grounder, line: s.Expect, claims: Mapping[str, Claim | None]) -> ir.Expectation:
     figure: Any = line.figure.name
     if figure not in _FIGURES:
         hint = did_you_mean(figure, _FIGURES) or f"one can expect: {', '.join(_FIGURES)}"
@@ -163,17 +163,17 @@ def check_expectation(checker: Checker, line: s.Expect, claims: Mapping[str, Cla
     example = _FIGURES[figure]
     if bool(line.subject) != ("(" in example) or bool(line.relation) != ("=" in example):
         raise fault(f"`expect {figure}` is not written like this", line.span, f"for example: `{example}`")
-    verify_bindings(line.bindings, list(checker.module.params), "this spec")
-    within = _figure(checker, line.within, "a margin") if line.within else None
+    verify_bindings(line.bindings, list(grounder.module.params), "this spec")
+    within = _figure(grounder, line.within, "a margin") if line.within else None
     if line.within and within and within < 0:
         raise fault("a margin cannot be negative", line.within.span, f"write `within {show(-within)}`")
     return ir.Expectation(
         figure,
         _claim_named(line.subject, figure, claims) if line.subject else None,
         cast("Any", line.relation and line.relation.word),
-        _figure(checker, line.number, "an expected figure") if line.number else None,
+        _figure(grounder, line.number, "an expected figure") if line.number else None,
         within,
-        tuple((each.name.name, plain_constant(checker, each.value, "a param")) for each in line.bindings),
+        tuple((each.name.name, plain_constant(grounder, each.value, "a param")) for each in line.bindings),
         line.text,
         span=line.span,
     )

@@ -14,11 +14,11 @@ from typing import Any, Self, TypeVar, cast
 
 from mdplang.diagnostics import Diagnostic, LimitError, Span, SpecError, fault
 from mdplang.language import ir
-from mdplang.language.check.contexts import Context, verify_fits, why_not_constant
-from mdplang.language.check.formulas import Truth, misplaced
-from mdplang.language.check.terms import LARGEST_WHOLE, Term, made_of, read
-from mdplang.language.check.values import TOP, Formula, Items, Scope, Sublist, Symbol, Value, describe
 from mdplang.language.files import Files
+from mdplang.language.ground.contexts import Context, verify_fits, why_not_constant
+from mdplang.language.ground.formulas import Truth, misplaced
+from mdplang.language.ground.terms import LARGEST_WHOLE, Term, made_of, read
+from mdplang.language.ground.values import TOP, Formula, Items, Scope, Sublist, Symbol, Value, describe
 from mdplang.language.limits import SHALLOW, SLOTS, UNROLLED, verify_depth
 from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
@@ -26,14 +26,14 @@ from mdplang.language.text.imports import Module
 from mdplang.variables import Variable
 
 Definition = s.Param | s.Let | s.Function | s.Var | s.Place | s.Members
-Evaluator = Callable[["Checker", s.Expr, Scope], Value]
+Evaluator = Callable[["Grounder", s.Expr, Scope], Value]
 T = TypeVar("T")
 U = TypeVar("U")
 
 _SHORTEN = "shorten the loops, or keep a part that is used many times in a block's `let`"
 
 
-class Checker:
+class Grounder:
     def __init__(self, module: Module, files: Files, replaced: Mapping[str, Any], evaluate: Evaluator) -> None:
         """`evaluate` gives an expression its value. It is handed in, because it builds on everything here."""
         self.module, self.files, self.replaced, self._evaluate = module, files, replaced, evaluate
@@ -254,7 +254,7 @@ def _accounts(block: tuple[s.Node, ...]) -> Iterator[str | None]:
 class BlockBuilder:
     """Collects the IR of one block."""
 
-    checker: Checker
+    grounder: Grounder
     context: Context
     out: list[ir.Statement]
     certain: bool = True  # no guard or condition stands before it
@@ -277,12 +277,12 @@ class BlockBuilder:
         """The term's value as of now."""
         if term.constant is not None or isinstance(term.expr, ir.Local):
             return term
-        local = self.checker.new_local(term)
+        local = self.grounder.new_local(term)
         self.out.append(ir.Let(cast("ir.Local", local.expr), term.expr, span=term.expr.span))
         return local
 
     def finished(self, term: Term, node: s.Node) -> Term:
-        return self.checker.finished(term, node, self.context, self.certain)
+        return self.grounder.finished(term, node, self.context, self.certain)
 
 
 def defined_twice(what: str, second: s.Node, first: s.Node, hint: str = "rename one of them") -> SpecError:

@@ -12,12 +12,12 @@ import numpy as np
 
 from mdplang.diagnostics import Span, did_you_mean, fault
 from mdplang.language import ir
-from mdplang.language.check.checker import Checker
-from mdplang.language.check.contexts import WHERE
-from mdplang.language.check.terms import FALSE, TRUE, Term, add_up, apply, connect, constant, look_up, read, table_of
-from mdplang.language.check.values import Scope
 from mdplang.language.evaluate import evaluate
 from mdplang.language.grid.maps import Layer, Map, drawn_map, moving_ai_map
+from mdplang.language.ground.contexts import WHERE
+from mdplang.language.ground.grounder import Grounder
+from mdplang.language.ground.terms import FALSE, TRUE, Term, add_up, apply, connect, constant, look_up, read, table_of
+from mdplang.language.ground.values import Scope
 from mdplang.language.limits import CELLS, PLACE_CELLS, SLOTS, WHERE_WORK
 from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
@@ -30,18 +30,18 @@ _CELLS_AT_ONCE = 1 << 16
 class World:
     """`bare` asks for something as it would be without the `wall` lines, which is how they themselves see it."""
 
-    def __init__(self, checker: Checker, line: s.Setting) -> None:
-        self.checker, self.line = checker, line
-        self.map = _read_map(checker, line)
+    def __init__(self, grounder: Grounder, line: s.Setting) -> None:
+        self.grounder, self.line = grounder, line
+        self.map = _read_map(grounder, line)
         self.height, self.width = self.map.walls.shape
-        self.lines = checker.lines(s.Place)
+        self.lines = grounder.lines(s.Place)
         PLACE_CELLS.verify(self.map.walls.size * len(self.lines), "the grid", line.span, "list more cells on one line")
 
     @cached_property
     def axes(self) -> tuple[Variable, Variable]:
         """They hold a start cell from the outset, unless finding one takes a `where`, which reads them."""
         listed = (line for line in self.lines if line.kind == "start" and not isinstance(line.cells[0], s.Where))
-        first = self.checker.attempt(lambda: next((self.layer(line, True).values.argmax() for line in listed), 0), 0)
+        first = self.grounder.attempt(lambda: next((self.layer(line, True).values.argmax() for line in listed), 0), 0)
         y, x = divmod(int(first), self.width)
         return (
             Variable("x", "int", 0, self.width - 1, 0, (x,), span=self.line.span),
@@ -59,13 +59,13 @@ class World:
             layers = (self.layer(line, bare=True).values for line in self.lines if line.kind == "wall" and not bare)
             return ir.Table("wall", reduce(np.logical_or, layers, self.map.walls))
 
-        return self.checker.once(("walls", bare), s.Name("wall", extent=self.line.extent), add_lines)
+        return self.grounder.once(("walls", bare), s.Name("wall", extent=self.line.extent), add_lines)
 
     def layer(self, line: s.Place, bare: bool = False, needed_by: s.Name | None = None) -> ir.Table:
         def find() -> ir.Table:
             return ir.Table(line.name.name, _cells_of(self, line, self.walls(bare).values, bare))
 
-        return self.checker.once((line, bare), needed_by or line.name, find)
+        return self.grounder.once((line, bare), needed_by or line.name, find)
 
     def lines_of(self, name: str) -> list[s.Place]:
         named = [line for line in self.lines if line.name.name == name and line.kind not in ("wall", "door")]
@@ -80,15 +80,15 @@ class World:
             nowhere = np.zeros(self.map.walls.shape, np.bool_)
             return ir.Table(name.name, reduce(np.logical_or, (layer.values for layer in layers), nowhere))
 
-        return self.checker.once((*lines, "union", bare), name, unite)
+        return self.grounder.once((*lines, "union", bare), name, unite)
 
     # Expressions
 
     def named(self, name: s.Name, bare: bool) -> Term:
-        if name.name in ("width", "height") and not self.checker.is_place(name.name):
+        if name.name in ("width", "height") and not self.grounder.is_place(name.name):
             return constant(self.width if name.name == "width" else self.height, name.span)
         x, y = (read(axis, span=name.span) for axis in self.axes)
-        if self.checker.is_place(name.name):
+        if self.grounder.is_place(name.name):
             return self.covers(name, x, y, bare)
         if name.name == "wall":
             return self.is_wall(x, y, bare, name.span)
@@ -118,7 +118,7 @@ class World:
         return connect("and", [apply("==", [read(axis, span=span), term], span) for axis, term in pairs], span)
 
     def collectable(self, expr: s.Expr) -> s.Place:
-        line = self.checker.names.get(expr.name) if isinstance(expr, s.Name) else None
+        line = self.grounder.names.get(expr.name) if isinstance(expr, s.Name) else None
         if isinstance(line, s.Place) and line.kind in ("flag", "rock"):
             return line
         known = [line.name.name for line in self.lines if line.kind in ("flag", "rock")]
@@ -135,9 +135,9 @@ class World:
             )
             first = 0 if line.kind == "rock" else None
             variable = Variable(line.name.name, "bool", 0, 1, 0, (0,) * count, first, span=line.name.span)
-            return self.checker.place(variable) if count else None
+            return self.grounder.place(variable) if count else None
 
-        return self.checker.once((line, "holder"), needed_by, declare)
+        return self.grounder.once((line, "holder"), needed_by, declare)
 
     def collected(self, expr: s.Expr, all_of_it: bool) -> Term:
         """`has(expr)`, or else `count(expr)`."""
@@ -145,64 +145,64 @@ class World:
         holder = self.holder(line, s.Name(line.name.name, extent=expr.extent))
         indices = [constant(index) for index in range(len(holder.initial))] if holder else []
         parts = [read(holder, index if line.kind == "rock" else None, expr.span) for index in indices if holder]
-        self.checker.spend(len(parts), expr.span)
+        self.grounder.spend(len(parts), expr.span)
         return connect("and", parts, expr.span) if all_of_it else add_up(parts, expr.span)
 
 
-def world_of(checker: Checker, needed_by: s.Name) -> World:
-    if "grid" not in checker.settings:
+def world_of(grounder: Grounder, needed_by: s.Name) -> World:
+    if "grid" not in grounder.settings:
         raise fault(f"`{needed_by.name}` needs a grid", needed_by.span, "add a line such as `grid 8 x 5`")
-    return checker.once("grid", needed_by, lambda: World(checker, checker.settings["grid"]))
+    return grounder.once("grid", needed_by, lambda: World(grounder, grounder.settings["grid"]))
 
 
-def _read_map(checker: Checker, line: s.Setting) -> Map:
+def _read_map(grounder: Grounder, line: s.Setting) -> Map:
     first = line.values[0]
     if line.form == "size":
-        sides = [checker.constant(side, "a side of the grid") for side in line.values]
+        sides = [grounder.constant(side, "a side of the grid") for side in line.values]
         CELLS.verify(int(sides[0] * sides[1]) * (sides[0] > 0), "the grid", line.span)
-        width, height = (checker.whole(side, "a side of the grid", least=1) for side in line.values)
+        width, height = (grounder.whole(side, "a side of the grid", least=1) for side in line.values)
         return Map(np.zeros((height, width), np.bool_))
     if isinstance(first, s.Literal) and line.form == "drawn":
         return drawn_map(str(first.value), first.span)
-    path, options = _locate(checker, first), _ros_options(checker, line)
+    path, options = _locate(grounder, first), _ros_options(grounder, line)
     if path.suffix.lower() in (".yaml", ".yml"):
         from mdplang.language.grid.ros import ros_map  # which loads Pillow and YAML
 
-        return ros_map(checker.files, path, first.span, **options)
+        return ros_map(grounder.files, path, first.span, **options)
     if options:
         message = f"`{line.options[0].key}` is for ROS maps only"
         raise fault(message, line.options[0].span, "remove it, or name the map's `.yaml` file")
     if path.suffix.lower() in (".pgm", ".png"):
         raise fault(f"{path} is an image, not a map", first.span, "name the ROS `.yaml` file that describes it")
     reader = moving_ai_map if path.suffix.lower() == ".map" else drawn_map
-    return reader(checker.files.text(path, first.span), Span(str(path), 1))
+    return reader(grounder.files.text(path, first.span), Span(str(path), 1))
 
 
-def _locate(checker: Checker, expr: s.Expr) -> Path:
+def _locate(grounder: Grounder, expr: s.Expr) -> Path:
     """From the file in which the text is written, or else the one with the `grid` line."""
-    symbol = checker.text(expr, "a map's path")
-    written, sources = symbol.position.expr.span, checker.module.sources
+    symbol = grounder.text(expr, "a map's path")
+    written, sources = symbol.position.expr.span, grounder.module.sources
     folders = [expr.extent.source.folder]
     if written:
         folders.insert(0, sources[written.file].folder)
     else:  # it came from the command line or from Python
         folders = [next(iter(sources.values())).folder, *folders, Path()]
     paths = [folder / (symbol.text or "") for folder in folders]
-    return next(filter(checker.files.has, paths), paths[0])
+    return next(filter(grounder.files.has, paths), paths[0])
 
 
-def _ros_options(checker: Checker, line: s.Setting) -> dict[str, Any]:
+def _ros_options(grounder: Grounder, line: s.Setting) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for option in line.options:
         name = option.key.replace(" ", "_")
         if name in options:
             raise fault(f"`{option.key}` is given twice", option.span, "keep one of them")
-        options[name] = _metres(checker, option) if option.values else True
+        options[name] = _metres(grounder, option) if option.values else True
     return options
 
 
-def _metres(checker: Checker, option: s.Option) -> Fraction:
-    metres = checker.constant(option.values[0], f"`{option.key}`")
+def _metres(grounder: Grounder, option: s.Option) -> Fraction:
+    metres = grounder.constant(option.values[0], f"`{option.key}`")
     if not 0 <= metres < 10**9 or (metres == 0 and option.key == "cell"):
         raise fault(f"`{option.key}` cannot be {show(metres)}", option.span, "give a positive length in metres")
     return metres
@@ -234,7 +234,7 @@ def _rectangle(world: World, rectangle: s.Rectangle, scope: Scope) -> tuple[slic
     sides = []
     for side in (rectangle.x, rectangle.y):
         ends = (side.low, side.high) if isinstance(side, s.Range) else (side, side)
-        low, high = (world.checker.whole(end, "a coordinate", scope) for end in ends)
+        low, high = (world.grounder.whole(end, "a coordinate", scope) for end in ends)
         if low > high + 1:  # a range such as 1..n - 2 may shrink to nothing
             raise fault(f"the range {low}..{high} runs backward", side.span, "put the smaller end first")
         sides.append(range(low, high + 1))
@@ -262,7 +262,7 @@ def _marked(world: World, mark: s.Literal) -> Layer:
 
 
 def _where(world: World, expr: s.Expr, walls: Layer, bare: bool) -> Layer:
-    condition = world.checker.condition(expr, WHERE, Scope(bare=bare))
+    condition = world.grounder.condition(expr, WHERE, Scope(bare=bare))
     for node in walk(condition.expr):
         if isinstance(node, ir.Read) and node.variable.name not in ("x", "y"):
             message = f"`where` may read only the position, constants and other places, not `{node.variable.name}`"

@@ -10,11 +10,11 @@ import numpy as np
 
 from mdplang.diagnostics import Span, did_you_mean, fault
 from mdplang.language import ir
-from mdplang.language.check.actions import DIRECTIONS, direction, listed_moves
-from mdplang.language.check.checker import BlockBuilder
-from mdplang.language.check.claims import not_a_probability
-from mdplang.language.check.contexts import DOOR, SLIP, START_BLOCK, STEP_BLOCK
-from mdplang.language.check.terms import (
+from mdplang.language.ground.actions import DIRECTIONS, direction, listed_moves
+from mdplang.language.ground.claims import not_a_probability
+from mdplang.language.ground.contexts import DOOR, SLIP, START_BLOCK, STEP_BLOCK
+from mdplang.language.ground.grounder import BlockBuilder
+from mdplang.language.ground.terms import (
     FALSE,
     TRUE,
     Term,
@@ -28,7 +28,7 @@ from mdplang.language.check.terms import (
     sample,
     table_of,
 )
-from mdplang.language.check.world import World
+from mdplang.language.ground.world import World
 from mdplang.language.numbers import OVERSHOOT
 from mdplang.language.text import syntax as s
 
@@ -37,24 +37,24 @@ Offset = tuple[int, int]
 
 class Mover:
     def __init__(self, world: World) -> None:
-        self._world, self._checker = world, world.checker
+        self._world, self._grounder = world, world.grounder
 
     @cached_property
     def doors(self) -> dict[s.Place, Term]:
         """When each one is shut."""
         lines = [line for line in self._world.lines if line.kind == "door"]
-        return {line: self._checker.condition(line.options[0].values[0], DOOR) for line in lines}
+        return {line: self._grounder.condition(line.options[0].values[0], DOOR) for line in lines}
 
     def rule(self, moves: list[str]) -> ir.Rule | None:
         """One rule for all the built-in `moves`. Its argument, and what the slip draws, pick an offset from a table."""
-        line = self._checker.settings.get("slip")
+        line = self._grounder.settings.get("slip")
         ways = [[DIRECTIONS[move], *self._slips(move, line)] for move in moves]
         count = max(map(len, ways), default=1)
         amount = self._slip_amount(line, count > 1) if line else FALSE
         if not moves:
             return None
-        body = BlockBuilder(self._checker, STEP_BLOCK, [])
-        argument, way = self._checker.new_local(constant(0)), constant(0)
+        body = BlockBuilder(self._grounder, STEP_BLOCK, [])
+        argument, way = self._grounder.new_local(constant(0)), constant(0)
         moving = TRUE if "stay" not in moves else apply("!=", [argument, constant(moves.index("stay"))])
         inner = body.under(moving)
         if line and count > 1:
@@ -63,19 +63,19 @@ class Mover:
         dx, dy = (inner.keep(look_up(table_of("moves", offsets[..., axis]), [argument, way])) for axis in (0, 1))
         self._shift(inner, dx, dy, bool(offsets.all(axis=2).any()))
         body.write_if(moving, inner)
-        span = self._checker.settings.get("moves", self._world.line).span
+        span = self._grounder.settings.get("moves", self._world.line).span
         return ir.Rule((cast("ir.Local", argument.expr),), TRUE.expr, tuple(body.out), span=span)
 
     def _slips(self, move: str, line: s.Setting | None) -> list[Offset]:
         if line is None or move == "stay":
             return []
         dx, dy = DIRECTIONS[move]
-        others = [DIRECTIONS[other] for other in listed_moves(self._checker) if other not in (move, "stay")]
+        others = [DIRECTIONS[other] for other in listed_moves(self._grounder) if other not in (move, "stay")]
         return {"sideways": [(dy, -dx), (-dy, dx)], "in place": [(0, 0)]}.get(line.form, others)
 
     def _slip_amount(self, line: s.Setting, can_slip: bool) -> Term:
         expr = line.values[0]
-        amount = self._checker.finished(self._checker.number(expr), expr, SLIP)
+        amount = self._grounder.finished(self._grounder.number(expr), expr, SLIP)
         if amount.constant is not None and not 0 <= amount.constant <= 1:
             raise not_a_probability(Fraction(amount.constant), expr.span)
         if not can_slip and amount.constant != 0:
@@ -102,7 +102,7 @@ class Mover:
             beside = connect("or", [self._blocked(builder, to_x, y), self._blocked(builder, x, to_y)])
             diagonal = [apply("!=", [offset, constant(0)]) for offset in (dx, dy)]
             blocked = connect("or", [blocked, connect("and", [*diagonal, beside])])
-        self._checker.spend(blocked.size, self._world.line.span)
+        self._grounder.spend(blocked.size, self._world.line.span)
         builder.out.append(ir.If(negate(blocked).expr, self._go(to_x, to_y)))
 
     def _blocked(self, builder: BlockBuilder, x: Term, y: Term) -> Term:
@@ -122,7 +122,7 @@ class Mover:
             dx, dy = DIRECTIONS[direction(name)]
             self._shift(builder, constant(dx), constant(dy), bool(dx and dy))
             return
-        if not self._checker.is_place(name.name):
+        if not self._grounder.is_place(name.name):
             places = [line.name.name for line in world.lines if line.kind not in ("wall", "door")]
             hint = did_you_mean(name.name, places) or "name `start`, `goal`, a region, a flag or a rock"
             raise fault(f"`{name.name}` is not a place", name.span, hint)
@@ -130,7 +130,7 @@ class Mover:
 
     def jump(self, builder: BlockBuilder, cells: ir.Table, name: s.Name) -> None:
         """To any of the cells, equally likely."""
-        ys, xs = self._checker.once(("cells", id(cells)), name, cells.values.nonzero)
+        ys, xs = self._grounder.once(("cells", id(cells)), name, cells.values.nonzero)
         if not len(xs):
             message, hint = f"`{name.name}` has no open cell", "give it at least one that is not a wall"
             if builder.certain:
@@ -144,4 +144,4 @@ class Mover:
 
 
 def mover_of(world: World) -> Mover:
-    return world.checker.once("mover", s.Name("moves", extent=world.line.extent), lambda: Mover(world))
+    return world.grounder.once("mover", s.Name("moves", extent=world.line.extent), lambda: Mover(world))

@@ -9,10 +9,10 @@ from itertools import product
 
 from mdplang.diagnostics import Span, did_you_mean, fault
 from mdplang.language import ir
-from mdplang.language.check.checker import Checker, verify_distinct
-from mdplang.language.check.declarations import over_domain, storable
-from mdplang.language.check.terms import FALSE, Binder, Term, apply, connect, constant, made_of
-from mdplang.language.check.values import Scope
+from mdplang.language.ground.declarations import over_domain, storable
+from mdplang.language.ground.grounder import Grounder, verify_distinct
+from mdplang.language.ground.terms import FALSE, Binder, Term, apply, connect, constant, made_of
+from mdplang.language.ground.values import Scope
 from mdplang.language.limits import ACTIONS
 from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
@@ -47,38 +47,38 @@ class Family:
         return f"{self.name}({','.join(shown)})" if shown else self.name
 
 
-def action_families(checker: Checker, needed_by: s.Name) -> dict[str, Family]:
-    return checker.once("actions", needed_by, lambda: _list(checker))
+def action_families(grounder: Grounder, needed_by: s.Name) -> dict[str, Family]:
+    return grounder.once("actions", needed_by, lambda: _list(grounder))
 
 
-def _list(checker: Checker) -> dict[str, Family]:
+def _list(grounder: Grounder) -> dict[str, Family]:
     """In the order written. The moves come where `moves` stands, or else first."""
-    if checker.adopted_actions:
-        return {name: Family(name, number) for number, name in enumerate(checker.adopted_actions)}
-    moves, moves_line = listed_moves(checker), checker.settings.get("moves")
+    if grounder.adopted_actions:
+        return {name: Family(name, number) for number, name in enumerate(grounder.adopted_actions)}
+    moves, moves_line = listed_moves(grounder), grounder.settings.get("moves")
     names = [] if moves_line else list(moves)
-    for statement in checker.statements:
+    for statement in grounder.statements:
         if statement is moves_line:
             names += moves
         elif isinstance(statement, s.Action) and statement.name.name not in moves:
             names.append(statement.name.name)
     families, count = {}, 0
     for name in dict.fromkeys(names or ["step"]):
-        line = checker.actions.get(name)
+        line = grounder.actions.get(name)
         arguments = line.arguments if line else ()
         verify_distinct([argument for argument, _ in arguments])
-        families[name] = Family(name, count, line, tuple(over_domain(checker, *each) for each in arguments))
+        families[name] = Family(name, count, line, tuple(over_domain(grounder, *each) for each in arguments))
         count += families[name].size
         ACTIONS.verify(count, "the spec", line.name.span if line else None, "split one choice into several steps")
     return families
 
 
-def doing(checker: Checker, expr: s.Expr, scope: Scope, span: Span) -> Term:
+def doing(grounder: Grounder, expr: s.Expr, scope: Scope, span: Span) -> Term:
     name = expr.function if isinstance(expr, s.Call) else expr
     if not isinstance(name, s.Name):  # the actions of a model from arrays may have any names
         name = s.Name(str(expr.value) if isinstance(expr, s.Literal) else expr.text, extent=expr.extent)
-    families = action_families(checker, name)
-    family = families.get(expr.text.replace(" ", "")) if checker.adopted_actions else None
+    families = action_families(grounder, name)
+    family = families.get(expr.text.replace(" ", "")) if grounder.adopted_actions else None
     if family or not isinstance(expr, s.Call):
         expr = name
     family = family or families.get(name.name)
@@ -91,12 +91,12 @@ def doing(checker: Checker, expr: s.Expr, scope: Scope, span: Span) -> Term:
         usage = f"({', '.join(domain.name for domain in family.domains)})" * bool(family.domains)
         message = f"the action `{family.name}` has {len(family.domains)} arguments, not {len(expr.arguments)}"
         raise fault(message, expr.span, f"write `do({family.name}{usage})`")
-    given = [_argument(checker, *pair, scope) for pair in zip(family.domains, expr.arguments, strict=True)]
-    return _matching(checker, family, given, span)
+    given = [_argument(grounder, *pair, scope) for pair in zip(family.domains, expr.arguments, strict=True)]
+    return _matching(grounder, family, given, span)
 
 
-def _argument(checker: Checker, domain: Variable, expr: s.Expr, scope: Scope) -> Term:
-    term = storable(domain, checker.value(expr, scope), expr)
+def _argument(grounder: Grounder, domain: Variable, expr: s.Expr, scope: Scope) -> Term:
+    term = storable(domain, grounder.value(expr, scope), expr)
     number = term.constant
     # One that is computed from a counter may run past the end, and then matches nothing.
     if number is not None and not scope.locals and (number % 1 or not domain.low <= number <= domain.high):
@@ -105,15 +105,15 @@ def _argument(checker: Checker, domain: Variable, expr: s.Expr, scope: Scope) ->
     return term
 
 
-def _matching(checker: Checker, family: Family, given: list[Term], span: Span) -> Term:
-    binder = Binder(checker.new_local)
+def _matching(grounder: Grounder, family: Family, given: list[Term], span: Span) -> Term:
+    binder = Binder(grounder.new_local)
     given = [binder.once(term) for term in given]
     options = []
     for term, domain in zip(given, family.domains, strict=True):
         values = range(domain.low, domain.high + 1)
         known = term.constant
         options.append(values if known is None else [int(known)] * (known % 1 == 0 and int(known) in values))
-    checker.spend(math.prod(map(len, options)), span)
+    grounder.spend(math.prod(map(len, options)), span)
     cases = []
     for arguments in product(*options):
         offset = 0
@@ -128,25 +128,25 @@ def _one_of(actions: Sequence[int], span: Span) -> Term:
     return made_of(ir.Doing(frozenset(actions), span=span), [])
 
 
-def listed_moves(checker: Checker) -> list[str]:
-    line = checker.settings.get("moves")
-    if line is None or "grid" not in checker.settings:
-        return list(DIRECTIONS)[:4] * ("grid" in checker.settings)
+def listed_moves(grounder: Grounder) -> list[str]:
+    line = grounder.settings.get("moves")
+    if line is None or "grid" not in grounder.settings:
+        return list(DIRECTIONS)[:4] * ("grid" in grounder.settings)
     if [value.text for value in line.values] == ["none"]:
         return []
     moves: list[str] = []
     for value in line.values:
-        for move in _moves_in(checker, value):
+        for move in _moves_in(grounder, value):
             if move in moves:
                 raise fault(f"the move `{move}` is listed twice", value.span, "remove one of them")
             moves.append(move)
     return moves
 
 
-def _moves_in(checker: Checker, value: s.Expr) -> list[str]:
-    if isinstance(value, s.Name) and (value.name in DIRECTIONS or value.name not in checker.names):
+def _moves_in(grounder: Grounder, value: s.Expr) -> list[str]:
+    if isinstance(value, s.Name) and (value.name in DIRECTIONS or value.name not in grounder.names):
         return [direction(value)]
-    count = checker.whole(value, "the number of moves")
+    count = grounder.whole(value, "the number of moves")
     if count not in (4, 8):
         raise fault(f"there is no set of {count} moves", value.span, _USAGE)
     return list(DIRECTIONS)[:count]

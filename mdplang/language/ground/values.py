@@ -10,7 +10,7 @@ from typing import Any
 
 from mdplang.diagnostics import Span, SpecError, fault
 from mdplang.language import ir
-from mdplang.language.check.terms import LARGEST_FLOAT, LARGEST_WHOLE, Term, apply, constant, look_up, table_of, widest
+from mdplang.language.ground.terms import LARGEST_FLOAT, LARGEST_WHOLE, Term, apply, constant, look_up, table_of, widest
 from mdplang.variables import Variable
 
 

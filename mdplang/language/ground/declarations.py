@@ -12,9 +12,9 @@ from numbers import Integral
 from typing import Any
 
 from mdplang.diagnostics import Diagnostic, SpecError, fault
-from mdplang.language.check.checker import Checker, known, mismatch, verify_distinct
-from mdplang.language.check.terms import Term, constant
-from mdplang.language.check.values import Items, Symbol, Value, describe, show_members, verify_members
+from mdplang.language.ground.grounder import Grounder, known, mismatch, verify_distinct
+from mdplang.language.ground.terms import Term, constant
+from mdplang.language.ground.values import Items, Symbol, Value, describe, show_members, verify_members
 from mdplang.language.limits import SLOTS, verify_depth
 from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
@@ -68,19 +68,19 @@ def as_plain(value: Value, expr: s.Expr, role: str) -> Plain:
     raise mismatch(value, expr, "a constant")
 
 
-def plain_constant(checker: Checker, expr: s.Expr, role: str) -> Plain:
-    return as_plain(checker.value(expr), expr, role)
+def plain_constant(grounder: Grounder, expr: s.Expr, role: str) -> Plain:
+    return as_plain(grounder.value(expr), expr, role)
 
 
-def param_value(checker: Checker, param: s.Param) -> Value:
+def param_value(grounder: Grounder, param: s.Param) -> Value:
     name = param.name.name
-    if name in checker.replaced:
-        return _replaced(checker, param, checker.replaced[name])
-    first, *others = checker.module.params[name]
-    value = checker.value(first.value)
+    if name in grounder.replaced:
+        return _replaced(grounder, param, grounder.replaced[name])
+    first, *others = grounder.module.params[name]
+    value = grounder.value(first.value)
     plain = as_plain(value, first.value, "a param")
     for other in others:
-        if plain_constant(checker, other.value, "a param") != plain:
+        if plain_constant(grounder, other.value, "a param") != plain:
             message = f"a file is imported twice with different values for its param `{name}`"
             hint = f"give `{name}` the same value on both ways to it"
             later, earlier = (first, other) if other is param else (other, first)
@@ -88,8 +88,8 @@ def param_value(checker: Checker, param: s.Param) -> Value:
     return value
 
 
-def _replaced(checker: Checker, param: s.Param, plain: Plain) -> Value:
-    default = checker.value(param.value)
+def _replaced(grounder: Grounder, param: s.Param, plain: Plain) -> Value:
+    default = grounder.value(param.value)
     if isinstance(plain, str) and not isinstance(default, Symbol):
         message = f'the param `{param.name.name}` is {describe(default)}, but was set to the text "{plain}"'
         raise fault(
@@ -100,11 +100,11 @@ def _replaced(checker: Checker, param: s.Param, plain: Plain) -> Value:
     return _as_value(plain)
 
 
-def over_domain(checker: Checker, name: s.Name, domain: s.Domain) -> Variable:
+def over_domain(grounder: Grounder, name: s.Name, domain: s.Domain) -> Variable:
     """A variable that has no slots yet."""
     match domain:
         case s.Range():
-            low, high = _ends(checker, domain, f"the range of `{name.name}`")
+            low, high = _ends(grounder, domain, f"the range of `{name.name}`")
             return Variable(name.name, "int", low, high, 0, (), span=name.span)
         case s.Members(names):
             verify_distinct(names)
@@ -116,8 +116,8 @@ def over_domain(checker: Checker, name: s.Name, domain: s.Domain) -> Variable:
     raise fault(f"`{domain.text}` does not say which values `{name.name}` can have", domain.span, hint)
 
 
-def _ends(checker: Checker, bounds: s.Range, role: str) -> tuple[int, int]:
-    low, high = (checker.whole(end, f"an end of {role}") for end in (bounds.low, bounds.high))
+def _ends(grounder: Grounder, bounds: s.Range, role: str) -> tuple[int, int]:
+    low, high = (grounder.whole(end, f"an end of {role}") for end in (bounds.low, bounds.high))
     if low > high:
         raise fault(f"{role} is empty: {low}..{high}", bounds.span, "put the smaller end first")
     return low, high
@@ -150,18 +150,18 @@ def for_each_slot(variable: Variable, length: int, value: Value, expr: s.Expr) -
     return [storable(variable, item, expr) for item in value.items]
 
 
-def declared_variable(checker: Checker, line: s.Var, needed_by: s.Name) -> Variable:
-    return checker.once(line, needed_by, lambda: _declare(checker, line))
+def declared_variable(grounder: Grounder, line: s.Var, needed_by: s.Name) -> Variable:
+    return grounder.once(line, needed_by, lambda: _declare(grounder, line))
 
 
-def _declare(checker: Checker, line: s.Var) -> Variable:
-    variable, length = over_domain(checker, line.name, line.domain), 1
+def _declare(grounder: Grounder, line: s.Var) -> Variable:
+    variable, length = over_domain(grounder, line.name, line.domain), 1
     if line.indices:
-        first, last = _ends(checker, line.indices, f"the indices of `{variable.name}`")
+        first, last = _ends(grounder, line.indices, f"the indices of `{variable.name}`")
         variable, length = replace(variable, first_index=first), last - first + 1
         SLOTS.verify(length, f"`{variable.name}`", line.indices.span)
-    terms = for_each_slot(variable, length, checker.value(line.initial), line.initial)
-    return checker.place(replace(variable, initial=tuple(_initial(variable, term, line.initial) for term in terms)))
+    terms = for_each_slot(variable, length, grounder.value(line.initial), line.initial)
+    return grounder.place(replace(variable, initial=tuple(_initial(variable, term, line.initial) for term in terms)))
 
 
 def _initial(variable: Variable, term: Term, expr: s.Expr) -> int:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 
 from mdplang.diagnostics import Span, fault
 from mdplang.language import ir
-from mdplang.language.check.checker import Checker
-from mdplang.language.check.formulas import misplaced
-from mdplang.language.check.terms import Binder, Term, apply, broken, choose, constant, look_up, read, table_of
-from mdplang.language.check.values import Formula, Items, Sublist, Symbol, Value, describe, merge
+from mdplang.language.ground.formulas import misplaced
+from mdplang.language.ground.grounder import Grounder
+from mdplang.language.ground.terms import Binder, Term, apply, broken, choose, constant, look_up, read, table_of
+from mdplang.language.ground.values import Formula, Items, Sublist, Symbol, Value, describe, merge
 from mdplang.language.numbers import show
 from mdplang.variables import Variable
 
@@ -36,9 +36,9 @@ def checked_index(index: Term, name: str, first: int, length: int, span: Span) -
     return broken(index, f"the index {show(value)} is out of range for `{name}`", span, hint)
 
 
-def element(checker: Checker, base: Value, index: Term, name: str, span: Span) -> Value:
+def element(grounder: Grounder, base: Value, index: Term, name: str, span: Span) -> Value:
     if isinstance(base, Sublist):
-        return _pick(checker, Sublist(base.outer, (*base.indices, index), base.name), span)
+        return _pick(grounder, Sublist(base.outer, (*base.indices, index), base.name), span)
     if not isinstance(base, Items):
         raise fault(f"`{name}` is {describe(base)}, so it cannot be indexed", span, "only lists and arrays can")
     index = checked_index(index, name, base.first, len(base.items), span)
@@ -46,10 +46,10 @@ def element(checker: Checker, base: Value, index: Term, name: str, span: Span) -
         return variable_value(base.variable, index, span)
     if index.constant is not None and not index.broken:
         return base.items[int(index.constant) - base.first]
-    return _pick(checker, Sublist(base, (index,), name), span)
+    return _pick(grounder, Sublist(base, (index,), name), span)
 
 
-def length(checker: Checker, value: Items | Sublist, span: Span) -> Value:
+def length(grounder: Grounder, value: Items | Sublist, span: Span) -> Value:
     if isinstance(value, Items):
         return constant(len(value.items), span)
     if value.outer.array is not None:
@@ -58,12 +58,12 @@ def length(checker: Checker, value: Items | Sublist, span: Span) -> Value:
     def measure(inner: Value) -> Value:
         if not isinstance(inner, Items | Sublist):
             raise fault(f"`{value.name}` mixes lists with other values", span, "make every item a list")
-        return length(checker, inner, span)
+        return length(grounder, inner, span)
 
-    return _select(checker, value, measure, span)
+    return _select(grounder, value, measure, span)
 
 
-def _pick(checker: Checker, row: Sublist, span: Span) -> Value:
+def _pick(grounder: Grounder, row: Sublist, span: Span) -> Value:
     array = row.outer.array
     if array is not None:
         return look_up(ir.Table(row.name, array), row.indices, span=span) if len(row.indices) == array.ndim else row
@@ -73,26 +73,26 @@ def _pick(checker: Checker, row: Sublist, span: Span) -> Value:
     is_list = isinstance(inner, Sublist) or (
         isinstance(inner, Items) and inner.depth + len(row.indices) <= row.outer.depth
     )
-    return row if is_list else _select(checker, row, lambda value: value, span)
+    return row if is_list else _select(grounder, row, lambda value: value, span)
 
 
 def _depth(value: Value) -> int:
     return value.depth if isinstance(value, Items) else 0
 
 
-def _select(checker: Checker, row: Sublist, finish: Callable[[Value], Value], span: Span) -> Value:
+def _select(grounder: Grounder, row: Sublist, finish: Callable[[Value], Value], span: Span) -> Value:
     """For a list that is no table: index every item, and choose among the results by halving."""
     items, (index, *others) = row.outer.items, row.indices
     alternatives = []
     for item in items:
-        checker.spend(1, span)
+        grounder.spend(1, span)
         for other in others:
-            item = element(checker, item, other, row.name, span)
+            item = element(grounder, item, other, row.name, span)
         alternatives.append(finish(item))
     if any(isinstance(alternative, Formula) for alternative in alternatives):
         raise misplaced(next(each for each in alternatives if isinstance(each, Formula)), span)
     from_zero = apply("-", [index, constant(row.outer.first)], span) if row.outer.first else index
-    binder = Binder(checker.new_local)
+    binder = Binder(grounder.new_local)
     position = binder.once(look_up(table_of(row.name, range(len(items))), [from_zero], span=span))
 
     def halve(terms: Sequence[Term], first: int) -> Term:

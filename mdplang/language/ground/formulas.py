@@ -6,9 +6,9 @@ from typing import Literal
 
 from mdplang.diagnostics import Diagnostic, Span, SpecError, fault
 from mdplang.language import ir
-from mdplang.language.check.contexts import FORMULA, verify_fits
-from mdplang.language.check.terms import Term, connect, negate
-from mdplang.language.check.values import Formula, Scope
+from mdplang.language.ground.contexts import FORMULA, verify_fits
+from mdplang.language.ground.terms import Term, connect, negate
+from mdplang.language.ground.values import Formula, Scope
 from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
 from mdplang.language.traversal import walk

@@ -10,12 +10,12 @@ import numpy as np
 
 from mdplang.diagnostics import fault
 from mdplang.language import ir
-from mdplang.language.check.actions import DIRECTIONS, listed_moves
-from mdplang.language.check.checker import BlockBuilder, defined_twice
-from mdplang.language.check.contexts import PLACE_REWARD
-from mdplang.language.check.moves import mover_of
-from mdplang.language.check.terms import FALSE, TRUE, Term, as_float_if_huge, connect, look_up, negate, read
-from mdplang.language.check.world import World
+from mdplang.language.ground.actions import DIRECTIONS, listed_moves
+from mdplang.language.ground.contexts import PLACE_REWARD
+from mdplang.language.ground.grounder import BlockBuilder, defined_twice
+from mdplang.language.ground.moves import mover_of
+from mdplang.language.ground.terms import FALSE, TRUE, Term, as_float_if_huge, connect, look_up, negate, read
+from mdplang.language.ground.world import World
 from mdplang.language.text import syntax as s
 from mdplang.language.traversal import walk
 
@@ -29,16 +29,16 @@ _OPTIONS = {
 
 class Places:
     def __init__(self, world: World) -> None:
-        self._world, self._checker = world, world.checker
+        self._world, self._grounder = world, world.grounder
         self._rewards: dict[s.Place, Term] = {}
 
     def begin(self, start: BlockBuilder) -> None:
         """Check every line's cells, and put the agent on the start."""
-        world, checker = self._world, self._checker
+        world, grounder = self._world, self._grounder
         for line in world.lines:
-            checker.attempt(partial(world.layer, line, line.kind == "wall"), None)
+            grounder.attempt(partial(world.layer, line, line.kind == "wall"), None)
         for side, length in (("width", world.width), ("height", world.height)):
-            checker.attempt(partial(self._verify_side, side, length), None)
+            grounder.attempt(partial(self._verify_side, side, length), None)
         lines = [line for line in world.lines if line.kind == "start"]
         if not lines:
             raise fault("a grid needs a start", world.line.span, "add a line such as `start at (0, 0)`")
@@ -46,10 +46,10 @@ class Places:
 
     def _verify_side(self, side: str, length: int) -> None:
         """`grid width x height` may take these from params of the same names."""
-        line = self._checker.names.get(side)
+        line = self._grounder.names.get(side)
         if line is None:
             return
-        value = self._checker.value(line.name) if isinstance(line, s.Param | s.Let) else None
+        value = self._grounder.value(line.name) if isinstance(line, s.Param | s.Let) else None
         if not isinstance(value, Term) or value.constant != length:
             hint = f"choose another name; the grid declares `{side}`, as {length}"
             raise defined_twice(f"`{side}` is defined", line, self._world.line, hint)
@@ -61,7 +61,7 @@ class Places:
         collecting = after.under(TRUE)
         for line in self._world.lines:
             if line.kind in _OPTIONS:
-                self._checker.attempt(partial(self._arrive, line, after, collecting), None)
+                self._grounder.attempt(partial(self._arrive, line, after, collecting), None)
         after.out.extend(collecting.out)
 
     def _verify_on_floor(self, builder: BlockBuilder, earlier: object) -> None:
@@ -74,7 +74,7 @@ class Places:
             builder.out.append(ir.Verify(on_floor.expr, "the agent ends up inside a wall", hint, span=by_hand[-1]))
 
     def _arrive(self, line: s.Place, paying: BlockBuilder, collecting: BlockBuilder) -> None:
-        world, checker = self._world, self._checker
+        world, grounder = self._world, self._grounder
         _verify_options(line)
         x, y = world.position
         layer = world.layer(line)
@@ -87,10 +87,10 @@ class Places:
             collect = ir.Assign(holder, index and index.expr, TRUE.expr, span=line.span)
             collecting.out.append(ir.If(arrives.expr, (collect,)))
         if option := line.option("reward"):
-            amount = as_float_if_huge(checker.number(option.values[0]))
-            self._rewards[line] = checker.finished(amount, option, PLACE_REWARD)
+            amount = as_float_if_huge(grounder.number(option.values[0]))
+            self._rewards[line] = grounder.finished(amount, option, PLACE_REWARD)
             if amount.constant != 0:
-                source = checker.payments.setdefault(line, len(checker.payments))
+                source = grounder.payments.setdefault(line, len(grounder.payments))
                 paying.out.append(ir.If(arrives.expr, (ir.Pay(amount.expr, None, source, span=line.span),)))
 
     def _prerequisites(self, line: s.Place, needed_by: s.Name) -> tuple[s.Expr, ...]:
@@ -101,7 +101,7 @@ class Places:
             for name in names:
                 self._prerequisites(self._world.collectable(name), name)
 
-        self._checker.once((line, "after"), needed_by, follow)  # which refuses a circle
+        self._grounder.once((line, "after"), needed_by, follow)  # which refuses a circle
         return names
 
     def terminal(self) -> Term:
@@ -116,7 +116,7 @@ class Places:
             if line.kind != "wall":
                 key = line if line.kind == "door" else (line.name.name, line.kind == "start", _ends_run(line))
                 groups.setdefault(key, []).append(line)
-        directions = {move: DIRECTIONS[move] for move in listed_moves(self._checker)}
+        directions = {move: DIRECTIONS[move] for move in listed_moves(self._grounder)}
         frame: Any = world.map.frame and tuple(map(float, world.map.frame))
         places = tuple(map(self._place, groups.values()))
         return ir.Grid(world.width, world.height, world.walls(), places, directions, frame, span=world.line.span)
