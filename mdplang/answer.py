@@ -171,6 +171,7 @@ class Answer:
     measures: Mapping[str, Figure] = field(default_factory=dict)
     tolerance: float = 1e-6
     plan_scores: tuple[Score, ...] = ()  # of each plan alone, where a coin picks among several
+    policies: Mapping[str, Score] = field(default_factory=dict)  # of the spec's `policy` lines
     own_bounds: tuple[float, float] | None = None  # on the value of a lifted or single plan alone
     product_states: int | None = None  # states times formula progress, where there are requirements
     gap: float | None = None  # how far a single or lifted plan may be from the optimum

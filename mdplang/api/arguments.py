@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from mdplang.diagnostics import fault
 from mdplang.language import ir
+from mdplang.language.grid import maps
 from mdplang.mdp.states import StateTable
 
 
@@ -57,11 +58,4 @@ def cell_at(grid: ir.Grid | None, metres_x: float, metres_y: float) -> tuple[int
         raise fault(
             "this model has no ROS map, so its cells have no place in metres", hint='use `grid from "map.yaml"`'
         )
-    left, bottom, side = grid.frame
-    across, up = (metres_x - left) / side, (metres_y - bottom) / side
-    if not (0 <= across < grid.width and 0 <= up < grid.height):
-        extent = (
-            f"x from {left:g} to {left + side * grid.width:g} and y from {bottom:g} to {bottom + side * grid.height:g}"
-        )
-        raise fault(f"the point ({metres_x:g}, {metres_y:g}) is off the map", hint=f"the map covers {extent}")
-    return int(across), grid.height - 1 - int(up)
+    return maps.cell_at(grid.frame, grid.width, grid.height, metres_x, metres_y)

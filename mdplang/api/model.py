@@ -20,6 +20,7 @@ from mdplang.engines.following import state_values
 from mdplang.interval import Interval
 from mdplang.mdp import Bools, Floats, Label
 from mdplang.policy.forms import Option, read_policy
+from mdplang.policy.named import NamedPolicy
 from mdplang.policy.table import TablePolicy
 from mdplang.problem import conditions_of
 from mdplang.results import result_json
@@ -46,7 +47,7 @@ class Model(BaseModel):
 
     def __repr__(self) -> str:
         size = f", {self.mdp.state_count:,} states" if "built" in vars(self) else ""
-        return f"Model({self.program.title!r}{size}, {len(self.actions)} actions)"
+        return f"Model({self.program.title!r}{size}, {len(self.program.actions):,} actions)"
 
     def _repr_html_(self) -> str:
         from mdplang.report.thumbnails import notebook_html
@@ -63,6 +64,11 @@ class Model(BaseModel):
     @property
     def actions(self) -> list[str]:
         return [action.name for action in self.program.actions]
+
+    @property
+    def policies(self) -> dict[str, NamedPolicy]:
+        """Those of the spec's `policy` lines."""
+        return {line.name: NamedPolicy(self.program, line) for line in self.program.policies}
 
     @property
     def discount(self) -> float:
@@ -237,7 +243,7 @@ class Model(BaseModel):
 
         mdp, states, forbidden = self.route_model
         if saved is None:
-            return prepare(mdp, states, forbidden=forbidden)
+            return prepare(mdp, states, forbidden=forbidden, signatures=self.program.actions.signatures)
         if not (hierarchy := load_hierarchy(saved)).serves(mdp, states, forbidden):
             raise fault(f"{saved} was prepared for another model", hint="prepare and save it again")
         return hierarchy

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 def declare_simulate(parser: ArgumentParser) -> None:
     options.add(parser, "spec", *options.MODEL, *options.SOLVING)
-    parser.add_argument("--policy", type=Path, metavar="FILE", help="a policy.npz (default: solve the spec)")
+    parser.add_argument(
+        "--policy", metavar="FILE|NAME", help="a policy.npz, or one that the spec names (default: solve the spec)"
+    )
     help = "how many runs; one is shown step by step, and more as statistics (default: 1)"
     parser.add_argument("--episodes", type=options.whole_number(), default=1, metavar="N", help=help)
     parser.add_argument("--seed", type=options.whole_number(0), default=0, metavar="N", help="(default: 0)")
@@ -40,7 +42,8 @@ def run_simulate(arguments: Namespace) -> Exit:
     model = options.load_model(arguments)
     exact: Solution | Score | None
     if arguments.policy:
-        policy = load_policy(arguments.policy)
+        is_file = arguments.policy not in model.policies and (not model.policies or not arguments.policy.isidentifier())
+        policy = load_policy(arguments.policy) if is_file else arguments.policy
         exact, status = _evaluate(model, policy, arguments.tolerance), None
     else:
         exact = options.solve_model(model, arguments)
@@ -70,7 +73,7 @@ def run_simulate(arguments: Namespace) -> Exit:
     return exit_code(status) if status else Exit.OK
 
 
-def _evaluate(model: Model, policy: TablePolicy, tolerance: float) -> Score | None:
+def _evaluate(model: Model, policy: TablePolicy | str, tolerance: float) -> Score | None:
     """A model that is too large to list can still be sampled."""
     try:
         return model.evaluate(policy, tolerance)

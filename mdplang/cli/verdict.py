@@ -47,6 +47,9 @@ def details(solution: Solution, audit: Audit | None, ascii_only: bool) -> str:
     paragraphs = [
         table(rows, indent=0).splitlines(),
         [*_why_infeasible(solution), *_about_policy(solution)],
+        table(
+            [_score_row(f"policy {_short(name)}", each) for name, each in solution.policies.items()], indent=0
+        ).splitlines(),
         [*_loop(solution.loop, solution.status == "unbounded")] if solution.loop else [],
         (policy_arrows(solution, ascii_only=ascii_only) or "").splitlines(),
         [f"audit: {line}" for line in audit.lines] if audit else [],
@@ -103,7 +106,9 @@ def _about_policy(solution: Solution) -> Iterator[str]:
         odds = verdict.odds(solution)
         yield f"One coin toss picks among {len(odds)} plans ({', '.join(odds)}); `--deterministic` does without it."
         yield "A run keeps to its plan, whose own figures are:"
-        yield from table([_plan_row(number, plan) for number, plan in enumerate(solution.plan_scores, 1)]).splitlines()
+        yield from table(
+            [_score_row(f"plan {number}", plan) for number, plan in enumerate(solution.plan_scores, 1)]
+        ).splitlines()
     if solution.gap:
         yield f"The policy may earn up to {digits.number(solution.gap, 4)} less than the best one."
     if solution.abstraction:
@@ -112,12 +117,13 @@ def _about_policy(solution: Solution) -> Iterator[str]:
         yield verdict.unexplained(solution)
 
 
-def _plan_row(number: int, plan: Score) -> list[str]:
+def _score_row(title: str, score: Score) -> list[str]:
     figures = (
         f"{_short(name)} {verdict.achieved(figure)}{' (not met)' * (figure.met is False)}"
-        for name, figure in plan.requirements.items()
+        for name, figure in (*score.requirements.items(), *score.measures.items())
     )
-    return [f"plan {number}", f"value {digits.value(plan.value, plan.bounds)}", *figures]
+    value = "may never end" if score.value is None else f"value {digits.value(score.value, score.bounds)}"
+    return [title, value, *figures]
 
 
 def _abstraction(small: Abstracted) -> str:

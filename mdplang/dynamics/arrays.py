@@ -43,6 +43,7 @@ class Built:
 
 def build(program: Program, exact: bool = False, *, compiled: bool | None = None) -> Built:
     """States are numbered breadth first. The step is compiled once that pays, unless `compiled` decides it."""
+    program.actions.verify_listed()
     dynamics = Dynamics(program, exact=exact)
     try:
         if exact or compiled is False:
@@ -129,7 +130,7 @@ def collect(explorer: Explorer, start: list[Fraction]) -> Built:
         action_names=tuple(action.name for action in program.actions),
         start=distribution,
         discount=float(program.discount),
-        horizon=program.horizon,
+        horizon=None if program.has_clock else program.horizon,  # the states themselves then end every run in time
         costs={account: np.ascontiguousarray(costs[:, number]) for number, account in enumerate(program.accounts)},
     )
     table = StateTable(program.variables, explorer.rows())

@@ -45,7 +45,7 @@ class Dynamics:
         if self.is_terminal(row):
             return []
         actions = [action for action, guard in enumerate(self.code.guards) if guard < 0 or self._test(guard, action)]
-        if not actions:
+        if not actions and self.code.guards:
             raise self.stuck(row)
         return actions
 

@@ -62,6 +62,18 @@ def rebalance(weights: Cells, first: int, count: int, excess: Number) -> None:
             weights[position] -= weights[position] * excess / large
 
 
+def search(ints: Cells, first: int, count: int, key: int) -> int:
+    """The key's position among the rising numbers that begin at `first`, or -1."""
+    low, high = 0, count
+    while low < high:
+        middle = (low + high) // 2
+        if ints[first + middle] < key:
+            low = middle + 1
+        else:
+            high = middle
+    return low if low < count and ints[first + low] == key else -1
+
+
 def _sign(number: Number) -> int:
     return (number > 0) - (number < 0)
 
@@ -69,7 +81,7 @@ def _sign(number: Number) -> int:
 ON_FLOATS = {
     function.__name__: function
     for function in (
-        *(product_fits, power_fits, whole_power, has_value, rebalance),
+        *(product_fits, power_fits, whole_power, has_value, rebalance, search),
         *(irrational, rounding_error, propagated_error),
     )
 }

@@ -23,6 +23,7 @@ from mdplang.dynamics.run.machine import Cells, load
 from mdplang.dynamics.run.sampling import NEEDS_RANDOM_WORDS, RESTART, Batch
 from mdplang.dynamics.run.walk import NEEDS_CHANCES
 from mdplang.kernels import kernel
+from mdplang.language import ir
 from mdplang.language.ir import NO_ACTION, Expr, Program
 from mdplang.mdp import Bools, Floats, Indices, Label, Mdp
 from mdplang.mdp.states import StateTable, initial_row
@@ -75,6 +76,16 @@ class GenerativeModel(Protocol):
         """The position in `table` of the state with the same variables, or -1."""
 
 
+def availability(program: Program) -> Expr:
+    """Whether the guard allows the step's action. With too many actions to list, an observation shows none of them."""
+    actions = program.actions
+    cases = (
+        ir.Apply("bool", "and", (ir.Doing(actions.numbers_of(each)), program.rules[each.rule].guard))
+        for each in actions.families
+    )
+    return ir.Apply("bool", "or", (ir.Const("bool", False), *cases))
+
+
 class StepFunctionModel:
     """A spec's step function, on the slots of its variables. Nothing is enumerated.
 
@@ -87,7 +98,10 @@ class StepFunctionModel:
         """An atom that has no value in some state is an error; a label is false there."""
         self._dynamics, self._variables = Dynamics(program, (*atoms, *labels)), program.variables
         self._atom_count, self._initial = len(atoms), tuple(initial_row(program.variables))
-        self.width, self.columns = len(self._initial), Columns.of(len(program.actions), len(atoms), len(labels))
+        self.width, self.columns = (
+            len(self._initial),
+            Columns.of(len(self._dynamics.code.guards), len(atoms), len(labels)),
+        )
         self._initial_array = np.array(self._initial, np.int64)
         self._reserve, self._compiled = self._dynamics.code.random_words_needed, compiled
         self._random_words: Cells = [0]

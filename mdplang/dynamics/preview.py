@@ -15,6 +15,7 @@ from mdplang.dynamics.run.distributions import support
 from mdplang.dynamics.run.machine import enter
 from mdplang.language import estimate_size, ir
 from mdplang.mdp.states import initial_row
+from mdplang.variables import WHOLE
 
 _LARGEST_STEP = 10_000  # paths
 _SLOTS_IN_PATH = 40  # a path with more counts as several
@@ -38,9 +39,11 @@ class Preview:
         if self.built:
             return len(rows)
         places = {place.name for place in program.grid.places} if program.grid else set()
-        count = int(np.count_nonzero(~program.grid.walls.values)) if program.grid else 1
+        has_agent = program.grid is not None and program.grid.has_agent
+        open_cells = int(np.count_nonzero(~program.grid.walls.values)) if program.grid else 1
+        count = open_cells if has_agent else 1
         earlier: list[NDArray[np.intp]] = []
-        for variable in program.variables[2 * bool(program.grid) :]:
+        for variable in program.variables[2 * has_agent :]:
             width = variable.high - variable.low + 1
             if variable.name in places:
                 count *= width ** len(variable.slots)
@@ -51,7 +54,9 @@ class Preview:
                     continue
                 ratios = (len(np.unique(other * len(rows) + ranks)) / (other.max() + 1) for other in earlier)
                 factor = min(ratios, default=len(first_seen))
-                if factor > 1 and 3 * first_seen.max() > len(rows):
+                if variable.kind == "cell":
+                    factor *= open_cells / len(first_seen)
+                elif factor > 1 and 3 * first_seen.max() > len(rows) and variable.domain != WHOLE:
                     values = rows[first_seen, slot].tolist()
                     factor *= width / (values[-1] - values[0] + 1)
                 count, earlier = math.ceil(min(count, 10**200) * factor), [*earlier, ranks]
@@ -70,7 +75,7 @@ def preview(program: ir.Program, paths: int) -> Preview:
     stop = explorer.run(routine := dynamics.code.start)
     start = explorer.walk.probabilities[: counts[walk.STATES]]
     if stop == DONE:
-        stop = explorer.run(routine := walk.EVERY_STATE, paths // cost)
+        stop = explorer.run(routine := walk.EVERY_STATE, paths // cost) if program.actions.is_listed else walk.TIRED
     if stop == walk.TOO_MUCH_WORK:
         least, most = support(machine, counts[walk.RECORD])
         if max(most - least, most_work) >= OUTCOMES.value:

@@ -29,7 +29,9 @@ from mdplang.planning import Checked, Unconstrained, plan_and_check, solve_uncon
 from mdplang.planning.deterministic import best_single_plan
 from mdplang.planning.lexicographic import prices
 from mdplang.policy import Policy
+from mdplang.policy.belief import Successors
 from mdplang.policy.forms import Option
+from mdplang.policy.named import NamedPolicy
 from mdplang.policy.nearest import guard_slots
 from mdplang.policy.plan import NO_ACTION
 from mdplang.policy.table import TablePolicy
@@ -68,8 +70,15 @@ def solve_problem(
         answer = Explainer(problem, answer, checked, unconstrained).explain(budget)
     with _timing(seconds, "abstract"):
         abstraction = lifting.describe(answer) if lifting else None
+    with _timing(seconds, "solve"):
+        named = {
+            line.name: evaluate_policy(problem, NamedPolicy(problem.program, line), tolerance)
+            for line in problem.program.policies
+        }
     answer = replace(
         answer,
+        policy=answer.policy and _standalone(problem, answer.policy),
+        policies=named,
         product_states=len(checked.problem.product.ends) if checked and checked.problem.automaton else None,
         abstraction=abstraction,
         warnings=(*problem.program.warnings, *(lifting.reduction.warnings if lifting else ()), *answer.warnings),
@@ -149,8 +158,18 @@ def _extract(
         memory=automaton.freeze() if automaton else Memory.blank(mdp.state_count),
         progress=tuple(map(automaton.describe, range(len(automaton.progress)))) if automaton else ({},),
         fallback=fallback,
-        guards=guard_slots(problem.program),
     )
+
+
+def _standalone(problem: Problem, policy: TablePolicy) -> TablePolicy:
+    """With what it needs to run without its spec."""
+    program, mdp, successors = problem.program, problem.mdp, None
+    if any(variable.role == "hidden" for variable in program.variables):
+        taken = mdp.taken_by(mdp.find_choices(np.arange(mdp.state_count), policy.fallback))
+        for product_states, actions in (plan.decisions() for plan in policy.plans):
+            taken |= mdp.taken_by(mdp.find_choices(policy.product_states[0][product_states], actions))
+        successors = Successors.of(mdp, taken)
+    return replace(policy, guards=guard_slots(program), signatures=program.actions.signatures, successors=successors)
 
 
 def _unrefined(policy: TablePolicy, card: Score, best: Unconstrained, tolerance: float) -> Answer:

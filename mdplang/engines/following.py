@@ -11,6 +11,7 @@ from mdplang.mdp import Floats, Indices, Mdp, graph
 from mdplang.mdp.layout import offsets
 from mdplang.policy import Policy
 from mdplang.policy.forms import MarkovPolicy, Option
+from mdplang.policy.named import NamedPolicy, with_actions_under_way
 from mdplang.policy.plan import NO_ACTION, Plan, actions_of
 from mdplang.policy.table import TablePolicy
 from mdplang.problem.definition import Problem
@@ -24,7 +25,10 @@ def follow(problem: Problem, policy: Policy | Option) -> Mixture:
     mixture = _follow(problem, policy, start)
     for evaluation in mixture.plans:
         if len(evaluation.stranded):
-            state = problem.states.show(evaluation.product.base_state[evaluation.stranded[0]])
+            stranded = evaluation.product.base_state[evaluation.stranded[0]]
+            if isinstance(policy, NamedPolicy):
+                raise policy.fault_in(problem.states.rows[stranded].tolist())
+            state = problem.states.show(stranded)
             hint = "the policy must cover every state that it can reach in this model"
             raise fault(f"the policy has no available action when {state}", hint=hint)
     return mixture
@@ -76,6 +80,9 @@ def _follow(problem: Problem, policy: Policy | Option, start: Floats) -> Mixture
         return _follow_table(problem, mdp.restrict(~arrived[mdp.owners]), table)
     if isinstance(policy, TablePolicy):
         return _follow_table(problem, mdp, policy)
+    if isinstance(policy, NamedPolicy):
+        plan = Plan(policy.actions(problem.states.rows).astype(np.int32))
+        return Mixture.of(PolicyEvaluation(Product.of(mdp), plan, ChainSolver()))
     if isinstance(policy, MarkovPolicy):
         return _follow_weights(mdp, _ask(problem, mdp, policy) if policy.table is None else policy.table)
     message = "this policy's episodes may remember anything, so its figures cannot be proven"
@@ -149,8 +156,10 @@ def _ask(problem: Problem, mdp: Mdp, policy: MarkovPolicy) -> Floats:
     weights = np.zeros((mdp.state_count, len(mdp.action_names)))
     seen = (mdp.start > 0) | mdp.terminal
     pending = np.flatnonzero((mdp.start > 0) & ~mdp.terminal).tolist()
+    forced = with_actions_under_way(problem.program, problem.states.rows, np.full(mdp.state_count, NO_ACTION))
     for state in pending:
-        for action, share in policy.chances(problem.states[state]).items():
+        chances = policy.chances(problem.states[state]) if forced[state] == NO_ACTION else {forced[state]: 1.0}
+        for action, share in chances.items():
             weights[state, action] = share
         for choice in mdp.choices_of(state):
             if weights[state, mdp.actions[choice]]:

@@ -33,7 +33,7 @@ def _unpaid_rewards(problem: Problem) -> Iterator[Diagnostic]:
 
 def _unreachable_places(problem: Problem) -> Iterator[Diagnostic]:
     grid = problem.program.grid
-    if grid is None:
+    if grid is None or not grid.has_agent:
         return
     visited = np.zeros((grid.height, grid.width), np.bool_)
     visited[problem.states.column("y"), problem.states.column("x")] = True

@@ -25,7 +25,7 @@ from mdplang.mdp.states import StateTable
 from mdplang.storage import PathLike, reading_archive, write_archive
 from mdplang.variables import Variable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest; a file is marked with the least that can hold it
 
 _BASE = 32  # of the digits in `state_number`; its tables have at most this many entries for each state
 
@@ -59,7 +59,7 @@ def _save(path: PathLike, title: str, mdp: Mdp, states: StateTable, labels: Mapp
         "costs": np.array(list(mdp.costs.values())).reshape(len(mdp.costs), mdp.choice_count),
         "cost_names": np.array(list(mdp.costs), np.str_),
     }
-    write_archive(path, "model", FORMAT_VERSION, facts, {**arrays, **table_arrays, **more})
+    write_archive(path, "model", states.format_version, facts, {**arrays, **table_arrays, **more})
 
 
 def read_model(path: PathLike) -> tuple[ir.Program, Built]:
@@ -124,7 +124,7 @@ def columns(variables: Sequence[Variable]) -> Iterator[tuple[Variable, int | Non
 
 
 def column_names(variables: Sequence[Variable]) -> list[str]:
-    return [variable.name if index is None else f"{variable.name}[{index}]" for variable, index in columns(variables)]
+    return [name for variable in sorted(variables, key=lambda each: each.slot) for name in variable.element_names()]
 
 
 def state_number(states: StateTable) -> ir.Expr:

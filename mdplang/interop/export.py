@@ -303,7 +303,7 @@ def _variables(policy: TablePolicy, states: Indices) -> Iterator[NDArray[Any]]:
         if variable.kind == "int":
             yield stored
         else:
-            yield _cells([show_value(variable.decode(each)) for each in range(variable.high + 1)])[stored]
+            yield _cells([show_value(variable.domain.decode(each)) for each in range(variable.high + 1)])[stored]
 
 
 def _cells(texts: Sequence[str]) -> NDArray[np.object_]:

@@ -1,4 +1,4 @@
-"""Text to `Program`: parse, resolve imports, check, and lower grids to the core.
+"""Text to `Program`: parse (`text/`), resolve names (`resolve/`), infer types (`types/`) and ground (`ground/`).
 
 Names are handed on lazily, so that using the IR does not load the parser.
 """

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from mdplang.diagnostics import fault
 from mdplang.language import ir
@@ -66,7 +67,7 @@ class Ratios(NamedTuple):
 def evaluate(
     expr: ir.Expr,
     variables: Sequence[Variable],
-    rows: NDArray[Any],
+    rows: ArrayLike,
     actions: NDArray[Any] | None = None,
     *,
     needed: int | None = None,
@@ -89,14 +90,27 @@ class _Evaluator:
         self, variables: Sequence[Variable], rows: NDArray[Any], actions: NDArray[Any] | None, strict: int | None
     ) -> None:
         self.variables, self.rows, self.strict = variables, rows, strict
+        self.locals: dict[int, Ratios] = {}
         self.faulty = np.zeros(len(rows), np.bool_)
         self.actions = np.array([ir.NO_ACTION]) if actions is None else actions
 
-    def refuse(self, faulty: Array, node: ir.Node, message: str, hint: str) -> None:
+    def refuse(self, faulty: Array, node: ir.Node, message: str | Callable[[int], str], hint: str) -> None:
         self.faulty |= faulty
         if self.faulty[: self.strict].any():
-            state = show_state(self.variables, self.rows[np.argmax(self.faulty)].tolist())
-            raise fault(f"{message} in the state {state}", node.span, hint)
+            first = int(np.argmax(self.faulty))
+            state = show_state(self.variables, self.rows[first].tolist())
+            raise fault(
+                f"{message if isinstance(message, str) else message(first)} in the state {state}", node.span, hint
+            )
+
+    def worded(self, message: Sequence[str | ir.Detail], row: int) -> str:
+        self.strict = 0
+        return "".join(
+            part
+            if isinstance(part, str)
+            else part.shown(np.broadcast_to(self.value(part.value, np.False_).floats(), len(self.rows))[row].item())
+            for part in message
+        )
 
     def value(self, expr: ir.Expr, needed: Array) -> Ratios:
         match expr:
@@ -111,6 +125,23 @@ class _Evaluator:
                 return Ratios(self.rows[np.arange(len(self.rows)), variable.slot + position].astype(np.int64))
             case ir.Lookup():
                 return self.look_up(expr, needed)
+            case ir.Local():
+                return self.locals[expr.number]
+            case ir.Bind():
+                self.locals[expr.local.number] = self.value(expr.value, needed)
+                return self.value(expr.body, needed)
+            case ir.Search(table, key):
+                keys = self.value(key, needed).tops
+                found = np.searchsorted(table.values, keys)
+                return Ratios(
+                    np.where(
+                        np.append(table.values, 0)[found] == keys, np.where(found < len(table.values), found, -1), -1
+                    )
+                )
+            case ir.Guarded():
+                holds = self.holds(expr.condition, needed)
+                self.refuse(needed & ~holds, expr, partial(self.worded, expr.message), expr.hint)
+                return self.value(expr.value, needed & holds)
             case ir.Choose():
                 holds = self.holds(expr.condition, needed)
                 return _where(holds, self.value(expr.then, needed & holds), self.value(expr.otherwise, needed & ~holds))
@@ -126,7 +157,7 @@ class _Evaluator:
 
     def holds(self, expr: ir.Expr, needed: Array) -> Array:
         if isinstance(expr, ir.Doing):
-            return np.isin(self.actions, list(expr.actions))
+            return (self.actions >= expr.actions.start) & (self.actions < expr.actions.stop)
         if not isinstance(expr, ir.Apply):
             return self.value(expr, needed).tops != 0
         if expr.operator in COMPARISONS:

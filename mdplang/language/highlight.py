@@ -5,18 +5,16 @@ from typing import ClassVar
 from pygments.lexer import RegexLexer, bygroups, default, words
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text, Whitespace
 
-_DECLARATIONS = ("param", "let", "var", "action", "region", "flag", "rock", "cost")
+from mdplang.language.resolve.builtins import FUNCTIONS
+
+_DECLARATIONS = ("param", "let", "var", "action", "region", "flag", "rock", "cost", "type", "table", "policy")
 _STATEMENTS = (
     "title", "discount", "horizon", "clusters", "minimize", "import", "every", "start", "reward", "terminal", "grid",
     "moves", "slip", "wall", "goal", "require", "measure", "expect", "for", "move",
 )  # fmt: skip
 _CONNECTING = (
     "if", "then", "else", "when", "with", "within", "where", "after", "in", "for", "from", "by", "seed", "cell",
-    "inflate", "sideways", "reward", "terminal", "to",
-)  # fmt: skip
-_FUNCTIONS = (
-    "min", "max", "abs", "sign", "clamp", "floor", "ceil", "sqrt", "exp", "log", "len", "sum", "any", "all", "do",
-    "old", "chance", "uniform", "binomial", "poisson", "draw", "at", "wall", "has", "count", "total",
+    "inflate", "sideways", "reward", "terminal", "to", "takes", "between",
 )  # fmt: skip
 _NAME = r"[^\W\d]\w*"
 _NOT_ASSIGNED = r"\b(?![^\S\n]*(?:[-+]?=|[]),}*/<>])|\[)"
@@ -40,7 +38,7 @@ class MdpLexer(RegexLexer):
                 "operator",
             ),
             (r"(every)([^\S\n]+)(step)\b", bygroups(Keyword, Whitespace, Keyword), "operator"),
-            (r"(?:start|goal|wall)\b(?=[^\S\n]+(?:at|where)\b)", Keyword, "operator"),
+            (r"(?:start|goal|wall)\b(?=[^\S\n]+(?:at|where|between|from)\b)", Keyword, "operator"),
             (r"(move|grid)([^\S\n]+)(to|from)\b", bygroups(Keyword, Whitespace, Keyword), "value"),
             (r"(terminal|minimize)([^\S\n]+)(when|within)\b", bygroups(Keyword, Whitespace, Keyword), "value"),
             (words(_STATEMENTS, suffix=_NOT_ASSIGNED), Keyword, "value"),
@@ -50,12 +48,13 @@ class MdpLexer(RegexLexer):
             (r"(?:if|else)\b", Keyword),
             (r"(?:not|always|eventually|next|G|F|X)\b", Operator.Word),
             (r"(?:true|false)\b", Keyword.Constant, ("#pop", "operator")),
-            (words(_FUNCTIONS, suffix=r"(?=\()"), Name.Builtin, ("#pop", "operator")),
+            (words(tuple(FUNCTIONS), suffix=r"(?=\()"), Name.Builtin, ("#pop", "operator")),
             (_NAME, Name, ("#pop", "operator")),
             (r"(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?", Number, ("#pop", "operator")),
             (r'"{3}[\s\S]*?(?:"{3}(?!")|\Z)', String.Heredoc, ("#pop", "operator")),
             (r""""(?:[^"\\\n]|\\.)*"|'[^\n][^'\n]*'""", String, ("#pop", "operator")),
             (r"[^\S\n]+", Whitespace),
+            (r"\{(?=\s*[-\w.]+\s*[,:}])", Punctuation),
             default(("#pop", "operator")),
         ],
         "operator": [
@@ -67,7 +66,7 @@ class MdpLexer(RegexLexer):
                 r"(with)([^\S\n]+)((?:(?:max|min)[^\S\n]+)?probability)\b(?!\s*=[^=])",
                 bygroups(Keyword, Whitespace, Keyword),
             ),
-            (r"in[^\S\n]+place\b|unknown[^\S\n]+free\b|terminal\b", Keyword),
+            (r"in[^\S\n]+place\b(?=[^\S\n]*(?:[\n;#]|$))|unknown[^\S\n]+free\b|terminal\b", Keyword),
             (r"(?:and|or|until|U|W)\b", Operator.Word, ("#pop", "value")),
             (r"x(?![^\W\d])", Keyword, ("#pop", "value")),
             (words((*_CONNECTING, "at"), suffix=r"\b"), Keyword, ("#pop", "value")),

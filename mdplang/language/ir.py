@@ -9,9 +9,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from mdplang.actions import ActionSpace
 from mdplang.diagnostics import Diagnostic, Span
+from mdplang.language.numbers import show
 from mdplang.variables import Variable
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 Type = Literal["bool", "int", "float"]  # a member of an enumeration is an int
 NO_ACTION = -1  # what is "done" once the run has ended
+UNDER_WAY = "action:under_way"  # the variable that names an action with `takes` from its second step on
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,10 +87,40 @@ class Lookup(Node):
 
 @dataclass(frozen=True, slots=True)
 class Doing(Node):
-    """Whether the step's action is one of these. `ended` is `Doing({NO_ACTION})`."""
+    """Whether the step's action is one of these. `ended` asks for NO_ACTION."""
 
-    actions: frozenset[int]
+    actions: range
     type: Type = "bool"
+
+
+@dataclass(frozen=True, slots=True)
+class Search(Node):
+    """The position of a whole number in a table of rising ones, or -1."""
+
+    table: Table
+    key: Expr
+    type: Type = "int"
+
+
+@dataclass(frozen=True, slots=True)
+class Guarded(Node):
+    """`value`, or a fault if the condition does not hold."""
+
+    type: Type
+    condition: Expr
+    value: Expr
+    message: tuple[str | Detail, ...] = field(compare=False)
+    hint: str = field(compare=False)
+
+
+class Detail(NamedTuple):
+    """A number in a fault's message, or a position among these members. Reading it can neither fail nor draw."""
+
+    value: Expr
+    members: tuple[str, ...] = ()
+
+    def shown(self, number: Any) -> str:
+        return self.members[int(number)] if self.members else show(number)
 
 
 Operator = Literal[
@@ -95,6 +128,12 @@ Operator = Literal[
     "==", "!=", "<", "<=", ">", ">=",
     "+", "-", "*", "/", "//", "%", "**", "neg",  # `+` takes two or more, added from the left
     "min", "max", "abs", "sign", "floor", "ceil", "sqrt", "exp", "log",  # `min` and `max` take two or more
+    "sin", "cos", "tan", "tanh", "atan2",
+]  # fmt: skip
+
+Distribution = Literal[
+    "chance", "uniform", "binomial", "poisson", "geometric", "negative_binomial",
+    "normal", "lognormal", "exponential", "gamma", "beta", "weibull", "between",
 ]  # fmt: skip
 
 
@@ -117,7 +156,7 @@ class Choose(Node):
 
 @dataclass(frozen=True, slots=True)
 class Bind(Node):
-    """`body`, with `value` evaluated once beforehand: an argument or a link of a chain that holds a draw."""
+    """`body`, with `value` evaluated once beforehand."""
 
     type: Type
     local: Local
@@ -127,10 +166,10 @@ class Bind(Node):
 
 @dataclass(frozen=True, slots=True)
 class Sample(Node):
-    """chance(p), uniform(a, b), binomial(n, p) or poisson(mean, cap)."""
+    """The parameters are as a spec writes them. A continuous draw is rounded, and its two ends follow its own."""
 
     type: Type
-    distribution: Literal["chance", "uniform", "binomial", "poisson"]
+    distribution: Distribution
     parameters: tuple[Expr, ...]
 
 
@@ -143,7 +182,7 @@ class Draw(Node):
     weights: tuple[Expr | None, ...]
 
 
-Expr = Const | Read | Local | Lookup | Doing | Apply | Choose | Bind | Sample | Draw
+Expr = Const | Read | Local | Lookup | Doing | Search | Guarded | Apply | Choose | Bind | Sample | Draw
 
 
 # Statements
@@ -206,10 +245,12 @@ class Rule(Node):
 
 
 @dataclass(frozen=True, slots=True)
-class Action:
-    name: str  # in full: `ship(1,north)`
-    rule: int
-    arguments: tuple[int, ...]
+class NamedPolicy(Node):
+    """It picks a family of actions, by its position, and then the code of that family's arguments."""
+
+    name: str
+    family: Expr
+    code: Expr
 
 
 # Formulas
@@ -300,6 +341,13 @@ class Place(Node):
 
 
 @dataclass(frozen=True, slots=True)
+class ThinWall(Node):
+    east: Table  # bool, [y, x]: it stands between this cell and the next to the right
+    south: Table  # or the next below
+    shut: Expr | None = None  # doors only
+
+
+@dataclass(frozen=True, slots=True)
 class Grid(Node):
     """What a picture of the model needs. The rules already hold all that it means."""
 
@@ -309,6 +357,8 @@ class Grid(Node):
     places: tuple[Place, ...]
     directions: Mapping[str, tuple[int, int]]  # (dx, dy) of each action that is a move
     frame: tuple[float, float, float] | None = None  # ROS: metres at the lower left corner, and a cell's side
+    thin_walls: tuple[ThinWall, ...] = ()
+    has_agent: bool = True  # the variables `x` and `y`; without it, only `cell` variables are on the map
 
 
 @dataclass(frozen=True, slots=True)
@@ -319,7 +369,7 @@ class Program:
     variables: tuple[Variable, ...]
     start: Block  # runs once on the initial values
     terminal: Expr
-    actions: tuple[Action, ...]
+    actions: ActionSpace
     rules: tuple[Rule, ...]
     before: Block
     after: Block
@@ -338,11 +388,17 @@ class Program:
     inputs: Mapping[str, bytes] = field(compare=False, repr=False)  # every file read, maps included, by path
     warnings: tuple[Diagnostic, ...] = field(compare=False)
     has_rewards: bool = True  # some line, block or place names a reward, even one of 0; or the arrays hold one
+    policies: tuple[NamedPolicy, ...] = ()
     origin: Origin | None = field(default=None, compare=False, repr=False)  # None if it came as arrays
 
     @property
     def questions(self) -> tuple[Requirement | Measure, ...]:
         return (*self.requirements, *self.measures)
+
+    @property
+    def has_clock(self) -> bool:
+        """Whether the step count is in the state. Then the states at the horizon are terminal."""
+        return any(variable.role == "clock" for variable in self.variables)
 
 
 @dataclass(frozen=True, slots=True)

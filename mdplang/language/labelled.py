@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mdplang.actions import ActionSpace, Family
 from mdplang.language import ir
 from mdplang.variables import Variable
 
@@ -27,7 +28,7 @@ def labelled_program(
         variables=(state,),
         start=(),
         terminal=ir.Const("bool", False),
-        actions=tuple(ir.Action(name, 0, ()) for name in action_names),
+        actions=ActionSpace(tuple(map(Family, action_names))),
         rules=(),
         before=(),
         after=(),

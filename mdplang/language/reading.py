@@ -1,7 +1,7 @@
 """The ways in: a file, a text, one more formula, or a value from the command line."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
@@ -14,12 +14,14 @@ from mdplang.language.ground.claims import ground_claim, unused_name
 from mdplang.language.ground.declarations import Plain, plain_constant, replacements
 from mdplang.language.ground.expressions import value_of
 from mdplang.language.ground.grounder import Grounder
-from mdplang.language.ground.program import ground_program
+from mdplang.language.ground.program import ground_program, verify_sound
 from mdplang.language.limits import FILE_SIZE
+from mdplang.language.resolve.resolver import resolve
 from mdplang.language.text import syntax as s
 from mdplang.language.text.imports import Module, gather
 from mdplang.language.text.parser import parse
 from mdplang.language.text.source import Source
+from mdplang.language.types.inference import Typed, infer
 
 
 def read_program(
@@ -43,15 +45,28 @@ def parse_program(
     return _check(Source(name, plain_lines(text), Path(folder or "")), params or {}, Files(files))
 
 
-def _grounder(module: Module, files: Files, params: Mapping[str, Any]) -> Grounder:
-    return Grounder(module, files, replacements(module, params), value_of)
+def analyse(module: Module, replaced: Collection[str] = (), adopted: Collection[str] = ()) -> Typed:
+    """The stages that evaluate nothing. They raise no fault, and make what they can of a faulty spec."""
+    rebound = [name for name, routes in module.params.items() if not routes.keys() <= module.statements.keys()]
+    bindings = [binding for routes in module.params.values() for binding in routes if binding not in module.statements]
+    return infer(resolve(module.in_force(), bindings, adopted), {*replaced, *rebound})
+
+
+def _grounder(module: Module, files: Files, params: Mapping[str, Any], adopted: Collection[str] = ()) -> Grounder:
+    if module.errors:  # what is missing would only bring on more faults
+        raise SpecError(*module.errors)
+    return Grounder(module, analyse(module, params, adopted), files, replacements(module, params), value_of)
 
 
 def _check(source: Source, params: Mapping[str, Any], files: Files) -> ir.Program:
     grounder = _grounder(gather(source, files), files, params)
-    program = ground_program(grounder)
     origin = ir.Origin(source.name, source.text, str(source.folder), grounder.replaced)
-    return replace(program, origin=origin)
+    return replace(ground_program(grounder), origin=origin)
+
+
+def _module_of(program: ir.Program) -> tuple[Module, Files]:
+    files, origin = Files(program.inputs), program.origin
+    return gather(Source(origin.name, origin.text, Path(origin.folder)), files) if origin else Module(), files
 
 
 def parse_value(text: str) -> Plain:
@@ -60,8 +75,14 @@ def parse_value(text: str) -> Plain:
         return text.strip().lower() == "true"
     try:
         match parse(Source("<value>", f"param value = {text}", Path())).statements:
-            case (s.Param(value=value),) if "#" not in text or text.lstrip()[0] in "\"'[":
-                return plain_constant(_grounder(Module(), Files({}), {}), value, "a param")
+            case (s.Param(value=value) as line,) if "#" not in text or text.lstrip()[0] in "\"'[":
+                return plain_constant(
+                    _grounder(
+                        Module({s.Let(replace(line.name, name=""), value, extent=line.extent): None}), Files({}), {}
+                    ),
+                    value,
+                    "a param",
+                )
     except LimitError:
         raise
     except SpecError:
@@ -79,13 +100,18 @@ def add_requirement(
 ) -> ir.Program:
     """The text is whatever may follow `require`, or `total(account)`. What it says wins over the other arguments."""
     line = _claim_in(formula_text)
-    grounder = _grounder_of(program)
+    module, files = _module_of(program)
+    module.statements[replace(line, name=None)] = None
+    adopted = () if program.origin else [*program.labels, *(variable.name for variable in program.variables)]
+    grounder = _grounder(module, files, program.origin.params if program.origin else {}, adopted)
+    grounder.extending, grounder.accounts = program, list(program.accounts)
     taken = [claim.name for claim in program.requirements] + [claim.name for claim in program.measures]
     name = line.name.name if line.name else name
     if name in taken:
         raise fault(f"there is already a formula named `{name}`", hint="choose another name")
     goal = relation, None if relation in ("max", "min") else threshold
     added = ground_claim(grounder, line, name or unused_name(line.subject.text, taken), program, goal)
+    verify_sound(grounder)
     assert isinstance(added, ir.Requirement)
     return replace(
         program, requirements=(*program.requirements, added), warnings=(*program.warnings, *grounder.warnings)
@@ -95,13 +121,12 @@ def add_requirement(
 def without_goals(program: ir.Program) -> ir.Program:
     """The spec with each `goal` as a plain region of that name, which neither pays nor ends the run."""
     assert program.origin
-    files, origin = Files(program.inputs), program.origin
-    module = gather(Source(origin.name, origin.text, Path(origin.folder)), files)
+    module, files = _module_of(program)
     module.statements = dict.fromkeys(
         replace(line, kind="region", options=()) if isinstance(line, s.Place) and line.kind == "goal" else line
         for line in module.statements
     )
-    return ground_program(_grounder(module, files, origin.params))
+    return ground_program(_grounder(module, files, program.origin.params))
 
 
 def _claim_in(text: str) -> s.Claim:
@@ -111,12 +136,3 @@ def _claim_in(text: str) -> s.Claim:
         raise fault("a formula is one statement", others[0].span, "add each requirement by itself")
     assert isinstance(first, s.Claim)
     return first
-
-
-def _grounder_of(program: ir.Program) -> Grounder:
-    if origin := program.origin:
-        files = Files(program.inputs)
-        return _grounder(gather(Source(origin.name, origin.text, Path(origin.folder)), files), files, origin.params)
-    grounder = _grounder(Module(), Files({}), {})
-    grounder.adopt_names(program)
-    return grounder

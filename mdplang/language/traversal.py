@@ -1,6 +1,6 @@
 """Questions answered by visiting the nodes of a program."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import fields, replace
 from functools import cache
 from typing import Any
@@ -30,8 +30,8 @@ def walk(root: object) -> Iterator[ir.Node]:
             pending += reversed(node.values())
 
 
-def before_step(expr: ir.Expr) -> ir.Expr:
-    """The same expression, reading every variable as it was before the step."""
+def rewritten(root: Any, change: Callable[[ir.Node], ir.Node]) -> Any:
+    """With each node changed, its parts first. A shared node stays shared."""
     done: dict[int, Any] = {}
 
     def rewrite(node: Any) -> Any:
@@ -40,21 +40,31 @@ def before_step(expr: ir.Expr) -> ir.Expr:
         if not isinstance(node, ir.Node) or isinstance(node, ir.Const | ir.Local):
             return node
         if id(node) not in done:
-            parts: Mapping[str, Any] = {name: rewrite(getattr(node, name)) for name in _parts(type(node))}  # type: ignore[arg-type]
-            done[id(node)] = replace(node, **{**parts, "old": True} if isinstance(node, ir.Read) else parts)
+            parts: dict[str, Any] = {name: rewrite(getattr(node, name)) for name in _parts(type(node))}  # type: ignore[arg-type]
+            if isinstance(node, ir.Guarded):
+                parts["message"] = tuple(
+                    each if isinstance(each, str) else each._replace(value=rewrite(each.value)) for each in node.message
+                )
+            done[id(node)] = change(replace(node, **parts))
         return done[id(node)]
 
-    return rewrite(expr)
+    return rewrite(root)
+
+
+def before_step(expr: ir.Expr) -> ir.Expr:
+    """The same expression, reading every variable as it was before the step."""
+    return rewritten(expr, lambda node: replace(node, old=True) if isinstance(node, ir.Read) else node)
 
 
 def estimate_size(program: ir.Program) -> int:
     """No fewer than the reachable states: every open cell, with every value of each variable that can change."""
     blocks = (program.start, program.rules, program.after)
     changing = {node.variable.name for node in walk(blocks) if isinstance(node, ir.Assign)}
-    size, variables = 1, program.variables
-    if program.grid:
-        size, variables = program.grid.walls.values.size - int(program.grid.walls.values.sum()), variables[2:]
+    size, variables, grid = 1, program.variables, program.grid
+    open_cells = grid.walls.values.size - int(grid.walls.values.sum()) if grid else 0
+    if grid and grid.has_agent:
+        size, variables = open_cells, variables[2:]
     for variable in variables:
         if variable.name in changing or not program.rules:
-            size *= (variable.high - variable.low + 1) ** len(variable.slots)
+            size *= (open_cells if variable.kind == "cell" else variable.domain.size) ** len(variable.slots)
     return size

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 from typing import Any, overload
@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from mdplang.diagnostics import SpecError, did_you_mean, fault
 from mdplang.mdp.layout import Bools, Indices, find_sorted
-from mdplang.variables import Value, Variable, show_state
+from mdplang.variables import Value, Variable, parse_shown, show_state
 
 _NEAREST_SHOWN = 3
 _LARGEST_DICTIONARY = 50_000  # states; beyond it a dictionary costs more to make than it saves
-_COMMA_BETWEEN_VARIABLES = re.compile(r",(?![^\[\]()]*[\])])")
 _SHIFTED = re.compile(r"(\w+)([-+]\d+)")
 
 
@@ -83,13 +82,12 @@ class StateTable(Sequence[dict[str, Value]]):
     def parse_values(self, text: str) -> dict[str, Any]:
         """The variables that such a text gives."""
         values = {}
-        for part in filter(str.strip, _COMMA_BETWEEN_VARIABLES.split(text)):
+        for part in filter(str.strip, _between_commas(text)):
             name, equals, value = (word.strip() for word in part.partition("="))
             if not equals or name in values:
                 raise fault(f"cannot read the state `{text}`", hint=f"give each variable once, as in `{self.show(0)}`")
-            variable = _named(self.variables, name)
-            elements = [_parse_scalar(variable, word.strip()) for word in value.strip("[]()").split(",")]
-            values[name] = elements[0] if variable.first_index is None and len(elements) == 1 else elements
+            variable, parsed = _named(self.variables, name), parse_shown(value)
+            values[name] = [parsed] if variable.shape and not isinstance(parsed, list | dict) else parsed
         return values
 
     def find_row(self, row: Sequence[int]) -> int:
@@ -122,21 +120,24 @@ class StateTable(Sequence[dict[str, Value]]):
             if ours.kind == "enum":
                 positions = {member: position for position, member in enumerate(theirs.members)}
                 stored = np.array([positions.get(member, -1) for member in ours.members])[stored]
+            elif ours.width != theirs.width:
+                y, x = np.divmod(stored.astype(np.int64), ours.width)
+                cells = y * theirs.width + x
+                stored = np.where((x < theirs.width) & (cells <= theirs.high), cells, -1)
             rows[:, theirs.slots] = stored
         return rows
 
+    @property
+    def format_version(self) -> int:
+        """The least that can hold these variables."""
+        return 2 if any(each.width or each.axes or each.role != "own" for each in self.variables) else 1
+
     def to_archive(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-        names = [field.name for field in fields(Variable) if field.compare]
-        variables = [{name: getattr(variable, name) for name in names} for variable in self.variables]
-        return {"variables": variables}, {"states": self.rows}
+        return {"variables": [variable.to_json() for variable in self.variables]}, {"states": self.rows}
 
     @staticmethod
     def from_archive(facts: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> "StateTable":
-        entries: list[dict[str, Any]] = [
-            {name: tuple(value) if isinstance(value, list) else value for name, value in dict(entry).items()}
-            for entry in facts["variables"]
-        ]
-        variables = tuple(Variable(**entry) for entry in entries)
+        variables = tuple(map(Variable.from_json, facts["variables"]))
         rows = arrays["states"]
         if rows.dtype.kind != "i" or rows.shape[1:] != (len(initial_row(variables)),):
             raise ValueError("the states do not fit their variables")
@@ -183,32 +184,20 @@ def encode(variables: Sequence[Variable], values: Mapping[str, Any]) -> list[int
     row = initial_row(variables)
     for name, value in values.items():
         variable = _named(variables, name)
-        if variable.first_index is None:
-            row[variable.slot] = _store(variable, value)
-        elif np.ndim(value) == 1 and len(value) == len(variable.initial):
-            row[variable.slot : variable.slot + len(value)] = [_store(variable, element) for element in value]
-        else:
-            raise fault(f"`{name}` cannot be {value!r}", hint=f"give a list of {len(variable.initial)} values")
+        row[variable.slot : variable.slots.stop] = variable.encode(value)
     return row
 
 
-def _store(variable: Variable, value: Any) -> int:
-    if isinstance(value, str) and value in variable.members:
-        return variable.members.index(value)
-    low, high = (-(2**63), 2**63 - 1) if variable.kind == "int" else (variable.low, variable.high)
-    try:
-        if int(value) == value and low <= int(value) <= high:
-            return int(value)
-    except (TypeError, ValueError, OverflowError):
-        pass
-    wanted = {"bool": "true or false", "int": "a whole number", "enum": f"one of {', '.join(variable.members)}"}
-    raise fault(f"`{variable.name}` cannot be {value!r}", hint=f"give {wanted[variable.kind]}")
-
-
-def _parse_scalar(variable: Variable, word: str) -> Any:
-    if variable.kind == "bool" and word.lower() in ("true", "false"):
-        return word.lower() == "true"
-    return int(word) if re.fullmatch(r"[-+]?\d{1,19}", word) else word.strip("'\"")
+def _between_commas(text: str) -> list[str]:
+    """Those that no bracket encloses."""
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character in "([{") - (character in ")]}")
+        if character == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return parts
 
 
 def _named(variables: Sequence[Variable], name: str) -> Variable:
@@ -221,8 +210,10 @@ def _named(variables: Sequence[Variable], name: str) -> Variable:
 
 
 def have_same_shapes(left: Sequence[Variable], right: Sequence[Variable]) -> bool:
-    ours, theirs = ({each.name: (each.kind == "enum", len(each.initial)) for each in side} for side in (left, right))
-    return ours == theirs
+    def shapes(variables: Sequence[Variable]) -> dict[str, Any]:
+        return {each.name: (each.kind.replace("bool", "int"), len(each.initial), each.axes) for each in variables}
+
+    return shapes(left) == shapes(right)
 
 
 def in_range(variables: Sequence[Variable], rows: NDArray[np.integer]) -> Bools:
@@ -233,7 +224,7 @@ def in_range(variables: Sequence[Variable], rows: NDArray[np.integer]) -> Bools:
     return inside
 
 
-def as_state(values: Mapping[str, Any]) -> Mapping[str, Any]:
+def as_state(variables: Sequence[Variable], values: Mapping[str, Any]) -> Mapping[str, Any]:
     """Also reads an environment's observation, which adds keys such as `clock:step` and shifts some: `level+3`."""
     if all(isinstance(name, str) and name.isidentifier() for name in values):
         return values
@@ -241,16 +232,24 @@ def as_state(values: Mapping[str, Any]) -> Mapping[str, Any]:
     for name, value in values.items():
         if shifted := _SHIFTED.fullmatch(str(name)):
             state[shifted[1]] = np.subtract(value, int(shifted[2])).tolist()
-        elif ":" not in str(name):
+        elif ":" not in str(name) or any(variable.name == name for variable in variables):
             state[name] = value
     return state
 
 
+def with_clock(variables: Sequence[Variable], values: Mapping[str, Any], step: int) -> Mapping[str, Any]:
+    """With the step count as `time`, unless that is given."""
+    for clock in (each for each in variables if each.role == "clock" and each.name not in values):
+        if step >= clock.high:
+            raise fault(f"the run ended at its horizon of {clock.high} steps", hint="begin a new `episode()`")
+        return {**values, clock.name: step}
+    return values
+
+
 def verify_complete(variables: Sequence[Variable], values: Mapping[str, Any]) -> None:
     """For a step after the first, when a variable's initial value would only be a guess."""
-    if len(values) < len(variables):
+    if missing := ", ".join(f"`{each.name}`" for each in variables if each.role == "own" and each.name not in values):
         encode(variables, values)  # a mistyped name is the likelier cause
-        missing = ", ".join(f"`{variable.name}`" for variable in variables if variable.name not in values)
         raise fault(f"the state leaves out {missing}", hint="after the first step, give every variable")
 
 

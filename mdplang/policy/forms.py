@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Real
 from random import Random
 from typing import Any
@@ -13,11 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mdplang.actions import ActionSpace
 from mdplang.diagnostics import SpecError, did_you_mean, fault
 from mdplang.language import ir
 from mdplang.mdp import Floats, Indices, Mdp
 from mdplang.mdp.states import StateTable, have_same_shapes
 from mdplang.policy import Policy
+from mdplang.policy.named import NamedPolicy
 from mdplang.policy.plan import NO_ACTION, Plan, actions_of
 from mdplang.policy.table import TablePolicy
 from mdplang.variables import Variable, show_value
@@ -43,7 +44,7 @@ class Option(ABC):
 class MarkovPolicy:
     """A function from a state to an action, or to a dict of actions with their probabilities."""
 
-    actions: tuple[str, ...]
+    actions: ActionSpace
     function: Callable[[Mapping[str, Any]], Any]
     table: Floats | None = None  # (states, actions) the same probabilities, if they came as an array
 
@@ -66,12 +67,7 @@ class MarkovPolicy:
         return _MarkovEpisode(self, Random(seed))
 
     def _number(self, action: Any) -> int:
-        known = self._numbers.get(action) if isinstance(action, str) else None
-        return action_number(self.actions, action) if known is None else known
-
-    @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return {name: number for number, name in enumerate(self.actions)}
+        return action_number(self.actions, action)
 
 
 @dataclass(frozen=True)
@@ -81,7 +77,7 @@ class _MarkovEpisode:
 
     def act(self, state: Mapping[str, Any]) -> str:
         chances = self.policy.chances(state)
-        return self.policy.actions[self.random.choices(list(chances), list(chances.values()))[0]]
+        return self.policy.actions[self.random.choices(list(chances), list(chances.values()))[0]].name
 
 
 def read_policy(given: Any, program: ir.Program, enumerated: Callable[[], tuple[Mdp, StateTable]]) -> Policy | Option:
@@ -91,28 +87,39 @@ def read_policy(given: Any, program: ir.Program, enumerated: Callable[[], tuple[
             (given.as_table() if isinstance(given, Option) else given).states.variables, program.variables
         )
         return given
+    if isinstance(given, NamedPolicy) and given.program is not program:
+        _verify_variables(given.program.variables, program.variables)
+        return MarkovPolicy(program.actions, lambda state: given.episode().act(state))
     if isinstance(given, Policy):
         return given
+    lines = {line.name: line for line in program.policies}
+    if isinstance(given, str) and lines:
+        if given not in lines:
+            raise fault(
+                f"the spec has no policy `{given}`", hint=did_you_mean(given, lines) or f"it has {', '.join(lines)}"
+            )
+        return NamedPolicy(program, lines[given])
     if callable(given):
-        return MarkovPolicy(tuple(action.name for action in program.actions), given)
+        return MarkovPolicy(program.actions, given)
     if isinstance(given, str | Mapping) or not np.iterable(given):
         raise fault(f"{given!r:.60} is not a policy", hint=_FORMS)
-    return _read_array(given, *enumerated())
+    return _read_array(given, program.actions, *enumerated())
 
 
-def action_number(names: tuple[str, ...], action: Any) -> int:
+def action_number(actions: ActionSpace, action: Any) -> int:
     if isinstance(action, str):
-        if (name := action if action in names else action.replace(" ", "")) in names:
-            return names.index(name)
-    elif isinstance(action, int | float | np.number) and action in range(len(names)):
+        return actions.number(action)
+    if isinstance(action, int | float | np.number) and 0 <= action < len(actions) and float(action).is_integer():
         return int(action)
-    hint = did_you_mean(str(action), names) or f"give a name from `model.actions`, or a number below {len(names)}"
-    raise fault(f"the model has no action {action!r}", hint=hint)
+    raise fault(
+        f"the model has no action {action!r}",
+        hint=f"give a name from `model.actions`, or a number below {len(actions)}",
+    )
 
 
 def _verify_variables(theirs: tuple[Variable, ...], ours: tuple[Variable, ...]) -> None:
     def listed(variables: tuple[Variable, ...]) -> str:
-        kinds = {"enum": "an enumeration", "int": "a number", "bool": "true or false"}
+        kinds = {"enum": "an enumeration", "int": "a number", "bool": "true or false", "cell": "a cell"}
         return (
             ", ".join(
                 f"`{each.name}` ({kinds[each.kind] if each.first_index is None else f'{len(each.slots)} values'})"
@@ -128,7 +135,7 @@ def _verify_variables(theirs: tuple[Variable, ...], ours: tuple[Variable, ...]) 
         raise fault(message, hint="compile this spec to get a policy for it")
 
 
-def _read_array(given: Any, mdp: Mdp, states: StateTable) -> Policy:
+def _read_array(given: Any, actions: ActionSpace, mdp: Mdp, states: StateTable) -> Policy:
     try:
         table = np.asarray(given)
     except ValueError:
@@ -137,13 +144,11 @@ def _read_array(given: Any, mdp: Mdp, states: StateTable) -> Policy:
         raise fault(f"a policy of shape {table.shape} does not fit a model of {mdp.state_count} states", hint=_FORMS)
     if table.shape[1:] == (len(mdp.action_names),) and _holds_chances(table, mdp):
         weights = _distributions(table.astype(float), mdp, states)
-        return MarkovPolicy(
-            mdp.action_names, lambda state: dict(enumerate(weights[states.index(state)].tolist())), weights
-        )
+        return MarkovPolicy(actions, lambda state: dict(enumerate(weights[states.index(state)].tolist())), weights)
     if table.ndim == 2 and table.shape[1] != mdp.horizon:
         hint = f"{_FORMS}; with a horizon, a column of actions for each step works too"
         raise fault(f"a policy of shape {table.shape} has no column for each action or for each step", hint=hint)
-    by_step = _repeating_available(mdp, _action_numbers(mdp, table.reshape(mdp.state_count, -1))).T
+    by_step = _repeating_available(mdp, _action_numbers(actions, mdp, table.reshape(mdp.state_count, -1))).T
     steps, changed = np.nonzero(by_step[1:] != by_step[:-1])
     changes = np.array([steps + 1, changed, by_step[steps + 1, changed]], np.int32)
     return TablePolicy.of_plan(states, mdp.action_names, Plan(by_step[0], changes))
@@ -161,13 +166,13 @@ def _holds_chances(table: NDArray[Any], mdp: Mdp) -> bool:
     return table.dtype.kind in "fb" or (table.dtype.kind in "iu" and table.shape[1] != mdp.horizon)
 
 
-def _action_numbers(mdp: Mdp, table: NDArray[Any]) -> Indices:
+def _action_numbers(actions: ActionSpace, mdp: Mdp, table: NDArray[Any]) -> Indices:
     numbers = np.full(table.shape, NO_ACTION, np.int32)
     acting = table[~mdp.terminal]
     distinct, inverse = np.unique(acting.astype(str) if acting.dtype == object else acting, return_inverse=True)
     originals = np.empty(len(distinct), object)
     originals[inverse] = acting
-    known = np.array([action_number(mdp.action_names, action) for action in originals], np.int32)
+    known = np.array([action_number(actions, action) for action in originals], np.int32)
     numbers[~mdp.terminal] = known[inverse].reshape(acting.shape)
     return numbers
 

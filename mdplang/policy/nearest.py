@@ -13,6 +13,8 @@ from mdplang.language import ir, walk
 from mdplang.mdp import Bools, Indices
 from mdplang.mdp.states import StateTable
 
+_WIDEST = 2**24  # of a range: floats must still tell neighbours apart in one that has no bound
+
 
 def guard_slots(program: ir.Program) -> Bools:
     """(actions, slots) which slots each action's guard reads."""
@@ -36,7 +38,7 @@ class NearestNeighbour:
         self._rows, self._actions = states.rows[acting], actions[acting]
         self._unguarded = np.flatnonzero(~guards.any(axis=1))
         # A difference in a slot that the guard reads outweighs all the others together.
-        self._far = 1.0 + sum((each.high - each.low) * len(each.slots) for each in states.variables)
+        self._far = 1.0 + 2 * sum(min(each.high - each.low, _WIDEST) * len(each.slots) for each in states.variables)
         patterns, pattern_of = np.unique(guards, axis=0, return_inverse=True)
         self._groups: list[tuple[Indices, Bools, Any]] = []
         for number, read in enumerate(patterns):

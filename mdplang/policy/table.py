@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mdplang.actions import Action, Signatures, signatures_from_json, signatures_to_json
 from mdplang.diagnostics import fault
 from mdplang.logic import Memory
 from mdplang.mdp import Bools, Floats, Indices
 from mdplang.mdp.layout import find_sorted
-from mdplang.mdp.states import StateTable, as_state, encode, in_range, verify_complete
+from mdplang.mdp.states import StateTable, as_state, encode, in_range, verify_complete, with_clock
+from mdplang.policy.belief import Belief, Successors
 from mdplang.policy.nearest import NearestNeighbour
 from mdplang.policy.plan import NO_ACTION, Plan
 from mdplang.storage import PathLike, reading_archive, write_archive
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest; a file is marked with the least that can hold it
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +38,8 @@ class TablePolicy:
     progress: tuple[Mapping[str, str], ...]  # what each requirement still asks, for each memory
     fallback: Indices  # (states,) the action in a product state that the plan does not cover
     guards: Bools | None = None  # (actions, slots) what each guard reads; None if it acts only in `states`
+    signatures: Signatures = field(default_factory=dict)
+    successors: Successors | None = None  # if the state has hidden variables
 
     @staticmethod
     def of_plan(states: StateTable, actions: tuple[str, ...], plan: Plan) -> TablePolicy:
@@ -66,6 +70,15 @@ class TablePolicy:
         actions = np.full(len(self.fallback), NO_ACTION, np.int32)
         actions[states[order]] = planned[order]  # of repeated states, the last assignment stands
         return actions
+
+    def action(self, number: int) -> Action:
+        if number not in self._actions:
+            self._actions[number] = Action.of(self.actions[number], self.signatures)
+        return self._actions[number]
+
+    @cached_property
+    def _actions(self) -> dict[int, Action]:
+        return {}
 
     def extrapolate(self, rows: NDArray[np.integer]) -> Indices:
         """The fallback for states that are not in the table, or NO_ACTION outside the variables' ranges."""
@@ -105,6 +118,7 @@ class TablePolicy:
             "horizon": self.horizon,
             "phases": self.memory.begins,
             "progress": self.progress,
+            "signatures": signatures_to_json(self.signatures),
         }
         arrays = {
             "weights": self.weights,
@@ -113,17 +127,22 @@ class TablePolicy:
             "letters": self.memory.letters,
             "fallback": self.fallback,
             **({} if self.guards is None else {"guards": self.guards}),
+            **{
+                f"successor_{name}": part
+                for name, part in (self.successors._asdict() if self.successors else {}).items()
+            },
             **table_arrays,
             **{f"first_{number}": plan.first for number, plan in enumerate(self.plans)},
             **{f"changes_{number}": plan.changes for number, plan in enumerate(self.plans)},
         }
-        write_archive(path, "policy", FORMAT_VERSION, facts, arrays)
+        write_archive(path, "policy", self.states.format_version, facts, arrays)
 
 
 def load_policy(path: PathLike) -> TablePolicy:
     """Read a `policy.npz`."""
     with reading_archive(path, "policy", FORMAT_VERSION) as (facts, arrays):
         plans = (Plan(arrays[f"first_{n}"], arrays[f"changes_{n}"]) for n in range(len(arrays["weights"])))
+        successors = [arrays[key] for name in Successors._fields if (key := f"successor_{name}") in arrays]
         return TablePolicy(
             states=StateTable.from_archive(facts["states"], arrays),
             actions=tuple(facts["actions"]),
@@ -135,6 +154,8 @@ def load_policy(path: PathLike) -> TablePolicy:
             progress=tuple(facts["progress"]),
             fallback=arrays["fallback"],
             guards=arrays.get("guards", np.zeros((len(facts["actions"]), arrays["states"].shape[-1]), np.bool_)),
+            signatures=signatures_from_json(facts),
+            successors=Successors(*successors) if successors else None,
         )
 
 
@@ -147,31 +168,44 @@ class TableEpisode:
         self.step = 0
         self.memory = 0
         self.on_plan = True  # until it meets a state, or a memory there, that the model and the requirements rule out
+        self._belief = policy.successors and Belief(
+            policy.states, policy.successors, policy.fallback, len(policy.actions)
+        )
 
     @property
     def progress(self) -> Mapping[str, str]:
         return self.policy.progress[self.memory]
 
-    def act(self, state: Mapping[str, Any] | int) -> str:
+    def act(self, state: Mapping[str, Any] | int) -> Action:
         """The action to take in this state, given by its variables or its index. Call it once a step.
 
-        On the first step, a variable that is left out has its initial value.
+        On the first step, a variable that is left out has its initial value. `time` and hidden ones can always be.
         """
-        states = self.policy.states
-        if not isinstance(state, Mapping):
-            return self.policy.actions[self.choose(self._verified(state))]
-        state = as_state(state)
+        policy = self.policy
+        if isinstance(state, Mapping):
+            row, is_whole = self._row(as_state(policy.states.variables, state))
+            index = policy.states.find_row(row)
+        else:
+            row, is_whole = policy.states.rows[index := self._verified(state)].tolist(), True
+        if index >= 0:
+            action = self.choose(index)
+        else:
+            _verify_running(policy, self.step)
+            if not is_whole or (action := int(policy.extrapolate(np.array([row]))[0])) == NO_ACTION:
+                raise policy.states.absence(row)
+            self.step, self.on_plan = self.step + 1, False
+        if self._belief:
+            self._belief.advance(row, index, action)
+        return policy.action(action)
+
+    def _row(self, state: Mapping[str, Any]) -> tuple[list[int], bool]:
+        """With whether all the spec's own variables were given."""
+        variables = self.policy.states.variables
         if self.step:
-            verify_complete(states.variables, state)
-        row = encode(states.variables, state)
-        if (index := states.find_row(row)) >= 0:
-            return self.policy.actions[self.choose(index)]
-        _verify_running(self.policy, self.step)
-        action = self.policy.extrapolate(np.array([row]))[0] if len(state) == len(states.variables) else NO_ACTION
-        if action == NO_ACTION:
-            raise states.absence(row)
-        self.step, self.on_plan = self.step + 1, False
-        return self.policy.actions[action]
+            verify_complete(variables, state)
+        roles = {each.role for each in variables if each.name not in state}
+        row = encode(variables, with_clock(variables, state, self.step) if "clock" in roles else state)
+        return self._belief.complete(row) if self._belief and "hidden" in roles else row, "own" not in roles
 
     def choose(self, state: int) -> int:
         """`act`, in indices."""

@@ -71,7 +71,7 @@ def opening_actions(policy: TablePolicy) -> Indices:
 def policy_arrows(solution: BaseSolution, *, ascii_only: bool = False) -> str | None:
     """None unless there is a policy and a grid that fits a terminal."""
     model, policy, grid = solution.model, solution.policy, solution.model.program.grid
-    if policy is None or grid is None or grid.width > _WIDEST or grid.height > _TALLEST:
+    if policy is None or grid is None or not grid.has_agent or grid.width > _WIDEST or grid.height > _TALLEST:
         return None
     states = opening_states(solution, grid)
     actions = np.where(states >= 0, opening_actions(policy)[states], -1)

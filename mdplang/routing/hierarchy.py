@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mdplang import progress
+from mdplang.actions import Action, Signatures, signatures_from_json, signatures_to_json
 from mdplang.diagnostics import Diagnostic, fault
 from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
 from mdplang.mdp.states import StateTable
@@ -28,7 +29,7 @@ GOOD_LOSS = 0.03  # on average
 GOOD_TAIL = 0.15  # for 99 starts in 100
 MOST_LOSS = 0.05
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest; a file is marked with the least that can hold it
 MODEL_ARRAYS = ("first_choice", "first_outcome", "successors", "probabilities", "rewards", "actions")
 
 
@@ -36,10 +37,17 @@ class Hierarchy:
     """Each stack of levels serves the goals in some of the model's maximal end components."""
 
     def __init__(
-        self, mdp: Mdp, states: StateTable, component_of: Indices, stacks: Sequence[Stack], forbidden: Forbidden
+        self,
+        mdp: Mdp,
+        states: StateTable,
+        component_of: Indices,
+        stacks: Sequence[Stack],
+        forbidden: Forbidden,
+        signatures: Signatures,
     ) -> None:
         self.mdp, self.states, self.component_of, self.stacks = mdp, states, component_of, tuple(stacks)
-        self.forbidden = forbidden
+        self.forbidden, self.signatures = forbidden, signatures
+        self._actions = [Action.of(name, signatures) for name in mdp.action_names]
         self._finder = StateFinder(states)
         # Kernels and indexes are loaded on first use: that belongs to preparing, not to the first query.
         self._finder.state(states[0])
@@ -90,8 +98,8 @@ class Hierarchy:
             goals = goals[~barred[goals]]
         plan = self._plan(goals)
         if plan is not None and (plan.action(origin) >= 0 or origin in goals):
-            return Route(self.mdp, self._finder, origin, goals, plan)
-        return Route(self.mdp, self._finder, origin, goals, self._solve_flat(origin, goals))
+            return Route(self.mdp, self._finder, origin, goals, plan, self._actions)
+        return Route(self.mdp, self._finder, origin, goals, self._solve_flat(origin, goals), self._actions)
 
     def save(self, path: PathLike) -> None:
         """One `.npz` that holds the model too, so that it answers queries without its spec."""
@@ -123,14 +131,18 @@ class Hierarchy:
 
 
 def prepare(
-    mdp: Mdp, states: StateTable, scales: tuple[Scale, ...] = SCALES, forbidden: Forbidden | None = None
+    mdp: Mdp,
+    states: StateTable,
+    scales: tuple[Scale, ...] = SCALES,
+    forbidden: Forbidden | None = None,
+    signatures: Signatures | None = None,
 ) -> Hierarchy:
     """A hierarchy of options for a model whose steps all cost something."""
     _verify_routable(mdp, states)
     mdp = replace(mdp, costs={})
     component_of, inside = graph.end_components(mdp)
     stacks = [_best_stack(part, core, scales) for part, core in _parts(mdp, component_of, inside)]
-    return Hierarchy(mdp, states, component_of, [stack for stack in stacks if stack], forbidden or {})
+    return Hierarchy(mdp, states, component_of, [stack for stack in stacks if stack], forbidden or {}, signatures or {})
 
 
 def _verify_routable(mdp: Mdp, states: StateTable) -> None:
@@ -204,9 +216,10 @@ def _write(path: PathLike, hierarchy: Hierarchy) -> None:
             arrays |= {f"{name}_{number}_{height}": part for name, part in parts.items()}
     shapes = [{"scale": stack.scale, "levels": len(stack.levels)} for stack in stacks]
     facts |= {"actions": mdp.action_names, "discount": mdp.discount, "ladders": shapes}
+    facts["signatures"] = signatures_to_json(hierarchy.signatures)
     facts["requirements"] = list(hierarchy.forbidden)
     arrays |= {f"forbidden_{number}": barred for number, barred in enumerate(hierarchy.forbidden.values())}
-    write_archive(path, "hierarchy", FORMAT_VERSION, facts, arrays)
+    write_archive(path, "hierarchy", states.format_version, facts, arrays)
 
 
 def load_hierarchy(path: PathLike) -> Hierarchy:
@@ -222,7 +235,8 @@ def load_hierarchy(path: PathLike) -> Hierarchy:
         component_of = arrays["zone_of"]
         forbidden = {name: arrays[f"forbidden_{n}"] for n, name in enumerate(facts.get("requirements", ()))}
         _verify(all(each.shape == (len(states),) and each.dtype == np.bool_ for each in forbidden.values()))
-    return Hierarchy(mdp, states, component_of, stacks, forbidden)
+        signatures = signatures_from_json(facts)
+    return Hierarchy(mdp, states, component_of, stacks, forbidden, signatures)
 
 
 def _read_stack(mdp: Mdp, arrays: Mapping[str, Any], number: int, shape: Mapping[str, Any]) -> Stack:

@@ -1,6 +1,7 @@
 """The model that routes are planned on. They bring their own goals, and keep clear of what the spec forbids."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ def route_model(program: ir.Program, own_build: Callable[[], Built]) -> RouteMod
             holds = label(condition, built)
             allowed &= holds.by_choice(built.mdp) == wanted
             forbidden[name] |= holds.at_rest != wanted
-    return RouteModel(built.mdp.restrict(allowed), built.states, forbidden)
+    return RouteModel(replace(built.mdp.restrict(allowed), horizon=program.horizon), built.states, forbidden)
 
 
 def _invariants_of(requirement: ir.Requirement) -> Iterator[tuple[ir.Expr, bool]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import floor, log2, prod
@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from mdplang.actions import Action
 from mdplang.diagnostics import Diagnostic, LimitError, SpecError, fault
 from mdplang.dynamics.generative import ArrayModel
 from mdplang.mdp import Bools, Indices, Mdp, graph
@@ -39,6 +40,7 @@ class Route(Option):
     start: int
     goals: Indices
     plan: HierarchicalPlan | FlatPlan
+    actions: Sequence[Action]
 
     def __repr__(self) -> str:
         return f"Route(from {self.states.show(self.start)} to {self.states.show(self.goals[0])})"
@@ -55,12 +57,12 @@ class Route(Option):
         """A route tosses no coin, so the seed does not matter."""
         return RouteEpisode(self)
 
-    def act(self, state: StateLike) -> str:
+    def act(self, state: StateLike) -> Action:
         """The action to take in this state, given by all its variables or by its index."""
         index = self.finder.state(state, complete=True)
         action = self.plan.action(index)
         if action >= 0:
-            return self.mdp.action_names[action]
+            return self.actions[action]
         shown = self.states.show(index)
         if index in self.goals:
             raise fault(f"the run has ended: {shown} is the goal", hint="stop once `route.arrived(state)` is true")
@@ -128,7 +130,7 @@ class RouteEpisode:
     def __init__(self, route: Route) -> None:
         self._route, self._begun = route, False
 
-    def act(self, state: StateLike) -> str:
+    def act(self, state: StateLike) -> Action:
         """On the first step, a variable that is left out is as at the route's start."""
         if not self._begun and self._route.finder.is_partial(state):
             state = {**self._route.states[self._route.start], **self._route.finder.values(state)}
@@ -185,7 +187,7 @@ class StateFinder:
             for position, variable in enumerate(states.variables):
                 stride, stored = prod(sizes[:position]), range(variable.low, variable.high + 1)
                 cells += (states.rows[:, variable.slot].astype(np.int64) - variable.low) * stride
-                shifts = {variable.decode(each): (each - variable.low) * stride for each in stored}
+                shifts = {variable.domain.decode(each): (each - variable.low) * stride for each in stored}
                 self._axes.append((variable.name, shifts))
             box[cells] = np.arange(len(states))
             self._array = box.data
@@ -196,8 +198,8 @@ class StateFinder:
             if (state := self._in_array(given)) >= 0:
                 return state
             if complete:
-                verify_complete(self.states.variables, as_state(given))
-            return self.states.index(as_state(given))
+                verify_complete(self.states.variables, as_state(self.states.variables, given))
+            return self.states.index(as_state(self.states.variables, given))
         if isinstance(given, str):
             return self.state(self.states.parse_values(given), complete)
         count = len(self.states.rows)
@@ -207,7 +209,7 @@ class StateFinder:
 
     def values(self, given: Any) -> Mapping[str, Any]:
         """Of a dict or a text."""
-        return self.states.parse_values(given) if isinstance(given, str) else as_state(given)
+        return self.states.parse_values(given) if isinstance(given, str) else as_state(self.states.variables, given)
 
     def is_partial(self, given: StateLike) -> bool:
         return isinstance(given, str | Mapping) and len(self.values(given)) < len(self.states.variables)

@@ -10,15 +10,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdplang.diagnostics import SpecError, did_you_mean, fault
+from mdplang.diagnostics import SpecError, fault
 from mdplang.dynamics import AT_HORIZON, RESTART, Built, reads_action
-from mdplang.dynamics.generative import TERMINAL, Actions, ArrayModel, GenerativeModel, States, StepFunctionModel
+from mdplang.dynamics.generative import (
+    TERMINAL,
+    Actions,
+    ArrayModel,
+    GenerativeModel,
+    States,
+    StepFunctionModel,
+    availability,
+)
 from mdplang.language import ir, walk
 from mdplang.logic.memory import JointMonitor, monitors_of
 from mdplang.mdp import Bools, Floats, Indices, Label
-from mdplang.mdp.states import encode, in_range
+from mdplang.mdp.states import StateTable, encode, in_range
 from mdplang.policy import Policy
 from mdplang.policy.forms import Option
+from mdplang.policy.named import NamedPolicy, with_actions_under_way
 from mdplang.policy.table import TableEpisodes, TablePolicy
 from mdplang.variables import show_state
 
@@ -75,7 +84,12 @@ class Simulator:
 
     @staticmethod
     def of_step_function(program: ir.Program) -> Simulator:
-        return Simulator(program, lambda atoms: StepFunctionModel(program, atoms))
+        return Simulator(
+            program,
+            lambda atoms: StepFunctionModel(
+                program, atoms, [availability(program)] if not program.actions.is_listed else ()
+            ),
+        )
 
     @staticmethod
     def of_arrays(program: ir.Program, built: Built, label: Callable[[ir.Expr], Label], drawn: bool) -> Simulator:
@@ -133,8 +147,13 @@ class Simulator:
                 break
             memories = episodes.memories[runs] if record else runs
             actions = episodes.act(time, runs, states)
-            available = seen[np.arange(len(runs)), model.columns.available.start + actions]
-            if np.count_nonzero(available) < len(runs):  # NO_ACTION reads the column TERMINAL, which is false here
+            if program.actions.is_listed:  # NO_ACTION reads the column TERMINAL, which is false here
+                available = seen[np.arange(len(runs)), model.columns.available.start + actions]
+            else:
+                available = model.observe_all(states, actions)[:, model.columns.labels.start]
+            if np.count_nonzero(available) < len(runs):
+                if isinstance(policy, NamedPolicy):
+                    raise policy.fault_in(model.values(states).rows[available.argmin()].tolist())
                 raise self.fault_at("the policy has no available action when", states, available.argmin())
             atoms = (model.observe_all(states, actions) if reads_actions else seen)[:, model.columns.atoms]
             before = states.copy() if record else states
@@ -241,21 +260,33 @@ class _Episodes:
     """An episode for each run, asked one by one."""
 
     def __init__(self, simulator: Simulator, policy: Policy, count: int, rng: np.random.Generator) -> None:
-        self._model = simulator.model
-        self._numbers = {action.name: number for number, action in enumerate(simulator.program.actions)}
+        self._model, self._program = simulator.model, simulator.program
         self._episodes = [policy.episode(seed) for seed in rng.integers(2**63, size=count).tolist()]
         self.plans = self.memories = np.zeros(count, np.int32)
 
     def act(self, time: int, runs: Indices, states: States) -> Actions:
         values = self._model.values(states)
         names = [self._episodes[run].act(values[position]) for position, run in enumerate(runs.tolist())]
-        for position, name in enumerate(names):
-            if not isinstance(name, str) or name not in self._numbers:
-                hint = did_you_mean(str(name), self._numbers) or "`act` must give one of the names in `model.actions`"
-                raise fault(
-                    f"the policy chose {name!r}, which is not an action, when {values.show(position)}", hint=hint
-                )
-        return np.array([self._numbers[name] for name in names], np.int64)
+        numbers = [self._number(name, values, position) for position, name in enumerate(names)]
+        return with_actions_under_way(self._program, values.rows, np.array(numbers, np.int64))
+
+    def _number(self, name: object, values: StateTable, position: int) -> int:
+        hint: str | None = "`act` must give an action's full name"
+        try:
+            if isinstance(name, str):
+                return self._program.actions.number(name)
+        except SpecError as error:
+            hint = error.diagnostics[0].hint
+        raise fault(f"the policy chose {name!r}, which is not an action, when {values.show(position)}", hint=hint)
+
+
+class _NamedEpisodes:
+    def __init__(self, simulator: Simulator, policy: NamedPolicy, count: int) -> None:
+        self._model, self._policy = simulator.model, policy
+        self.plans = self.memories = np.zeros(count, np.int32)
+
+    def act(self, time: int, runs: Indices, states: States) -> Actions:
+        return self._policy.actions(self._model.values(states).rows)
 
 
 class _TableEpisodes:
@@ -282,7 +313,9 @@ class _TableEpisodes:
 
 def _begin(
     simulator: Simulator, policy: Policy | Option, count: int, rng: np.random.Generator
-) -> _Episodes | _TableEpisodes:
+) -> _Episodes | _NamedEpisodes | _TableEpisodes:
+    if isinstance(policy, NamedPolicy):
+        return _NamedEpisodes(simulator, policy, count)
     policy = policy.as_table() if isinstance(policy, Option) else policy
     if isinstance(policy, TablePolicy):
         return _TableEpisodes(simulator, policy, count, rng)

@@ -16,6 +16,7 @@ from mdplang.mdp import Floats
 from mdplang.mdp.states import StateTable
 from mdplang.policy import Policy
 from mdplang.policy.forms import Option
+from mdplang.policy.named import NamedPolicy
 from mdplang.policy.table import TablePolicy
 from mdplang.simulation.runs import OPEN, Runs, Simulator
 
@@ -82,7 +83,7 @@ def sample_statistics(
 ) -> Statistics:
     EPISODES.verify(episodes, "the simulation")
     program, rng, batches = simulator.program, np.random.default_rng(seed), []
-    size = _RUNS_AT_ONCE if isinstance(policy, TablePolicy | Option) else _EPISODES_AT_ONCE
+    size = _RUNS_AT_ONCE if isinstance(policy, TablePolicy | Option | NamedPolicy) else _EPISODES_AT_ONCE
     size = min(size, 1 + _OBSERVED_AT_ONCE // simulator.model.columns.labels.stop)
     with progress.task("Sampling runs", episodes) as update:
         for done in range(0, episodes, size):

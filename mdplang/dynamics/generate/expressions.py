@@ -45,10 +45,21 @@ def _translate(writer: Writer, expr: ir.Expr) -> Operand:
         case ir.Lookup():
             return _look_up(writer, expr)
         case ir.Doing():
-            if len(expr.actions) == 1:
-                return truth(f"(ints[{ACTION}] == {writer.constant('int', min(expr.actions))})")
-            members = np.isin(np.arange(ir.NO_ACTION, len(writer.program.actions)), list(expr.actions))
-            return entry(writer, members, f"ints[{ACTION}] + 1")
+            first, last = (writer.constant("int", end) for end in (expr.actions.start, expr.actions.stop - 1))
+            return truth(
+                f"((ints[{ACTION}] >= {first}) & (ints[{ACTION}] <= {last}))"
+                if len(expr.actions) > 1
+                else f"(ints[{ACTION}] == {first})"
+            )
+        case ir.Search(table, key):
+            count = writer.constant("int", len(table.values))
+            found = (
+                f"search(ints, {writer.table(table.values)}, {count}, {convert(writer, value_of(writer, key), 'int')})"
+            )
+            return writer.keep(Operand(found, "int", -1, len(table.values) - 1))
+        case ir.Guarded():
+            _refuse_unless(writer, expr)
+            return value_of(writer, expr.value)
         case ir.Apply():
             return _apply(writer, expr)
         case ir.Choose():
@@ -68,6 +79,16 @@ def _translate(writer: Writer, expr: ir.Expr) -> Operand:
             return entry(writer, np.array([each.value for each in constants], dtype), position.text)
         case _:
             assert_never(expr)
+
+
+def _refuse_unless(writer: Writer, expr: ir.Guarded) -> None:
+    def wording(*numbers: Any) -> str:
+        shown = iter(numbers)
+        return "".join(part if isinstance(part, str) else part.shown(next(shown)) for part in expr.message)
+
+    condition = value_of(writer, expr.condition)
+    details = [value_of(writer, part.value) for part in expr.message if not isinstance(part, str)]
+    writer.refuse(f"not {condition}", wording, expr.hint, *details)
 
 
 def element(writer: Writer, variable: Variable, index: ir.Expr | None) -> int | Operand:

@@ -74,7 +74,7 @@ def settle(writer: Writer) -> None:
 
 def _settling(writer: Writer, variable: Variable, holding: Operand) -> str:
     def describe(value: Any, offset: int) -> str:
-        name = variable.name if variable.first_index is None else f"{variable.name}[{variable.first_index + offset}]"
+        name = variable.element_names()[offset]
         problem = "which is not a whole number" if value % 1 else f"outside its range {variable.low}..{variable.high}"
         return f"`{name}` reaches {show(value)}, {problem}"
 

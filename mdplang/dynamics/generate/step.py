@@ -36,7 +36,7 @@ class Code:
     start: int  # the segment at which each routine begins, which `explaining` does not change
     step: int
     terminal: int
-    guards: list[int]  # for each action
+    guards: list[int]  # for each action, if they are listed
     watches: list[int]  # for each watched condition
     sites: list[Site]
     faults: list[Fault]
@@ -94,7 +94,7 @@ def generate(
         start,
         step,
         terminal,
-        [guard_of_rule.get(action.rule, ALWAYS) for action in program.actions],
+        [guard_of_rule.get(action.rule, ALWAYS) for action in program.actions] if program.actions.is_listed else [],
         tests[len(guarded) :],
         writer.sites,
         writer.faults,
@@ -120,6 +120,9 @@ def _deep_recursion() -> Iterator[None]:
 def _bind_arguments(writer: Writer) -> None:
     """An argument is looked up by the action's number."""
     program = writer.program
+    if not program.actions.is_listed:
+        _decode_arguments(writer)
+        return
     columns = np.zeros(
         (max((len(rule.arguments) for rule in program.rules), default=0), len(program.actions)), np.int64
     )
@@ -133,6 +136,35 @@ def _bind_arguments(writer: Writer) -> None:
         for local, term in zip(rule.arguments, terms, strict=False):
             values = taken.get(local.number, [0])
             writer.locals[local.number] = replace(term, low=min(values), high=max(values))
+
+
+def _decode_arguments(writer: Writer) -> None:
+    """Where there are too many actions for a table, an argument is a digit of the action's number."""
+    actions = writer.program.actions
+    for family in actions.families:
+        locals, first = writer.program.rules[family.rule].arguments, actions.numbers_of(family).start
+        if family.fixed:
+            moves = [each for each in actions.families if each.fixed]
+            terms = (
+                f"{each.fixed[0]} * (ints[{ACTION}] == {writer.constant('int', actions.numbers_of(each).start)})"
+                for each in moves
+            )
+            writer.locals[locals[0].number] = Operand(f"({' + '.join(terms)})", "int", 0, len(moves) - 1)
+        for local, domain, stride in zip(locals, family.domains, family.strides, strict=False):
+            offset, step, size, low = (
+                writer.constant("int", each) for each in (first, stride, domain.size, domain.low)
+            )
+            writer.locals[local.number] = Operand(
+                f"((ints[{ACTION}] - {offset}) // {step} % {size} + {low})", "int", domain.low, domain.high
+            )
+
+
+def _rule_of_action(writer: Writer) -> Operand:
+    actions = writer.program.actions
+    if actions.is_listed:
+        return entry(writer, np.array([action.rule for action in actions], np.int64), f"ints[{ACTION}]")
+    passed = (f"int(ints[{ACTION}] >= {writer.constant('int', first)})" for first in actions.firsts[1:])
+    return writer.keep(entry(writer, np.array([each.rule for each in actions.families], np.int64), " + ".join(passed)))
 
 
 def _test(writer: Writer, condition: ir.Expr) -> list[Node]:
@@ -155,8 +187,7 @@ def _step(writer: Writer) -> list[Node]:
             writer.write(*(f"reals[{position}] = 0" for position in writer.paid_by_line))
         write_block(writer, program.before)
         if program.rules:
-            rule = entry(writer, np.array([action.rule for action in program.actions], np.int64), f"ints[{ACTION}]")
-            _dispatch(writer, rule, range(len(program.rules)))
+            _dispatch(writer, _rule_of_action(writer), range(len(program.rules)))
         write_block(writer, program.after)
         settle(writer)
     return nodes

@@ -115,7 +115,7 @@ def _observe_actions(machine: Machine, observation: Cells, first: int) -> int:
             available = ints[ANSWER] != 0
         observation[first + 1 + each] = available
         viable |= available
-    return DONE if viable else STUCK
+    return DONE if viable or not len(guards) else STUCK
 
 
 def sample_each(machine: Machine, batch: Batch, random_words: Cells, reserve: int, chances: Cells) -> int:

@@ -18,8 +18,7 @@ from mdplang.interop.gym.observations import Form, Observer, Part
 from mdplang.interop.gym.substitutes import Substitutes
 from mdplang.interop.picture import MODES, Picture, Renderer
 from mdplang.language import read_program
-from mdplang.limits import Limit
-from mdplang.logic import Monitor
+from mdplang.language.progression.monitor import MONITOR_MOVES, Monitor
 from mdplang.logic.memory import JointMonitor, monitors_of
 from mdplang.mdp import Bools
 from mdplang.mdp.states import encode
@@ -29,7 +28,6 @@ from mdplang.variables import Value, show_state
 
 METADATA = {"render_modes": list(MODES), "render_fps": 4}
 STATUSES = ("failed", "met", "open")  # for each of a joint monitor's verdicts
-MONITOR_MOVES = Limit("monitor_moves", 200_000, "moves")
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from math import ceil, floor
 from typing import Any
 from unicodedata import normalize
 
@@ -28,6 +29,43 @@ class Map:
     characters: NDArray[Any] | None = None  # code points, [y, x]
     frame: tuple[Fraction, Fraction, Fraction] | None = None  # metres at the lower left corner, and a cell's side
     unknown: Callable[[], Layer] | None = None  # finds the walls that `unknown free` would open
+
+
+def cell_at(
+    frame: Sequence[Any], width: int, height: int, across: Any, up: Any, span: Span | None = None
+) -> tuple[int, int]:
+    """The (x, y) of the cell that holds a point of a ROS map's frame, given in metres."""
+    left, bottom, side = frame
+    x, y = (across - left) / side, (up - bottom) / side
+    if not (0 <= x < width and 0 <= y < height):
+        ends = [f"{float(each):g}" for each in (left, left + side * width, bottom, bottom + side * height)]
+        hint = "the map covers x from {} to {} and y from {} to {}".format(*ends)
+        raise fault(f"the point ({float(across):g}, {float(up):g}) is off the map", span, hint)
+    return int(x), height - 1 - int(y)
+
+
+def masked_cells(mask: Map, grid: Map, span: Span) -> Layer:
+    """The cells that a wall of the mask overlaps. Two ROS maps are laid over each other by their frames."""
+    if mask.frame is None or grid.frame is None:
+        if mask.walls.shape != grid.walls.shape:
+            sizes = [f"{each.walls.shape[1]} x {each.walls.shape[0]}" for each in (mask, grid)]
+            raise fault(f"this mask is {sizes[0]}, but the grid is {sizes[1]}", span, "make them the same size")
+        return mask.walls
+    covered = mask.walls[::-1]  # rows upwards, as the frames have them
+    for axis, origin in ((1, 0), (0, 1)):
+        count, length = grid.walls.shape[axis], covered.shape[axis]
+        edges = [
+            (grid.frame[origin] + grid.frame[2] * each - mask.frame[origin]) / mask.frame[2]
+            for each in range(count + 1)
+        ]
+        firsts, ends = (
+            np.clip([*map(rounded, part)], 0, length) for rounded, part in ((floor, edges[:-1]), (ceil, edges[1:]))
+        )
+        if not (ends > firsts).any():
+            raise fault("this mask lies outside the map", span, "check the `origin` of each")
+        totals = np.insert(covered.cumsum(axis, np.int32), 0, 0, axis)
+        covered = totals.take(ends, axis) > totals.take(firsts, axis)
+    return covered[::-1]
 
 
 def _lines(text: str, first: Span) -> list[Line]:

@@ -1,1 +1,1 @@
-"""Syntax tree to `Program`: names, types, constants and unrolling."""
+"""Grounding: from the typed tree to the IR. Constants are folded, loops unrolled, and grids and time lowered."""

@@ -1,159 +1,195 @@
-"""The list of a spec's actions, the built-in moves among them, and `do(...)`."""
+"""A spec's actions, the built-in moves among them, and `do(...)`."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import product
+from typing import NamedTuple, cast
 
+from mdplang.actions import ACTIONS, ActionSpace, Family
 from mdplang.diagnostics import Span, did_you_mean, fault
 from mdplang.language import ir
-from mdplang.language.ground.declarations import over_domain, storable
-from mdplang.language.ground.grounder import Grounder, verify_distinct
-from mdplang.language.ground.terms import FALSE, Binder, Term, apply, connect, constant, made_of
-from mdplang.language.ground.values import Scope
-from mdplang.language.limits import ACTIONS
+from mdplang.language.ground.contexts import GUARD
+from mdplang.language.ground.declarations import shaped
+from mdplang.language.ground.directions import listed_moves
+from mdplang.language.ground.domains import spread, stored_as
+from mdplang.language.ground.grounder import Grounder
+from mdplang.language.ground.pruning import possible_codes
+from mdplang.language.ground.terms import FALSE, TRUE, Binder, Term, add_up, apply, connect, constant, made_of
+from mdplang.language.ground.values import Items, Scope, Value, value_at
+from mdplang.language.ground.world import world_of
+from mdplang.language.limits import COMBINATIONS
 from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
-from mdplang.variables import Variable, show_value
-
-DIRECTIONS = {
-    "up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0),
-    "up_left": (-1, -1), "up_right": (1, -1), "down_left": (-1, 1), "down_right": (1, 1), "stay": (0, 0),
-}  # fmt: skip
-
-_USAGE = "write `moves 4`, `moves 8`, `moves none`, or a list such as `moves up, left, stay`"
+from mdplang.variables import Domain, Variable
 
 
-@dataclass(frozen=True)
-class Family:
-    """The actions that share a name: one for each combination of arguments, the last changing fastest."""
+class Signature(NamedTuple):
+    """An action's arguments as its block sees them, and the guard on them."""
 
-    name: str
-    first: int
-    line: s.Action | None = None  # None for a built-in move, and for a Markov chain's `step`
-    domains: tuple[Variable, ...] = ()
-
-    @property
-    def size(self) -> int:
-        return math.prod(domain.high - domain.low + 1 for domain in self.domains)
-
-    def combinations(self) -> list[tuple[int, ...]]:
-        return list(product(*(range(domain.low, domain.high + 1) for domain in self.domains)))
-
-    def full_name(self, arguments: Sequence[int]) -> str:
-        shown = [show_value(domain.decode(each)) for domain, each in zip(self.domains, arguments, strict=True)]
-        return f"{self.name}({','.join(shown)})" if shown else self.name
+    locals: tuple[Term, ...]  # one for each slot
+    scope: Scope
+    guard: Term
 
 
-def action_families(grounder: Grounder, needed_by: s.Name) -> dict[str, Family]:
-    return grounder.once("actions", needed_by, lambda: _list(grounder))
+def action_space(grounder: Grounder, needed_by: s.Name) -> ActionSpace:
+    return (
+        grounder.extending.actions
+        if grounder.extending
+        else grounder.once("actions", needed_by, lambda: _list(grounder))
+    )
 
 
-def _list(grounder: Grounder) -> dict[str, Family]:
-    """In the order written. The moves come where `moves` stands, or else first."""
-    if grounder.adopted_actions:
-        return {name: Family(name, number) for number, name in enumerate(grounder.adopted_actions)}
-    moves, moves_line = listed_moves(grounder), grounder.settings.get("moves")
+def built_in_moves(grounder: Grounder) -> list[str]:
+    return [move for move in listed_moves(grounder) if grounder.has_agent and move not in grounder.symbols.actions]
+
+
+def _list(grounder: Grounder) -> ActionSpace:
+    """In the order written. The moves come where `moves` stands, or else first; they share rule 0."""
+    moves, moves_line = listed_moves(grounder) * grounder.has_agent, grounder.settings.get("moves")
     names = [] if moves_line else list(moves)
     for statement in grounder.statements:
         if statement is moves_line:
             names += moves
         elif isinstance(statement, s.Action) and statement.name.name not in moves:
             names.append(statement.name.name)
-    families, count = {}, 0
+    built_in, families, total = built_in_moves(grounder), list[Family](), 0
     for name in dict.fromkeys(names or ["step"]):
-        line = grounder.actions.get(name)
-        arguments = line.arguments if line else ()
-        verify_distinct([argument for argument, _ in arguments])
-        families[name] = Family(name, count, line, tuple(over_domain(grounder, *each) for each in arguments))
-        count += families[name].size
-        ACTIONS.verify(count, "the spec", line.name.span if line else None, "split one choice into several steps")
-    return families
+        if name in built_in:
+            families.append(Family(name, 0, fixed=(built_in.index(name),)))
+            continue
+        line, rule = grounder.symbols.actions.get(name), bool(built_in) + sum(not each.fixed for each in families)
+        families.append(
+            Family(name, rule, _arguments(grounder, line) if line else (), span=line.name.span if line else None)
+        )
+        total += families[-1].combinations
+        limit = (
+            COMBINATIONS
+            if any(each.first_index is not None for family in families for each in family.arguments)
+            else ACTIONS
+        )
+        limit.verify(total, "the spec", families[-1].span, "split one choice into several steps")
+    pruned = ActionSpace(tuple(_pruned(grounder, family) for family in families))
+    return pruned if pruned.is_listed else ActionSpace(tuple(families))
 
 
-def doing(grounder: Grounder, expr: s.Expr, scope: Scope, span: Span) -> Term:
+def _arguments(grounder: Grounder, line: s.Action) -> tuple[Variable, ...]:
+    arguments: list[Variable] = []
+    for argument in line.arguments:
+        arguments.append(replace(shaped(grounder, argument), slot=arguments[-1].slots.stop if arguments else 0))
+    return tuple(arguments)
+
+
+def _pruned(grounder: Grounder, family: Family) -> Family:
+    """An array argument has far more combinations than its guard allows, as a rule, so only those are actions."""
+    if all(argument.first_index is None for argument in family.arguments):
+        return family
+    locals, _, guard = signature(grounder, family)
+    codes = possible_codes(family, [cast("ir.Local", each.expr) for each in locals], guard.expr)
+    return replace(family, codes=codes) if codes and len(codes) < family.combinations else family
+
+
+def signature(grounder: Grounder, family: Family) -> Signature:
+    line = grounder.symbols.actions[family.name]
+
+    def bind() -> Signature:
+        locals = tuple(
+            grounder.new_local(constant(0)._replace(low=each.low, high=each.high)) for each in family.domains
+        )
+        values = {
+            each.name: _nested(each.shape, [value_at(each.domain, locals[slot]) for slot in each.slots])
+            for each in family.arguments
+        }
+        scope, guard = Scope(values), TRUE
+        if condition := line.guard:
+            guard = grounder.attempt(lambda: grounder.condition(condition, GUARD, scope), grounder.new_local(TRUE))
+        cells = [local for local, domain in zip(locals, family.domains, strict=True) if domain.kind == "cell"]
+        return Signature(
+            locals, scope, connect("and", [*(world_of(grounder, line.name).is_open(each) for each in cells), guard])
+        )
+
+    return grounder.once(line, line.name, bind)
+
+
+def _nested(shape: Sequence[Domain], values: list[Value]) -> Value:
+    for axis in reversed(shape):
+        values = [Items(tuple(values[first : first + axis.size]), axis) for first in range(0, len(values), axis.size)]
+    return values[0]
+
+
+def chosen(grounder: Grounder, expr: s.Expr, scope: Scope) -> tuple[Family, list[Term] | None]:
+    """The family that an expression names, with the slots of its arguments if it gives them."""
     name = expr.function if isinstance(expr, s.Call) else expr
     if not isinstance(name, s.Name):  # the actions of a model from arrays may have any names
         name = s.Name(str(expr.value) if isinstance(expr, s.Literal) else expr.text, extent=expr.extent)
-    families = action_families(grounder, name)
-    family = families.get(expr.text.replace(" ", "")) if grounder.adopted_actions else None
-    if family or not isinstance(expr, s.Call):
-        expr = name
-    family = family or families.get(name.name)
-    if family is None:
+    families = {family.name: family for family in action_space(grounder, name).families}
+    if family := families.get(expr.text.replace(" ", "")):
+        return family, None
+    if (family := families.get(name.name)) is None:
         hint = did_you_mean(name.name, families) or f"the actions are {', '.join(list(families)[:12])}"
         raise fault(f"unknown action `{name.name}`", name.span, hint)
     if not isinstance(expr, s.Call):
-        return _one_of(range(family.first, family.first + family.size), span)
-    if len(expr.arguments) != len(family.domains):
-        usage = f"({', '.join(domain.name for domain in family.domains)})" * bool(family.domains)
-        message = f"the action `{family.name}` has {len(family.domains)} arguments, not {len(expr.arguments)}"
-        raise fault(message, expr.span, f"write `do({family.name}{usage})`")
-    given = [_argument(grounder, *pair, scope) for pair in zip(family.domains, expr.arguments, strict=True)]
-    return _matching(grounder, family, given, span)
+        return family, None
+    if len(expr.arguments) != len(family.arguments):
+        message = f"the action `{family.name}` has {len(family.arguments)} arguments, not {len(expr.arguments)}"
+        raise fault(message, expr.span, f"write `{usage(family)}`")
+    pairs = zip(family.arguments, expr.arguments, strict=True)
+    return family, [slot for argument, given in pairs for slot in _slots(grounder, argument, given, scope)]
 
 
-def _argument(grounder: Grounder, domain: Variable, expr: s.Expr, scope: Scope) -> Term:
-    term = storable(domain, grounder.value(expr, scope), expr)
-    number = term.constant
-    # One that is computed from a counter may run past the end, and then matches nothing.
-    if number is not None and not scope.locals and (number % 1 or not domain.low <= number <= domain.high):
-        message = f"the argument `{domain.name}` is never {show(number)}"
-        raise fault(message, expr.span, f"its range is {domain.low}..{domain.high}")
-    return term
+def code_of(family: Family, slots: Sequence[Term]) -> Term:
+    """As `Family.code_of` gives it."""
+    parts = zip(slots, family.domains, family.strides, strict=True)
+    return add_up(
+        [apply("*", [apply("-", [slot, constant(each.low)]), constant(stride)]) for slot, each, stride in parts]
+    )
 
 
-def _matching(grounder: Grounder, family: Family, given: list[Term], span: Span) -> Term:
+def usage(family: Family) -> str:
+    return family.name + f"({', '.join(each.name for each in family.arguments)})" * bool(family.arguments)
+
+
+def _slots(grounder: Grounder, argument: Variable, expr: s.Expr, scope: Scope) -> list[Term]:
+    values = spread(grounder, argument.shape, argument.domain, argument.name, grounder.value(expr, scope), expr)
+    return [stored_as(argument.domain, argument.name, value, expr) for value in values]
+
+
+def _verify_possible(family: Family, slots: Sequence[Term], expr: s.Expr) -> None:
+    for argument in family.arguments:
+        for number in (slots[slot].constant for slot in argument.slots):
+            if number is not None and (number % 1 or not argument.low <= number <= argument.high):
+                is_number = argument.kind == "int"
+                message = f"the argument `{argument.name}` is never {show(number) if is_number else 'off the map'}"
+                raise fault(
+                    message, expr.span, f"its range is {argument.low}..{argument.high}" if is_number else "give a cell"
+                )
+
+
+def doing(grounder: Grounder, expr: s.Expr, scope: Scope, span: Span) -> Term:
+    family, given = chosen(grounder, expr, scope)
+    numbers = action_space(grounder, s.Name("do", extent=expr.extent)).numbers_of(family)
+    if not given:
+        return made_of(ir.Doing(numbers, span=span), [])
+    if not scope.locals:  # an argument that is computed from a counter may run past the end, and then matches nothing
+        _verify_possible(family, given, expr)
     binder = Binder(grounder.new_local)
     given = [binder.once(term) for term in given]
-    options = []
-    for term, domain in zip(given, family.domains, strict=True):
-        values = range(domain.low, domain.high + 1)
-        known = term.constant
-        options.append(values if known is None else [int(known)] * (known % 1 == 0 and int(known) in values))
-    grounder.spend(math.prod(map(len, options)), span)
+    options: list[Sequence[int]] = [
+        domain.stored if term.constant is None else [int(term.constant)] * (term.constant % 1 == 0)
+        for term, domain in zip(given, family.domains, strict=True)
+    ]
+    grounder.spend(min(math.prod(map(len, options)), family.size) * len(given), span)
     cases = []
-    for arguments in product(*options):
-        offset = 0
-        for argument, domain in zip(arguments, family.domains, strict=True):
-            offset = offset * (domain.high - domain.low + 1) + argument - domain.low
-        same = [apply("==", [term, constant(each)], span) for term, each in zip(given, arguments, strict=True)]
-        cases.append(connect("and", [_one_of([family.first + offset], span), *same], span))
+    for slots in (
+        product(*options)
+        if family.codes is None or math.prod(map(len, options)) < 2
+        else map(family.slots_of, family.codes)
+    ):
+        if (code := family.code_of(slots)) is not None and (position := family.position(code)) is not None:
+            same = [apply("==", [term, constant(each)], span) for term, each in zip(given, slots, strict=True)]
+            cases.append(
+                connect("and", [made_of(ir.Doing(numbers[position : position + 1], span=span), []), *same], span)
+            )
     return binder.around(connect("or", cases or [FALSE], span))
-
-
-def _one_of(actions: Sequence[int], span: Span) -> Term:
-    return made_of(ir.Doing(frozenset(actions), span=span), [])
-
-
-def listed_moves(grounder: Grounder) -> list[str]:
-    line = grounder.settings.get("moves")
-    if line is None or "grid" not in grounder.settings:
-        return list(DIRECTIONS)[:4] * ("grid" in grounder.settings)
-    if [value.text for value in line.values] == ["none"]:
-        return []
-    moves: list[str] = []
-    for value in line.values:
-        for move in _moves_in(grounder, value):
-            if move in moves:
-                raise fault(f"the move `{move}` is listed twice", value.span, "remove one of them")
-            moves.append(move)
-    return moves
-
-
-def _moves_in(grounder: Grounder, value: s.Expr) -> list[str]:
-    if isinstance(value, s.Name) and (value.name in DIRECTIONS or value.name not in grounder.names):
-        return [direction(value)]
-    count = grounder.whole(value, "the number of moves")
-    if count not in (4, 8):
-        raise fault(f"there is no set of {count} moves", value.span, _USAGE)
-    return list(DIRECTIONS)[:count]
-
-
-def direction(name: s.Name) -> str:
-    if name.name not in DIRECTIONS:
-        hint = did_you_mean(name.name, DIRECTIONS) or f"the directions are {', '.join(DIRECTIONS)}"
-        raise fault(f"unknown direction `{name.name}`", name.span, hint)
-    return name.name

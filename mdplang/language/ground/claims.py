@@ -11,7 +11,7 @@ from mdplang.diagnostics import Span, SpecError, did_you_mean, fault, warning
 from mdplang.language import ir
 from mdplang.language.ground.declarations import plain_constant
 from mdplang.language.ground.formulas import as_formula, mixed_nesting, spelling
-from mdplang.language.ground.grounder import Grounder, defined_twice
+from mdplang.language.ground.grounder import Grounder
 from mdplang.language.ground.terms import LARGEST_FLOAT
 from mdplang.language.ground.values import TOP
 from mdplang.language.numbers import show
@@ -44,12 +44,12 @@ def unused_name(text: str, taken: Collection[str]) -> str:
 def ground_claims(grounder: Grounder, timing: Timing) -> dict[str, Claim | None]:
     """By name. A faulty one is None."""
     lines = grounder.lines(s.Claim)
-    named = {line.name.name: line.name for line in reversed(lines) if line.name}
+    named = grounder.symbols.claims
     claims: dict[str, Claim | None] = {}
     for line in lines:
         with grounder.noting_faults():
-            if line.name and named[line.name.name] is not line.name:
-                raise defined_twice(f"the formula `{line.name.name}` is defined", line.name, named[line.name.name])
+            if line.name and named[line.name.name] is not line:
+                continue
             name = line.name.name if line.name else unused_name(line.subject.text, claims.keys() | named.keys())
             claims[name] = None
             claims[name] = ground_claim(grounder, line, name, timing)
@@ -132,6 +132,7 @@ def _formula(grounder: Grounder, expr: s.Expr, timing: Timing) -> ir.Formula:
     truth = grounder.truth(expr)
     grounder.spend(truth.size, expr.span)
     formula = as_formula(truth, spelling(expr, TOP), expr.span).node
+    grounder.verify_agent(formula, expr.span)
 
     def on_this_line(node: ir.Node) -> Span:
         return (

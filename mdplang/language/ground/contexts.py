@@ -22,12 +22,15 @@ PAYMENT = Context("a top-level `reward` or `cost`", frozenset({"do"}))
 SLIP = Context("`slip`", frozenset({"do"}))
 DOOR = Context("a door's condition", frozenset({"do"}))
 PLACE_REWARD = Context("a place's reward", frozenset({"do", "old"}))
+DURATION = Context("`takes`", frozenset({"do", "random"}))
+FINAL_PAYMENT = Context("a payment `when ended`")
+POLICY = Context("a policy")
 START_BLOCK = Context("the `start` block", frozenset({"random"}))
 STEP_BLOCK = Context("a block", frozenset({"do", "old", "random"}))
 
 _ADVICE = {
     "do": "no action has been chosen at that point; have the action set a variable, and test that",
-    "ended": "`ended` belongs in `require` and `measure` lines",
+    "ended": "`ended` belongs in `require` and `measure` lines, and in a top-level `reward e when ended [and c]`",
     "old": "`old` belongs in an action's block or in `every step`; elsewhere, write the expression itself",
     "random": "random functions belong in blocks; draw there, and pay there or keep the result in a variable",
 }

@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
-from mdplang.diagnostics import Diagnostic, SpecError, fault
-from mdplang.language.ground.grounder import Grounder, known, mismatch, verify_distinct
+from mdplang.diagnostics import Diagnostic, Span, SpecError, fault
+from mdplang.language.ground.domains import domain_of, spread, stored_as
+from mdplang.language.ground.grounder import Grounder, known, mismatch
 from mdplang.language.ground.terms import Term, constant
-from mdplang.language.ground.values import Items, Symbol, Value, describe, show_members, verify_members
+from mdplang.language.ground.values import Cell, Items, Symbol, Value, describe
+from mdplang.language.ground.world import world_of
 from mdplang.language.limits import SLOTS, verify_depth
 from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
 from mdplang.language.text.imports import Module, unknown_param
 from mdplang.language.text.mistakes import number_hint
-from mdplang.variables import Variable
+from mdplang.variables import ByMember, Domain, Variable
 
-Plain = bool | int | Fraction | str | tuple["Plain", ...]
+Plain = bool | int | Fraction | str | tuple["Plain", ...] | dict[str | int, "Plain"]
 
 
 def replacements(module: Module, given: Mapping[str, Any]) -> dict[str, Plain]:
@@ -45,16 +48,42 @@ def _from_python(name: str, value: Any, depth: int) -> Plain:
             return Fraction(str(value))
         case os.PathLike():
             return os.fsdecode(value)
+        case Mapping() | ByMember() if all(isinstance(key, str | Integral) for key in value.keys()):  # noqa: SIM118
+            return {
+                key if isinstance(key, str) else int(key): _from_python(name, item, depth + 1)
+                for key, item in value.items()
+            }
         case list() | tuple() | range():
             return tuple([_from_python(name, item, depth + 1) for item in value])
-    hint = "give a finite number, a truth value, a string or a list of them"
+    hint = "give a finite number, a truth value, a string, or a list or a dict of them"
     raise fault(f"the param `{name}` cannot be {value!r:.60}", hint=hint)
 
 
-def _as_value(plain: Plain) -> Value:
+def _as_value(plain: Plain, span: Span) -> Value:
     if isinstance(plain, tuple):
-        return Items(tuple([_as_value(item) for item in plain]))
+        return Items(tuple([_as_value(item, span) for item in plain]))
+    if isinstance(plain, dict):
+        return keyed([(_as_value(key, span), _as_value(item, span)) for key, item in plain.items()], span)
     return Symbol.of(plain) if isinstance(plain, str) else constant(plain)
+
+
+def keyed(entries: Sequence[tuple[Value, Value]], span: Span) -> Items:
+    """A mapping, whose keys are members or whole numbers with no gap."""
+    keys = [
+        key.text if isinstance(key, Symbol) else key.constant if isinstance(key, Term) else None for key, _ in entries
+    ]
+    by_key = {key: value for key, (_, value) in zip(keys, entries, strict=True)}
+    if len(by_key) < len(keys) and None not in by_key:
+        repeated = next(key for key, count in Counter(keys).items() if count > 1)
+        raise fault(f"the key `{repeated}` is given twice", span, "keep one of them")
+    if keys and all(isinstance(key, str) for key in keys):
+        return Items(tuple(by_key.values()), Domain.of_members(cast("list[str]", keys)))
+    numbers = [key for key in keys if type(key) is int]
+    if not keys or len(numbers) < len(keys) or max(numbers) - min(numbers) >= len(keys):
+        raise fault(
+            "the keys of a mapping are members, or whole numbers with no gap", span, "for others, use a `table`"
+        )
+    return Items(tuple(by_key[key] for key in sorted(numbers)), Domain("int", min(numbers), max(numbers)))
 
 
 def as_plain(value: Value, expr: s.Expr, role: str) -> Plain:
@@ -63,8 +92,13 @@ def as_plain(value: Value, expr: s.Expr, role: str) -> Plain:
             return known(value, expr, role)
         case Symbol():
             return value.members[int(known(value.position, expr, role))]
+        case Cell():
+            return divmod(int(known(value.number, expr, role)), value.width)[::-1]
         case Items():
-            return tuple([as_plain(item, expr, role) for item in value.items])
+            items = [as_plain(item, expr, role) for item in value.items]
+            if value.indices is None or value.is_list:
+                return tuple(items)
+            return dict(zip(value.indices.members or value.indices.stored, items, strict=True))
     raise mismatch(value, expr, "a constant")
 
 
@@ -97,57 +131,16 @@ def _replaced(grounder: Grounder, param: s.Param, plain: Plain) -> Value:
         )
     if isinstance(default, Symbol) and type(plain) is int:  # such as a file named 7
         return Symbol.of(str(plain))
-    return _as_value(plain)
+    return _as_value(plain, param.span)
 
 
-def over_domain(grounder: Grounder, name: s.Name, domain: s.Domain) -> Variable:
-    """A variable that has no slots yet."""
-    match domain:
-        case s.Range():
-            low, high = _ends(grounder, domain, f"the range of `{name.name}`")
-            return Variable(name.name, "int", low, high, 0, (), span=name.span)
-        case s.Members(names):
-            verify_distinct(names)
-            members = tuple(member.name for member in names)
-            return Variable(name.name, "enum", 0, len(members) - 1, 0, (), members=members, span=name.span)
-        case s.Name("bool"):
-            return Variable(name.name, "bool", 0, 1, 0, (), span=name.span)
-    hint = "write a range such as `0..9`, `bool`, or an enumeration such as `{low, high}`"
-    raise fault(f"`{domain.text}` does not say which values `{name.name}` can have", domain.span, hint)
-
-
-def _ends(grounder: Grounder, bounds: s.Range, role: str) -> tuple[int, int]:
-    low, high = (grounder.whole(end, f"an end of {role}") for end in (bounds.low, bounds.high))
-    if low > high:
-        raise fault(f"{role} is empty: {low}..{high}", bounds.span, "put the smaller end first")
-    return low, high
-
-
-def storable(variable: Variable, value: Value, expr: s.Expr) -> Term:
-    """The number that stands for a value in one of the variable's slots."""
-    if variable.kind == "enum":
-        if not isinstance(value, Symbol):
-            message = (
-                f"`{variable.name}` holds one of {show_members(variable.members)}, which `{expr.text[:40]}` is not"
-            )
-            raise fault(message, expr.span, "use one of those names")
-        verify_members(value, variable.members, expr.span)
-        return value.among(variable.members)
-    if not isinstance(value, Term) or (variable.kind == "bool" and value.type != "bool"):
-        raise mismatch(
-            value, expr, f"{'true or false' if variable.kind == 'bool' else 'a number'} for `{variable.name}`"
-        )
-    return value
-
-
-def for_each_slot(variable: Variable, length: int, value: Value, expr: s.Expr) -> list[Term]:
-    """An array takes a list, or one value for all its elements."""
-    if variable.first_index is None or not isinstance(value, Items):
-        return [storable(variable, value, expr)] * length
-    if len(value.items) != length:
-        message = f"`{variable.name}` has {length} elements, but this list has {len(value.items)}"
-        raise fault(message, expr.span, "a range includes both its ends")
-    return [storable(variable, item, expr) for item in value.items]
+def shaped(grounder: Grounder, line: s.Var | s.Argument) -> Variable:
+    """A variable or an argument that has no slots yet."""
+    name = line.name.name
+    domain = domain_of(grounder, line.domain, f"the range of `{name}`")
+    shape = [domain_of(grounder, axis, f"the range of indices of `{name}`") for axis in line.axes]
+    SLOTS.verify(math.prod(axis.size for axis in shape), f"`{name}`", line.axes[0].span if shape else None)
+    return Variable.over(name, domain, shape, line.name.span)
 
 
 def declared_variable(grounder: Grounder, line: s.Var, needed_by: s.Name) -> Variable:
@@ -155,19 +148,24 @@ def declared_variable(grounder: Grounder, line: s.Var, needed_by: s.Name) -> Var
 
 
 def _declare(grounder: Grounder, line: s.Var) -> Variable:
-    variable, length = over_domain(grounder, line.name, line.domain), 1
-    if line.indices:
-        first, last = _ends(grounder, line.indices, f"the indices of `{variable.name}`")
-        variable, length = replace(variable, first_index=first), last - first + 1
-        SLOTS.verify(length, f"`{variable.name}`", line.indices.span)
-    terms = for_each_slot(variable, length, grounder.value(line.initial), line.initial)
-    return grounder.place(replace(variable, initial=tuple(_initial(variable, term, line.initial) for term in terms)))
+    variable, expr = shaped(grounder, line), line.initial
+    values = spread(grounder, variable.shape, variable.domain, variable.name, grounder.value(expr), expr)
+    numbers = {
+        id(value): _initial(variable, stored_as(variable.domain, variable.name, value, expr), expr)
+        for value in {id(each): each for each in values}.values()
+    }
+    if variable.kind == "cell":
+        for number in numbers.values():
+            world_of(grounder, line.name).verify_open(number, expr)
+    return grounder.place(replace(variable, initial=tuple(numbers[id(value)] for value in values)))
 
 
 def _initial(variable: Variable, term: Term, expr: s.Expr) -> int:
     if term.random:
         raise fault("an initial value cannot be random", expr.span, "draw it in a `start { ... }` block")
     number = known(term, expr, "an initial value")
+    if variable.kind == "cell":
+        return int(number)
     subject = f"`{variable.name}` starts at {show(number)}"
     if term.type == "bool" and variable.kind != "bool":
         raise fault(f"`{variable.name}` holds numbers, not truth values", expr.span, "declare it as `bool`")

@@ -8,7 +8,7 @@ from mdplang.diagnostics import Diagnostic, Span, SpecError, fault
 from mdplang.language import ir
 from mdplang.language.ground.contexts import FORMULA, verify_fits
 from mdplang.language.ground.terms import Term, connect, negate
-from mdplang.language.ground.values import Formula, Scope
+from mdplang.language.ground.values import Formula, Scope, Symbol
 from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
 from mdplang.language.traversal import walk
@@ -26,6 +26,8 @@ def spelling(expr: s.Expr, scope: Scope) -> str:
 
     def fill(word: re.Match[str]) -> str:
         local = scope.locals.get(word[0])
+        if isinstance(local, Symbol) and local.text:
+            return local.text
         known = isinstance(local, Term) and local.type != "bool" and local.constant
         return word[0] if known is None or known is False else show(known)
 

@@ -1,31 +1,36 @@
-"""The state that checking shares: the names of a spec, their values as they are worked out, and the faults found.
+"""The state that grounding shares: the values of a spec's names as they are worked out, and the faults found.
 
 Statements come in any order, so each name is worked out when it is first needed, once.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from itertools import count
+from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
 from mdplang.diagnostics import Diagnostic, LimitError, Span, SpecError, fault
 from mdplang.language import ir
 from mdplang.language.files import Files
-from mdplang.language.ground.contexts import Context, verify_fits, why_not_constant
+from mdplang.language.ground.contexts import WHERE, Context, verify_fits, why_not_constant
 from mdplang.language.ground.formulas import Truth, misplaced
-from mdplang.language.ground.terms import LARGEST_WHOLE, Term, made_of, read
-from mdplang.language.ground.values import TOP, Formula, Items, Scope, Sublist, Symbol, Value, describe
+from mdplang.language.ground.terms import Term
+from mdplang.language.ground.values import TOP, Cell, Formula, Scope, Sublist, Symbol, Value, describe, kind_of
 from mdplang.language.limits import SHALLOW, SLOTS, UNROLLED, verify_depth
 from mdplang.language.numbers import show
+from mdplang.language.resolve.symbols import Definition
 from mdplang.language.text import syntax as s
 from mdplang.language.text.imports import Module
-from mdplang.variables import Variable
+from mdplang.language.traversal import walk
+from mdplang.language.types import model as types
+from mdplang.language.types.inference import Typed
+from mdplang.variables import LARGEST_WHOLE, Variable
 
-Definition = s.Param | s.Let | s.Function | s.Var | s.Place | s.Members
 Evaluator = Callable[["Grounder", s.Expr, Scope], Value]
 T = TypeVar("T")
 U = TypeVar("U")
@@ -34,61 +39,37 @@ _SHORTEN = "shorten the loops, or keep a part that is used many times in a block
 
 
 class Grounder:
-    def __init__(self, module: Module, files: Files, replaced: Mapping[str, Any], evaluate: Evaluator) -> None:
+    def __init__(
+        self, module: Module, typed: Typed, files: Files, replaced: Mapping[str, Any], evaluate: Evaluator
+    ) -> None:
         """`evaluate` gives an expression its value. It is handed in, because it builds on everything here."""
-        self.module, self.files, self.replaced, self._evaluate = module, files, replaced, evaluate
-        self.statements = module.in_force()
-        self.errors: dict[Diagnostic, None] = {}  # these two are ordered sets
+        self.module, self.typed, self.files, self.replaced, self._evaluate = module, typed, files, replaced, evaluate
+        self.resolved, self.symbols = typed.resolved, typed.resolved.symbols
+        self.statements, self.settings, self.names = self.symbols.statements, self.symbols.settings, self.symbols.values
+        self.accounts = self.symbols.accounts
+        self.errors: dict[Diagnostic, None] = dict.fromkeys(self.resolved.errors)  # these two are ordered sets
         self.warnings: dict[Diagnostic, None] = {}
-        self.settings: dict[str, s.Setting] = {}
-        self.names: dict[str, Definition] = {}
-        self.actions: dict[str, s.Action] = {}
         self.variables: list[Variable] = []
-        self.adopted: dict[str, Value] = {}
-        self.adopted_actions: list[str] = []
+        self.extending: ir.Program | None = None  # which a formula is being added to, so no variable can be
         self.payments: dict[s.Node, int] = {}
-        paid_into = dict.fromkeys(_accounts(tuple(self.statements)))
-        self.accounts, self.has_rewards = [name for name in paid_into if name], None in paid_into
         self._done: dict[Hashable, Any] = {}
         self._under_way: dict[Hashable, s.Name] = {}
         self._locals = count()
         self._depth, self._spent, self._written, self._budget = 0, 0, 0, UNROLLED.value
-        self._declare()
 
-    def _declare(self) -> None:
-        first_named: dict[str, s.Name] = {}
-        for statement in self.statements:
-            with self.noting_faults():
-                if isinstance(statement, s.Setting):
-                    first = self.settings.setdefault(statement.kind, statement)
-                    if first is not statement:
-                        same_file = first.extent.source is statement.extent.source
-                        hint = "keep one of them" if same_file else "set it in the importing file, which replaces both"
-                        raise defined_twice(f"`{statement.kind}` is set", statement, first, hint)
-                if isinstance(statement, s.Action):
-                    name, other = statement.name, self.actions.setdefault(statement.name.name, statement)
-                    if other is not statement:
-                        self.errors |= dict.fromkeys(
-                            defined_twice(f"the action `{name.name}` is defined", name, other.name).diagnostics
-                        )
-                for name, definition in definitions(statement):
-                    earlier = self.names.setdefault(name.name, definition)
-                    first_named.setdefault(name.name, name)
-                    if earlier is not definition and not may_share_a_name(earlier, definition):
-                        raise defined_twice(f"`{name.name}` is defined", name, first_named[name.name])
-        for axis in ("x", "y"):
-            if "grid" in self.settings and axis in self.names:
-                del self.names[axis]
-                hint = "choose another name; the grid declares `x` and `y`"
-                error = defined_twice(f"`{axis}` is defined", first_named[axis], self.settings["grid"], hint)
-                self.errors |= dict.fromkeys(error.diagnostics)
+    @cached_property
+    def has_agent(self) -> bool:
+        """A grid has its built-in agent, unless it has no start and some variable is a cell."""
+        has_cells = any(self.typed.types[line.name].innermost.kind == "cell" for line in self.lines(s.Var))
+        return "grid" in self.settings and (not has_cells or any(line.kind == "start" for line in self.lines(s.Place)))
 
-    def adopt_names(self, program: ir.Program) -> None:
-        """Take the names of a model that came as arrays."""
-        self.adopted = {variable.name: read(variable) for variable in program.variables}
-        self.adopted |= {name: made_of(expr, []) for name, expr in program.labels.items()}
-        self.accounts = list(program.accounts)
-        self.adopted_actions = [action.name for action in program.actions]
+    def definition(self, name: s.Name) -> Definition | None:
+        self.verify_resolved(name)
+        return self.resolved.definitions.get(name)
+
+    def verify_resolved(self, node: s.Node) -> None:
+        if error := self.resolved.faults.get(node):
+            raise error.with_traceback(None)
 
     def lines(self, kind: type[T]) -> list[T]:
         return [statement for statement in self.statements if isinstance(statement, kind)]
@@ -130,6 +111,13 @@ class Grounder:
             raise self._done[key].with_traceback(None)
         return self._done[key]
 
+    def done(self, key: Hashable) -> Any:
+        """The result of `once`, if it has one by now."""
+        return None if isinstance(self._done.get(key), SpecError) else self._done.get(key)
+
+    def is_under_way(self, key: Hashable) -> bool:
+        return key in self._under_way
+
     # Limits
 
     def spend(self, operations: int, span: Span) -> None:
@@ -142,24 +130,22 @@ class Grounder:
             verify_depth(depth, node.span)
 
     def verify_size(self, value: Value, expr: s.Expr) -> None:
-        sized = value.position if isinstance(value, Symbol) else value.outer if isinstance(value, Sublist) else value
+        sized = value.position if isinstance(value, Symbol) else value.number if isinstance(value, Cell) else value
+        sized = sized.outer if isinstance(sized, Sublist) else sized
         if sized.size > self._budget:
             raise UNROLLED.error("this expression", expr.span, _SHORTEN)
         self.verify_depth(sized.depth, expr)
 
-    def passes(self, bounds: s.Range, scope: Scope) -> range:
-        low, high = (self.whole(end, "the end of a loop's range", scope) for end in (bounds.low, bounds.high))
-        self.spend(max(0, high - low + 1), bounds.span)
-        return range(low, high + 1)
-
-    # Names
-
-    def is_place(self, word: str) -> bool:
-        return isinstance(self.names.get(word), s.Place) or (word == "start" and "grid" in self.settings)
+    # Variables
 
     def place(self, variable: Variable) -> Variable:
         """Give it the next slots. A grid's `x` and `y` take the first two."""
-        slot = self.variables[-1].slots.stop if self.variables else 2 * ("grid" in self.settings)
+        if self.extending:
+            if found := next((each for each in self.extending.variables if each.name == variable.name), None):
+                return found
+            message = f"`{variable.name}` is not part of this model's state, so an added formula cannot read it"
+            raise fault(message, variable.span, "write the requirement in the spec")
+        slot = self.variables[-1].slots.stop if self.variables else 2 * self.has_agent
         SLOTS.verify(slot + len(variable.initial), "the spec", variable.span)
         self.variables.append(replace(variable, slot=slot))
         return self.variables[-1]
@@ -170,6 +156,7 @@ class Grounder:
     # Expressions, by the kind of value that is wanted
 
     def value(self, expr: s.Expr, scope: Scope = TOP) -> Value:
+        self.verify_resolved(expr)
         self._spent += 1
         self._depth += 1
         try:
@@ -206,11 +193,18 @@ class Grounder:
     def finished(self, term: Term, node: s.Node, context: Context, certain: bool = True) -> Term:
         """A term on its way into the program. `certain` says that nothing keeps it from being evaluated."""
         verify_fits(term, context, node.span)
+        if context is not WHERE:
+            self.verify_agent(term.expr, node.span)
         if certain and term.broken:
             raise SpecError(term.broken)
         self._written += term.size
         UNROLLED.verify(self._written, "the spec", node.span, _SHORTEN)
         return term
+
+    def verify_agent(self, root: object, span: Span) -> None:
+        if "grid" in self.settings and not self.has_agent and reads_position(root):
+            hint = "name a cell, as in `lava(robot)` or `column(robot)`; or add `start at`, which brings the agent"
+            raise fault("this reads the built-in agent's position, but the spec has no `start at`", span, hint)
 
     def constant(self, expr: s.Expr, role: str, scope: Scope = TOP) -> Fraction:
         term = self.number(expr, scope)
@@ -235,19 +229,21 @@ class Grounder:
             raise fault(f"{role} must be text, not {describe(value)}", expr.span, 'write it "in quotes"')
         return value
 
+    def locate(self, expr: s.Expr, role: str) -> Path:
+        """A file's path: from the file in which the text is written, or else the one that uses it."""
+        symbol = self.text(expr, role)
+        written, sources = symbol.position.expr.span, self.module.sources
+        folders = [expr.extent.source.folder]
+        if written and written.file in sources:
+            folders.insert(0, sources[written.file].folder)
+        else:  # it came from the command line or from Python
+            folders = [next(iter(sources.values())).folder, *folders, Path()]
+        paths = [folder / (symbol.text or "") for folder in folders]
+        return next(filter(self.files.has, paths), paths[0])
 
-def _accounts(block: tuple[s.Node, ...]) -> Iterator[str | None]:
-    """What each line pays into. None is the reward."""
-    for line in block:
-        match line:
-            case s.Pay(account):
-                yield account.name if account else None
-            case s.Place() if line.option("reward"):
-                yield None
-            case s.Action(body=body) | s.Hook(body=body) | s.Loop(body=body):
-                yield from _accounts(body)
-            case s.Branch():
-                yield from _accounts(line.then + line.otherwise)
+
+def reads_position(root: object) -> bool:
+    return any(isinstance(node, ir.Read) and node.variable.name in ("x", "y") for node in walk(root))
 
 
 @dataclass(frozen=True)
@@ -285,39 +281,6 @@ class BlockBuilder:
         return self.grounder.finished(term, node, self.context, self.certain)
 
 
-def defined_twice(what: str, second: s.Node, first: s.Node, hint: str = "rename one of them") -> SpecError:
-    return SpecError(Diagnostic(f"{what} twice", second.span, hint, related=(first.span,)))
-
-
-def verify_distinct(names: Sequence[s.Name]) -> None:
-    seen: dict[str, s.Name] = {}
-    for name in names:
-        if seen.setdefault(name.name, name) is not name:
-            raise defined_twice(f"`{name.name}` is listed", name, seen[name.name], "rename or remove one of them")
-
-
-def definitions(statement: s.Statement) -> Iterator[tuple[s.Name, Definition]]:
-    domains = []
-    match statement:
-        case s.Param() | s.Let() | s.Function() | s.Place(kind="goal" | "region" | "flag" | "rock"):
-            yield statement.name, statement
-        case s.Var():
-            yield statement.name, statement
-            domains = [statement.domain]
-        case s.Action():
-            domains = [domain for _, domain in statement.arguments]
-    for domain in domains:
-        if isinstance(domain, s.Members):
-            yield from ((member, domain) for member in domain.names)
-
-
-def may_share_a_name(first: Definition, second: Definition) -> bool:
-    """Enumerations may have members in common, and a region may take several lines."""
-    if isinstance(first, s.Place) and isinstance(second, s.Place):
-        return {first.kind, second.kind} <= {"goal", "region"}
-    return isinstance(first, s.Members) and isinstance(second, s.Members)
-
-
 def known(term: Term, expr: s.Expr, role: str) -> bool | int | Fraction:
     if term.broken:
         raise SpecError(term.broken)
@@ -327,13 +290,8 @@ def known(term: Term, expr: s.Expr, role: str) -> bool | int | Fraction:
     return term.constant
 
 
-def mismatch(value: Value, expr: s.Expr, wanted: str) -> SpecError:
+def mismatch(value: Value, expr: s.Node, wanted: str) -> SpecError:
+    """For what the types left unknown."""
     if isinstance(value, Formula):
         return misplaced(value, expr.span)
-    text = expr.text if len(expr.text) <= 40 else f"{expr.text[:37]}..."
-    hint = f"a number is never a truth value; compare it, as in `{text} > 0`"
-    if isinstance(value, Items | Sublist):
-        hint = f"pick one element, as in `{text}[i]`"
-    elif isinstance(value, Symbol):
-        hint = "text and members of enumerations can only be compared, with `==` or `!=`"
-    return fault(f"expected {wanted}, but `{text}` is {describe(value)}", expr.span, hint)
+    return types.mismatch(kind_of(value), describe(value), expr, wanted)

@@ -10,12 +10,14 @@ import numpy as np
 
 from mdplang.diagnostics import fault
 from mdplang.language import ir
-from mdplang.language.ground.actions import DIRECTIONS, listed_moves
 from mdplang.language.ground.contexts import PLACE_REWARD
-from mdplang.language.ground.grounder import BlockBuilder, defined_twice
+from mdplang.language.ground.directions import listed_moves
+from mdplang.language.ground.grounder import BlockBuilder
 from mdplang.language.ground.moves import mover_of
 from mdplang.language.ground.terms import FALSE, TRUE, Term, as_float_if_huge, connect, look_up, negate, read
 from mdplang.language.ground.world import World
+from mdplang.language.resolve.builtins import DIRECTIONS
+from mdplang.language.resolve.symbols import defined_twice
 from mdplang.language.text import syntax as s
 from mdplang.language.traversal import walk
 
@@ -40,9 +42,20 @@ class Places:
         for side, length in (("width", world.width), ("height", world.height)):
             grounder.attempt(partial(self._verify_side, side, length), None)
         lines = [line for line in world.lines if line.kind == "start"]
+        if not grounder.has_agent:
+            self._verify_no_agent_needed()
+            return
         if not lines:
-            raise fault("a grid needs a start", world.line.span, "add a line such as `start at (0, 0)`")
+            hint = "add a line such as `start at (0, 0)`, or a variable such as `var robot: cell = (0, 0)`"
+            raise fault("a grid needs a start", world.line.span, hint)
         mover_of(world).jump(start, world.union(lines, lines[0].name), lines[0].name)
+
+    def _verify_no_agent_needed(self) -> None:
+        for line in self._world.lines:
+            if line.kind in ("goal", "flag", "rock") or (line.kind == "region" and line.options):
+                what = f"`{line.kind}`" if line.kind != "region" else f"a region's `{line.options[0].key}`"
+                hint = "write a plain `region`, and use it as in `terminal when NAME(robot)`; or add `start at`"
+                raise fault(f"{what} is for the built-in agent, but the spec has no `start at`", line.span, hint)
 
     def _verify_side(self, side: str, length: int) -> None:
         """`grid width x height` may take these from params of the same names."""
@@ -56,6 +69,8 @@ class Places:
 
     def finish(self, start: BlockBuilder, after: BlockBuilder, rules: tuple[ir.Rule, ...]) -> None:
         """The end of a step: the agent must be on the floor; places pay; then they are collected."""
+        if not self._grounder.has_agent:
+            return
         self._verify_on_floor(start, start.out)
         self._verify_on_floor(after, (rules, after.out))
         collecting = after.under(TRUE)
@@ -119,7 +134,9 @@ class Places:
         directions = {move: DIRECTIONS[move] for move in listed_moves(self._grounder)}
         frame: Any = world.map.frame and tuple(map(float, world.map.frame))
         places = tuple(map(self._place, groups.values()))
-        return ir.Grid(world.width, world.height, world.walls(), places, directions, frame, span=world.line.span)
+        thin_walls = tuple(wall for wall, _ in mover_of(world).thin_walls)
+        parts = world.walls(), places, directions, frame, thin_walls, self._grounder.has_agent
+        return ir.Grid(world.width, world.height, *parts, span=world.line.span)
 
     def _place(self, lines: list[s.Place]) -> ir.Place:
         first, world = lines[0], self._world

@@ -13,9 +13,8 @@ from mdplang.language import ir
 from mdplang.language.numbers import COMPARISONS, OVERSHOOT, SLACK, Number, UndefinedError, calculate, show
 from mdplang.language.ranges import UNBOUNDED, result_range
 from mdplang.language.traversal import before_step
-from mdplang.variables import Variable
+from mdplang.variables import LARGEST_WHOLE, Variable
 
-LARGEST_WHOLE = 2**63 - 1
 LARGEST_FLOAT = int(sys.float_info.max)
 Distribution = Literal["chance", "uniform", "binomial", "poisson"]
 
@@ -62,6 +61,24 @@ def made_of(expr: ir.Expr, always: Sequence[Term], sometimes: Sequence[Term] = (
 
 def broken(term: Term, message: str, span: Span | None, hint: str) -> Term:
     return term if term.broken else term._replace(broken=Diagnostic(message, span, hint))
+
+
+def guarded(condition: Term, value: Term, message: Sequence[str | ir.Detail], hint: str, span: Span | None) -> Term:
+    """The value, or a fault where the condition does not hold."""
+    if condition.constant is True:
+        return value
+    expr = ir.Guarded(value.type, condition.expr, value.expr, tuple(message), hint, span=span)
+    term = made_of(expr, [condition], [value])._replace(low=value.low, high=value.high)
+    if condition.constant is None:
+        return term
+    known = (part if isinstance(part, str) else part.shown(getattr(part.value, "value", 0)) for part in message)
+    return broken(term, "".join(known), span, hint)
+
+
+def is_within(term: Term, low: int, high: int) -> Term:
+    """Whether it is a whole number in this range. It is mentioned several times."""
+    whole = [apply("==", [apply("floor", [term]), term])] if term.type == "float" else []
+    return connect("and", [apply(">=", [term, constant(low)]), apply("<=", [term, constant(high)]), *whole])
 
 
 def read(variable: Variable, index: Term | None = None, span: Span | None = None) -> Term:
@@ -147,6 +164,8 @@ def negate(term: Term, span: Span | None = None) -> Term:
 
 
 def choose(condition: Term, then: Term, otherwise: Term, span: Span | None = None) -> Term:
+    if condition.constant is not None:
+        return then if condition.constant else otherwise
     arms = [as_float_if_huge(then), as_float_if_huge(otherwise)]
     expr = ir.Choose(widest(arms), condition.expr, arms[0].expr, arms[1].expr, span=span)
     return made_of(expr, [condition], arms)._replace(
@@ -182,7 +201,11 @@ class Binder:
         self.bound: list[tuple[Term, Term]] = []
 
     def once(self, term: Term) -> Term:
-        if not term.random:
+        return self.shared(term) if term.random else term
+
+    def shared(self, term: Term) -> Term:
+        """For a term that is mentioned several times, and may be long."""
+        if term.size == 1 and not term.random:
             return term
         self.bound.append((self._new_local(term), term))
         return self.bound[-1][0]
@@ -213,7 +236,9 @@ def sample(distribution: Distribution, parameters: Sequence[Term], span: Span | 
     if len(known) == 2 and known[0] > known[1]:
         message = f"uniform({show(known[0])}, {show(known[1])}) has no values"
         term = broken(term, message, span, "put the smaller end first")
-    return term._replace(low=parameters[0].low if distribution == "uniform" else 0)
+    return term._replace(
+        low=parameters[0].low if distribution == "uniform" else 0, high=counts[-1].high if counts else 1
+    )
 
 
 def draw(values: Sequence[Term], weights: Sequence[Term | None], span: Span | None) -> Term:

@@ -6,12 +6,24 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from mdplang.diagnostics import Span, SpecError, fault
 from mdplang.language import ir
-from mdplang.language.ground.terms import LARGEST_FLOAT, LARGEST_WHOLE, Term, apply, constant, look_up, table_of, widest
-from mdplang.variables import Variable
+from mdplang.language.ground.terms import (
+    LARGEST_FLOAT,
+    Term,
+    apply,
+    choose,
+    connect,
+    constant,
+    is_within,
+    look_up,
+    table_of,
+    widest,
+)
+from mdplang.language.types.model import DESCRIPTIONS
+from mdplang.variables import LARGEST_WHOLE, Domain, Variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +53,35 @@ class Symbol:
 
 
 @dataclass(frozen=True, eq=False)
+class Cell:
+    """Its number in reading order, or -1 off the map."""
+
+    number: Term
+    width: int
+    height: int
+    is_open: bool = False  # it is known to be on the map, and no wall
+
+    @staticmethod
+    def at(x: Term, y: Term, width: int, height: int) -> Cell:
+        """The coordinates are mentioned several times."""
+        inside = connect("and", [is_within(x, 0, width - 1), is_within(y, 0, height - 1)])
+        number = apply("floor", [apply("+", [apply("*", [y, constant(width)]), x])])
+        return Cell(choose(inside, number, constant(-1)), width, height)
+
+
+@dataclass(frozen=True, eq=False)
 class Items:
-    """A list, or an array variable."""
+    """A list, a mapping, or an array variable or a part of one."""
 
     items: tuple[Value, ...]
-    first: int = 0
+    indices: Domain | None = None  # by default, positions from 0
+    is_list: bool = False  # it takes positions from 0 as well as `indices`
     variable: Variable | None = None
+    given: tuple[Term, ...] = ()  # the variable's leading indices
+
+    @property
+    def axis(self) -> Domain:
+        return self.indices or Domain("int", 0, len(self.items) - 1)
 
     @cached_property
     def size(self) -> int:
@@ -57,22 +92,23 @@ class Items:
         return 1 + max((item.depth for item in self.items if isinstance(item, Items)), default=0)
 
     @cached_property
-    def leaves(self) -> tuple[tuple[int, ...], list[Term]] | None:
-        """Its shape and entries, if it is a rectangular block of constants."""
+    def leaves(self) -> tuple[tuple[Domain, ...], list[Term]] | None:
+        """Its axes and entries, if it is a rectangular block of constants."""
         terms = [item for item in self.items if isinstance(item, Term) and _fits_table(item.expr)]
-        if len(terms) == len(self.items) and not self.first:
-            return (len(terms),), terms
+        if len(terms) == len(self.items):
+            return (self.axis,), terms
         rows = [item.leaves for item in self.items if isinstance(item, Items) and item.leaves]
-        if len(rows) < len(self.items) or len({shape for shape, _ in rows}) != 1 or self.first or self.depth > 30:
+        if len(rows) < len(self.items) or len({shape for shape, _ in rows}) != 1 or self.depth > 30:
             return None
-        return (len(rows), *rows[0][0]), [term for _, entries in rows for term in entries]
+        return (self.axis, *rows[0][0]), [term for _, entries in rows for term in entries]
 
     @cached_property
     def array(self) -> Any:
         """A table's values, if it is such a block."""
         if not self.leaves:
             return None
-        shape, terms = self.leaves
+        axes, terms = self.leaves
+        shape = [axis.size for axis in axes]
         numbers = [term.constant or 0 for term in terms]
         type = "float" if any(abs(number) > LARGEST_WHOLE for number in numbers) else widest(terms)
         return table_of("", list(map(Fraction, numbers)) if type == "float" else numbers, type).values.reshape(shape)
@@ -91,7 +127,7 @@ class Sublist:
     """A list inside a list, picked by indices that are not known until the run."""
 
     outer: Items
-    indices: tuple[Term, ...]
+    indices: tuple[Value, ...]  # positions from 0, if the outer list is a table
     name: str
 
 
@@ -104,30 +140,70 @@ class Formula:
     depth: int
 
 
-Value = Term | Symbol | Items | Sublist | Formula
+Value = Term | Symbol | Cell | Items | Sublist | Formula
 
 
 @dataclass(frozen=True)
 class Scope:
     locals: Mapping[str, Value | SpecError] = field(default_factory=dict)  # a faulty `let` stands for its fault
     bare: bool = False  # in `wall where`: the map has only the walls that were drawn
+    in_step: bool = False  # in an action's block or in `every step`
 
     def plus(self, name: str, value: Value | SpecError) -> Scope:
-        return Scope({**self.locals, name: value}, self.bare)
+        return Scope({**self.locals, name: value}, self.bare, self.in_step)
 
 
 TOP = Scope()
 
 
-def describe(value: Value) -> str:
+def kind_of(value: Value) -> str:
+    """As the types name it."""
     match value:
         case Term():
-            return "a truth value" if value.type == "bool" else "a number"
+            return "truth" if value.type == "bool" else "number"
         case Symbol():
-            return f'the text "{value.text}"' if value.text is not None else f"one of {show_members(value.members)}"
-        case Formula():
-            return "a temporal formula"
-    return "a list"
+            return "member"
+        case Cell():
+            return "cell"
+    return "formula" if isinstance(value, Formula) else "array"
+
+
+def describe(value: Value) -> str:
+    if isinstance(value, Symbol):
+        return f'the text "{value.text}"' if value.text is not None else f"one of {show_members(value.members)}"
+    return DESCRIPTIONS[kind_of(value)]
+
+
+def value_at(domain: Domain, stored: Term) -> Value:
+    """What a stored number stands for."""
+    match domain.kind:
+        case "enum" if stored.constant is not None:
+            return Symbol.of(domain.members[int(stored.constant)], stored.expr.span)
+        case "enum":
+            return Symbol(stored, domain.members)
+        case "cell":
+            return Cell(stored, domain.width, domain.size // domain.width, is_open=True)
+        case "bool" if stored.type != "bool":
+            return apply("!=", [stored, constant(0)])
+    return stored
+
+
+def coordinates(value: Value) -> tuple[Term, Term] | None:
+    """If it is a list of two numbers, which may stand for a cell."""
+    match value:
+        case Items((Term() as x, Term() as y), None) if "bool" not in (x.type, y.type) and not (x.random or y.random):
+            return x, y
+        case Sublist(outer, indices, name) if outer.array is not None and outer.array.shape[len(indices) :] == (2,):
+            positions = cast("tuple[Term, ...]", indices)
+            if not any(position.random for position in positions):
+                x, y = (look_up(ir.Table(name, outer.array), [*positions, constant(axis)]) for axis in (0, 1))
+                return x, y
+    return None
+
+
+def as_cell(value: Value, width: int, height: int) -> Cell | None:
+    pair = coordinates(value)
+    return Cell.at(*pair, width, height) if pair else value if isinstance(value, Cell) else None
 
 
 def show_members(members: Sequence[str]) -> str:
@@ -142,26 +218,41 @@ def map_terms(value: Value, change: Callable[[Term], Term]) -> Value:
         case Symbol():
             position = change(value.position)
             return value if position is value.position else replace(value, position=position)
+        case Cell():
+            number = change(value.number)
+            return value if number is value.number else replace(value, number=number)
         case Items() if not value.leaves:
             items = tuple([map_terms(item, change) for item in value.items])
             same = all(new is old for new, old in zip(items, value.items, strict=True))
-            return value if same else Items(items, value.first)
+            return value if same else Items(items, value.indices, value.is_list)
         case Sublist():
             outer = map_terms(value.outer, change)
             assert isinstance(outer, Items)
-            return Sublist(outer, tuple(map(change, value.indices)), value.name)
+            return Sublist(outer, tuple(map_terms(index, change) for index in value.indices), value.name)
     return value
 
 
-def merge(alternatives: Sequence[Value], pick: Callable[[list[Term]], Term], span: Span) -> Term | Symbol:
+def is_random(value: Value) -> bool:
+    draws: list[bool] = []
+    map_terms(value, lambda term: draws.append(term.random) or term)  # type: ignore[func-returns-value]
+    return any(draws)
+
+
+def merge(alternatives: Sequence[Value], pick: Callable[[list[Term]], Term], span: Span) -> Term | Symbol | Cell:
     """One of several values of the same kind, where `pick` chooses among terms."""
     terms = [value for value in alternatives if isinstance(value, Term)]
     if len(terms) == len(alternatives):
         return pick(terms)
+    if example := next((value for value in alternatives if isinstance(value, Cell)), None):
+        cells = [cell for value in alternatives if (cell := as_cell(value, example.width, example.height))]
+        if len(cells) == len(alternatives):
+            return replace(
+                example, number=pick([cell.number for cell in cells]), is_open=all(each.is_open for each in cells)
+            )
     symbols = [value for value in alternatives if isinstance(value, Symbol)]
     if len(symbols) < len(alternatives):
         kinds = " and ".join(list(dict.fromkeys(map(describe, alternatives)))[:3])
-        hint = "make them all numbers, all truth values, or all members of an enumeration"
+        hint = "make them all numbers, all truth values, all cells, or all members of an enumeration"
         raise fault(f"cannot choose between these during the run: {kinds}", span, hint)
     longest_first = sorted(symbols, key=lambda symbol: -len(symbol.members))
     members = tuple(dict.fromkeys(member for symbol in longest_first for member in symbol.members))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cached_property, reduce
-from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
@@ -13,13 +13,30 @@ import numpy as np
 from mdplang.diagnostics import Span, did_you_mean, fault
 from mdplang.language import ir
 from mdplang.language.evaluate import evaluate
-from mdplang.language.grid.maps import Layer, Map, drawn_map, moving_ai_map
+from mdplang.language.grid.maps import Layer, cell_at
 from mdplang.language.ground.contexts import WHERE
-from mdplang.language.ground.grounder import Grounder
-from mdplang.language.ground.terms import FALSE, TRUE, Term, add_up, apply, connect, constant, look_up, read, table_of
-from mdplang.language.ground.values import Scope
-from mdplang.language.limits import CELLS, PLACE_CELLS, SLOTS, WHERE_WORK
+from mdplang.language.ground.directions import listed_moves
+from mdplang.language.ground.grounder import Grounder, known, mismatch
+from mdplang.language.ground.map_files import read_map, read_mask
+from mdplang.language.ground.terms import (
+    FALSE,
+    TRUE,
+    Binder,
+    Term,
+    add_up,
+    apply,
+    connect,
+    constant,
+    guarded,
+    look_up,
+    negate,
+    read,
+    table_of,
+)
+from mdplang.language.ground.values import Cell, Items, Scope, Value, as_cell, coordinates
+from mdplang.language.limits import PLACE_CELLS, SLOTS, WHERE_WORK
 from mdplang.language.numbers import show
+from mdplang.language.resolve.builtins import DIRECTIONS
 from mdplang.language.text import syntax as s
 from mdplang.language.traversal import walk
 from mdplang.variables import Variable
@@ -32,7 +49,7 @@ class World:
 
     def __init__(self, grounder: Grounder, line: s.Setting) -> None:
         self.grounder, self.line = grounder, line
-        self.map = _read_map(grounder, line)
+        self.map = read_map(grounder, line)
         self.height, self.width = self.map.walls.shape
         self.lines = grounder.lines(s.Place)
         PLACE_CELLS.verify(self.map.walls.size * len(self.lines), "the grid", line.span, "list more cells on one line")
@@ -47,6 +64,11 @@ class World:
             Variable("x", "int", 0, self.width - 1, 0, (x,), span=self.line.span),
             Variable("y", "int", 0, self.height - 1, 1, (y,), span=self.line.span),
         )
+
+    @cached_property
+    def directions(self) -> list[str]:
+        """The members of the type `direction`."""
+        return listed_moves(self.grounder) or list(DIRECTIONS)[:4]
 
     @property
     def position(self) -> tuple[Term, Term]:
@@ -82,14 +104,36 @@ class World:
 
         return self.grounder.once((*lines, "union", bare), name, unite)
 
+    def rectangle(self, rectangle: s.Rectangle, scope: Scope) -> tuple[slice, slice]:
+        height, width = self.map.walls.shape
+        sides, given = [], [each for each in (rectangle.x, rectangle.y) if not isinstance(each, s.Range)]
+        self._verify_not_metres(
+            [self.grounder.number(each, scope).constant for each in given] if given[1:] else [None], rectangle
+        )
+        for side in (rectangle.x, rectangle.y):
+            ends = (side.low, side.high) if isinstance(side, s.Range) else (side, side)
+            low, high = (self.grounder.whole(end, "a coordinate", scope) for end in ends)
+            if low > high + 1:  # a range such as 1..n - 2 may shrink to nothing
+                raise fault(f"the range {low}..{high} runs backward", side.span, "put the smaller end first")
+            sides.append(range(low, high + 1))
+        xs, ys = sides
+        if not xs or not ys:
+            return slice(0), slice(0)
+        if xs[0] < 0 or ys[0] < 0 or xs[-1] >= width or ys[-1] >= height:
+            shown = ", ".join(f"{side[0]}..{side[-1]}" if side[0] < side[-1] else str(side[0]) for side in sides)
+            raise fault(f"({shown}) is off the map, which is {width} x {height}", rectangle.span, self.extent)
+        return slice(ys.start, ys.stop), slice(xs.start, xs.stop)
+
     # Expressions
 
-    def named(self, name: s.Name, bare: bool) -> Term:
-        if name.name in ("width", "height") and not self.grounder.is_place(name.name):
+    def named(self, name: s.Name, bare: bool) -> Term | Cell:
+        if name.name in ("width", "height") and not self.grounder.symbols.is_place(name.name):
             return constant(self.width if name.name == "width" else self.height, name.span)
         x, y = (read(axis, span=name.span) for axis in self.axes)
-        if self.grounder.is_place(name.name):
+        if self.grounder.symbols.is_place(name.name):
             return self.covers(name, x, y, bare)
+        if name.name == "here":
+            return Cell.at(x, y, self.width, self.height)
         if name.name == "wall":
             return self.is_wall(x, y, bare, name.span)
         if name.name in ("map_x", "map_y"):
@@ -113,9 +157,82 @@ class World:
     def is_wall(self, x: Term, y: Term, bare: bool = False, span: Span | None = None) -> Term:
         return look_up(self.walls(bare), [y, x], TRUE, span)
 
-    def at(self, x: Term, y: Term, span: Span) -> Term:
-        pairs = zip(self.axes, (x, y), strict=True)
-        return connect("and", [apply("==", [read(axis, span=span), term], span) for axis, term in pairs], span)
+    def test(self, call: s.Call, scope: Scope, is_place: bool) -> Term:
+        """`at`, `wall` or a place, of two coordinates or of a cell."""
+        name, span = call.function, call.span
+        if len(call.arguments) == 2:
+            x, y = (self.grounder.number(argument, scope) for argument in call.arguments)
+            if is_place or name.name == "wall":
+                return self.covers(name, x, y, scope.bare) if is_place else self.is_wall(x, y, scope.bare, span)
+            self._verify_not_metres([x.constant, y.constant], call)
+            pairs = zip(self.axes, (x, y), strict=True)
+            return connect("and", [apply("==", [read(axis, span=span), term], span) for axis, term in pairs], span)
+        number = self.as_cell(self.grounder.value(call.arguments[0], scope), call.arguments[0]).number
+        if not is_place and name.name == "at":
+            return apply("==", [Cell.at(*self.position, self.width, self.height).number, number], span)
+        layer = self.union(self.lines_of(name.name), name, scope.bare) if is_place else self.walls(scope.bare)
+        return look_up(self._flat(layer), [number], FALSE if is_place else TRUE, span)
+
+    # Cells
+
+    def as_cell(self, value: Value, expr: s.Expr) -> Cell:
+        if pair := coordinates(value):
+            self._verify_not_metres([each.constant for each in pair], expr)
+        if cell := as_cell(value, self.width, self.height):
+            return cell
+        raise mismatch(value, expr, "a cell, such as (0, 0)")
+
+    def is_open(self, number: Term) -> Term:
+        return negate(look_up(self._flat(self.walls()), [number], TRUE))
+
+    def verify_open(self, number: int, node: s.Node, bare: bool = False) -> None:
+        if number < 0:
+            raise fault(
+                f"`{node.text:.40}` is off the map, which is {self.width} x {self.height}", node.span, self.extent
+            )
+        y, x = divmod(number, self.width)
+        if self.walls(bare).values[y, x]:
+            hint = "cells are (x, y), with (0, 0) at the top left; choose an open one"
+            if self.map.unknown and self.map.unknown()[y, x]:
+                hint = "the map has it as unknown; choose an open cell, or add `unknown free` to the grid line"
+            raise fault(f"the cell ({x}, {y}) is a wall", node.span, hint)
+
+    @property
+    def extent(self) -> str:
+        return (
+            f"cells are (x, y), with x in 0..{self.width - 1} from the left and y in 0..{self.height - 1} from the top"
+        )
+
+    def coordinate(self, expr: s.Expr, scope: Scope, is_row: bool) -> Term:
+        value = self.grounder.value(expr, scope)
+        if pair := coordinates(value):
+            return pair[is_row]
+        cell, binder = self.as_cell(value, expr), Binder(self.grounder.new_local)
+        number = cell.number if cell.is_open else binder.shared(cell.number)
+        found = apply("//" if is_row else "%", [number, constant(self.width)], expr.span)
+        is_on_map = TRUE if cell.is_open else apply(">=", [number, constant(0)])
+        return binder.around(guarded(is_on_map, found, ["this cell is off the map"], self.extent, expr.span))
+
+    def at_metres(self, call: s.Call, scope: Scope) -> Items:
+        if self.map.frame is None:
+            raise fault("`metres` is for ROS maps only", call.span, "give the cell as (x, y)")
+        across, up = (self.grounder.constant(argument, "a length in metres", scope) for argument in call.arguments)
+        x, y = cell_at(self.map.frame, self.width, self.height, across, up, call.span)
+        return Items((constant(x, call.span), constant(y, call.span)))
+
+    def _verify_not_metres(self, numbers: Sequence[Any], node: s.Node) -> None:
+        if self.map.frame and None not in numbers and any(number % 1 for number in numbers):
+            point = ", ".join(map(show, numbers))
+            raise fault(
+                f"({point}) is not a cell", node.span, f"for a point in the map's frame, write `metres ({point})`"
+            )
+
+    def _flat(self, layer: ir.Table) -> ir.Table:
+        """By a cell's number."""
+        key, name = ("flat", id(layer)), s.Name(layer.name, extent=self.line.extent)
+        return self.grounder.once(key, name, lambda: (layer, ir.Table(layer.name, layer.values.ravel())))[1]
+
+    # What is collected
 
     def collectable(self, expr: s.Expr) -> s.Place:
         line = self.grounder.names.get(expr.name) if isinstance(expr, s.Name) else None
@@ -155,57 +272,12 @@ def world_of(grounder: Grounder, needed_by: s.Name) -> World:
     return grounder.once("grid", needed_by, lambda: World(grounder, grounder.settings["grid"]))
 
 
-def _read_map(grounder: Grounder, line: s.Setting) -> Map:
-    first = line.values[0]
-    if line.form == "size":
-        sides = [grounder.constant(side, "a side of the grid") for side in line.values]
-        CELLS.verify(int(sides[0] * sides[1]) * (sides[0] > 0), "the grid", line.span)
-        width, height = (grounder.whole(side, "a side of the grid", least=1) for side in line.values)
-        return Map(np.zeros((height, width), np.bool_))
-    if isinstance(first, s.Literal) and line.form == "drawn":
-        return drawn_map(str(first.value), first.span)
-    path, options = _locate(grounder, first), _ros_options(grounder, line)
-    if path.suffix.lower() in (".yaml", ".yml"):
-        from mdplang.language.grid.ros import ros_map  # which loads Pillow and YAML
-
-        return ros_map(grounder.files, path, first.span, **options)
-    if options:
-        message = f"`{line.options[0].key}` is for ROS maps only"
-        raise fault(message, line.options[0].span, "remove it, or name the map's `.yaml` file")
-    if path.suffix.lower() in (".pgm", ".png"):
-        raise fault(f"{path} is an image, not a map", first.span, "name the ROS `.yaml` file that describes it")
-    reader = moving_ai_map if path.suffix.lower() == ".map" else drawn_map
-    return reader(grounder.files.text(path, first.span), Span(str(path), 1))
-
-
-def _locate(grounder: Grounder, expr: s.Expr) -> Path:
-    """From the file in which the text is written, or else the one with the `grid` line."""
-    symbol = grounder.text(expr, "a map's path")
-    written, sources = symbol.position.expr.span, grounder.module.sources
-    folders = [expr.extent.source.folder]
-    if written:
-        folders.insert(0, sources[written.file].folder)
-    else:  # it came from the command line or from Python
-        folders = [next(iter(sources.values())).folder, *folders, Path()]
-    paths = [folder / (symbol.text or "") for folder in folders]
-    return next(filter(grounder.files.has, paths), paths[0])
-
-
-def _ros_options(grounder: Grounder, line: s.Setting) -> dict[str, Any]:
-    options: dict[str, Any] = {}
-    for option in line.options:
-        name = option.key.replace(" ", "_")
-        if name in options:
-            raise fault(f"`{option.key}` is given twice", option.span, "keep one of them")
-        options[name] = _metres(grounder, option) if option.values else True
-    return options
-
-
-def _metres(grounder: Grounder, option: s.Option) -> Fraction:
-    metres = grounder.constant(option.values[0], f"`{option.key}`")
-    if not 0 <= metres < 10**9 or (metres == 0 and option.key == "cell"):
-        raise fault(f"`{option.key}` cannot be {show(metres)}", option.span, "give a positive length in metres")
-    return metres
+def as_cells(grounder: Grounder, values: Sequence[Value], node: s.Node) -> Sequence[Value]:
+    """Only one number can be drawn at a time, so where all the values are pairs, they are taken for cells."""
+    if "grid" not in grounder.settings or not values or not all(map(coordinates, values)):
+        return values
+    world = world_of(grounder, s.Name("a cell", extent=node.extent))
+    return [as_cell(value, world.width, world.height) or value for value in values]
 
 
 def _cells_of(world: World, line: s.Place, walls: Layer, bare: bool) -> Layer:
@@ -214,38 +286,24 @@ def _cells_of(world: World, line: s.Place, walls: Layer, bare: bool) -> Layer:
     for part in line.cells:
         match part:
             case s.Rectangle():
-                rows, columns = _rectangle(world, part, Scope(bare=bare))
-                is_single = not isinstance(part.x, s.Range) and not isinstance(part.y, s.Range)
-                if is_single and walls[rows, columns].any() and line.kind != "wall":
-                    hint = "cells are (x, y), with (0, 0) at the top left; choose an open one"
-                    if world.map.unknown and world.map.unknown()[rows, columns].any():
-                        hint = "the map has it as unknown; choose an open cell, or add `unknown free` to the grid line"
-                    raise fault(f"the cell ({columns.start}, {rows.start}) is a wall", part.span, hint)
+                rows, columns = world.rectangle(part, Scope(bare=bare))
+                if not isinstance(part.x, s.Range) and not isinstance(part.y, s.Range) and line.kind != "wall":
+                    world.verify_open(rows.start * world.width + columns.start, part, bare)
                 cells[rows, columns] = True
             case s.Literal():
                 cells |= _marked(world, part)
             case s.Where():
                 cells = _where(world, part.condition, walls, bare or line.kind == "door")
+            case s.Mask():
+                cells = read_mask(world.grounder, part, world.map)
+            case _:
+                value = world.grounder.value(part, Scope(bare=bare))
+                for each in value.items if isinstance(value, Items) and not coordinates(value) else [value]:
+                    number = int(known(world.as_cell(each, part).number, part, "a place's cell"))
+                    if line.kind != "wall" or number < 0:
+                        world.verify_open(number, part, bare)
+                    cells.flat[number] = True
     return cells & ~walls
-
-
-def _rectangle(world: World, rectangle: s.Rectangle, scope: Scope) -> tuple[slice, slice]:
-    height, width = world.map.walls.shape
-    sides = []
-    for side in (rectangle.x, rectangle.y):
-        ends = (side.low, side.high) if isinstance(side, s.Range) else (side, side)
-        low, high = (world.grounder.whole(end, "a coordinate", scope) for end in ends)
-        if low > high + 1:  # a range such as 1..n - 2 may shrink to nothing
-            raise fault(f"the range {low}..{high} runs backward", side.span, "put the smaller end first")
-        sides.append(range(low, high + 1))
-    xs, ys = sides
-    if not xs or not ys:
-        return slice(0), slice(0)
-    if xs[0] < 0 or ys[0] < 0 or xs[-1] >= width or ys[-1] >= height:
-        shown = ", ".join(f"{side[0]}..{side[-1]}" if side[0] < side[-1] else str(side[0]) for side in sides)
-        hint = f"cells are (x, y), with x in 0..{width - 1} from the left and y in 0..{height - 1} from the top"
-        raise fault(f"({shown}) is off the map, which is {width} x {height}", rectangle.span, hint)
-    return slice(ys.start, ys.stop), slice(xs.start, xs.stop)
 
 
 def _marked(world: World, mark: s.Literal) -> Layer:

@@ -23,6 +23,7 @@ from mdplang.limits import Limit
 
 MONITOR_STATES = Limit("monitor_states", 20_000, "states")
 MONITOR_WIDTH = Limit("monitor_width", 300, "ways to be met at one time")
+MONITOR_MOVES = Limit("monitor_moves", 200_000, "moves")
 _ADVICE = "start nested windows at 0, shorten them, or split the formula into several"
 
 Truths = Sequence[bool]  # one for each of the monitor's atoms
@@ -39,7 +40,8 @@ def atoms_of(formula: ir.Formula) -> Iterator[ir.Atom]:
 class Monitor:
     """States are numbers, and the run begins in 0. Moves depend on the step number only through `cuts`."""
 
-    def __init__(self, formula: ir.Formula, name: str = "the formula") -> None:
+    def __init__(self, formula: ir.Formula, name: str = "the formula", reads_clock: bool = True) -> None:
+        """Unless it `reads_clock`, its states count down every deadline, and no move depends on the step."""
         self.name = name
         self.span = formula.span
         self.atoms = tuple(dict.fromkeys(atoms_of(formula)))
@@ -47,7 +49,7 @@ class Monitor:
         self._terms: list[Term] = []
         self._positions: dict[Term, int] = {}
         self._lowered: dict[tuple[int, bool, bool, bool | None, bool | None], int] = {}
-        root = self._lower(formula, True, True, None, None)
+        root = self._lower(formula, True, reads_clock, None, None)
         anchored = [term for term in self._terms if isinstance(term, Window) and term.anchored]
         self.cuts = sorted({int(cut) for term in anchored for cut in (term.low, term.high) if 0 < cut < NO_DEADLINE})
         self._demands = [self._as_demand(root)]

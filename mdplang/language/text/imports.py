@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mdplang.diagnostics import Diagnostic, SpecError, did_you_mean, fault
+from mdplang.diagnostics import Diagnostic, LimitError, SpecError, did_you_mean, fault
 from mdplang.language.files import Files
 from mdplang.language.limits import verify_depth
 from mdplang.language.text import syntax as s
-from mdplang.language.text.parser import parse
+from mdplang.language.text.parser import parse_around_mistakes
 from mdplang.language.text.source import Source
 
 
@@ -21,6 +21,7 @@ class Module:
     replaced: set[s.Setting] = field(default_factory=set)  # settings that an importing file made again
     params: dict[str, dict[s.Param, None]] = field(default_factory=dict)  # what each route here gives a param
     sources: dict[str, Source] = field(default_factory=dict)
+    errors: dict[Diagnostic, None] = field(default_factory=dict)  # of the statements that had to be left out
 
     def in_force(self) -> list[s.Statement]:
         return [statement for statement in self.statements if statement not in self.replaced]
@@ -53,11 +54,16 @@ class _Gatherer:
         self.done: dict[str, Module] = {}
 
     def module(self, source: Source, importers: dict[str, str]) -> Module:
-        module = Module(sources={source.name: source})
-        own = parse(source).statements
+        own, _, errors = parse_around_mistakes(source)
+        module = Module(sources={source.name: source}, errors=dict.fromkeys(errors))
         for statement in own:
             if isinstance(statement, s.Import):
-                self._merge(module, statement, self._imported(statement, importers))
+                try:
+                    self._merge(module, statement, self._imported(statement, importers))
+                except LimitError:
+                    raise
+                except SpecError as error:
+                    module.errors |= dict.fromkeys(error.diagnostics)
             else:
                 module.statements[statement] = None
             if isinstance(statement, s.Param):
@@ -83,7 +89,9 @@ class _Gatherer:
 
     @staticmethod
     def _merge(module: Module, line: s.Import, imported: Module) -> None:
-        verify_bindings(line.bindings, list(imported.params), str(line.path.value))
+        module.errors |= imported.errors
+        if not imported.errors:
+            verify_bindings(line.bindings, list(imported.params), str(line.path.value))
         replacements = {binding.name.name: {binding: None} for binding in line.bindings}
         for name, routes in (imported.params | replacements).items():
             module.params.setdefault(name, {}).update(routes)

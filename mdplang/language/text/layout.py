@@ -12,7 +12,7 @@ from pathlib import Path
 
 from mdplang.language.files import plain_lines
 from mdplang.language.text import syntax as s
-from mdplang.language.text.parser import Parsed, Word, parse
+from mdplang.language.text.parser import BLOCK, Parsed, Word, parse
 from mdplang.language.text.source import Source
 
 _WIDTH = 100
@@ -174,7 +174,7 @@ def pieces(parsed: Parsed, text: str) -> list[Piece]:
     for word in parsed.words:
         gap = text[last.end : word.start]
         closed = brackets.pop() if word.text in (")", "]", "}") else None
-        opens_block = word.text == "{" and last.text != ":"
+        opens_block = word.kind == BLOCK
         depth -= bool(closed and not closed.is_block)
         hugs = (
             hugs_next
@@ -184,7 +184,15 @@ def pieces(parsed: Parsed, text: str) -> list[Piece]:
             or (word.text == "(" and hugs_bracket)
         )
         spaced = bool(gap) if word.start in as_written else not hugs
-        result.append(Piece(word.text, gap, spaced, depth, opens_block or bool(closed and closed.is_block)))
+        result.append(
+            Piece(
+                "in place" if word.kind == "IN_PLACE" else word.text,
+                gap,
+                spaced,
+                depth,
+                opens_block or bool(closed and closed.is_block),
+            )
+        )
         if word.text in ("(", "[", "{"):
             brackets.append(_Bracket(opens_block, last.text if word.kind == "_OPEN_BOUNDS" else None))
             depth += not opens_block

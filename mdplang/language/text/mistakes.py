@@ -25,7 +25,8 @@ EXAMPLES = {
     "goal": "goal at (4, 4) reward 10", "region": "region lava at (2, 2) reward -5 terminal",
     "flag": "flag key at (1, 0) reward 3", "rock": "rock gem at (1, 0), (3, 2) reward 5",
     "require": "require safe: G !lava with probability >= 0.9", "measure": "measure quick: F[0,12] goal",
-    "expect": "expect value == 2.5 within 0.001",
+    "expect": "expect value == 2.5 within 0.001", "type": "type robot = {red, blue}",
+    "table": 'table life from "life.csv" by age', "policy": "policy low: if stock < 5 then order(9) else wait",
 }  # fmt: skip
 
 _PLAIN_FOR = {
@@ -42,9 +43,15 @@ _PERCENTAGE = re.compile(r"(?<![\w.])(\d{1,9}(?:\.\d{1,9})?) ?%(?=\s*(?:$|[]),;}
 _DECIMAL_COMMA = re.compile(r"(?<![\w.])(\d+),(\d+)(?![\w.])")
 _OPERATORS = frozenset({
     "+", "-", "*", "/", "//", "%", "**", "==", "!=", "<", "<=", ">", ">=", "[", "(",
-    "and", "&", "&&", "or", "|", "||", "->", "<->", "U", "until", "W",
+    "and", "&", "&&", "or", "|", "||", "->", "<->", "U", "until", "W", "in",
 })  # fmt: skip
-_DESCRIPTIONS = {"NAME": "a name", "STRING": "text in quotes", "_NEWLINE": "the end of the line", "_FROM": "`from`"}
+_DESCRIPTIONS = {
+    "IN_PLACE": "`in place`",
+    "NAME": "a name",
+    "STRING": "text in quotes",
+    "_NEWLINE": "the end of the line",
+    "_FROM": "`from`",
+}
 
 
 @dataclass(frozen=True)

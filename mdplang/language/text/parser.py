@@ -18,9 +18,14 @@ from mdplang.language.text.source import QUOTED, Source
 from mdplang.language.text.tree import convert
 from mdplang.storage import private_cache
 
+BLOCK = "BLOCK"  # the kind of a brace that opens one
+
 _MOST_ERRORS = 10
 # A quote that is never closed takes the rest of its line, so that nothing is scanned twice.
-_LANDMARK = re.compile(rf"""{QUOTED}|["'].*|(?P<gap>[#\n](?:(?<=#).*)?(?:\s|#.*)*+)|[][(){{}}]|[,:][^\S\n]*+\{{?""")
+# Braces hold a value, and not a block, after `,`, `:` or `=`, or if their first word is followed by `,`, `:` or `}`.
+_BRACE_OF_VALUE = r"[,:=][^\S\n]*+\{|\{(?=(?:\s|#.*)*+[-\w.]++[^\S\n]*+[,:}])"
+_GAP = r"(?P<gap>[#\n](?:(?<=#).*)?(?:\s|#.*)*+)"
+_LANDMARK = re.compile(rf"""{QUOTED}|["'].*|{_GAP}|(?P<value>{_BRACE_OF_VALUE})|[][(){{}},]""")
 _ELSE = re.compile(r"else\b")
 
 
@@ -37,6 +42,7 @@ class Word(NamedTuple):
 class Parsed(NamedTuple):
     statements: tuple[s.Statement, ...]
     words: list[Word]  # without line breaks and comments
+    errors: tuple[Diagnostic, ...] = ()
 
 
 def grammar_path() -> Path:
@@ -54,22 +60,31 @@ def grammar() -> Lark:
 
 
 def parse(source: Source) -> Parsed:
-    """After a mistake, goes on from the next statement in order to report the others too."""
+    parsed = parse_around_mistakes(source)
+    if parsed.errors:
+        raise SpecError(*parsed.errors)
+    return parsed
+
+
+def parse_around_mistakes(source: Source) -> Parsed:
+    """Leaves out each statement that has a mistake, and goes on from the next."""
     errors: list[Diagnostic] = []
-    offset: int | None = 0
-    while offset is not None and len(errors) < _MOST_ERRORS:
+    sound, offset = "", 0
+    while True:
         reader = _Reader(source, offset)
         try:
             tree = reader.read()
+            break
         except UnexpectedInput as error:
-            mistake = reader.mistake(error)
-            errors.append(explain(mistake))
-            offset = next_statement(source, offset + reader.statement_start, mistake.position)
-            continue
-        if not errors:
-            return Parsed(convert(tree, source), reader.words)
-        break
-    raise SpecError(*errors)
+            mistake, begins = reader.mistake(error), offset + reader.statement_start
+        errors.append(explain(mistake))
+        following = next_statement(source, begins, mistake.position) if len(errors) < _MOST_ERRORS else None
+        sound, offset = sound + source.text[offset:begins], following or len(source.text)
+        sound += "\n".rjust(offset - begins)  # which keeps every position
+    if errors:
+        reader = _Reader(Source(source.name, sound + source.text[offset:], source.folder), 0)
+        tree = reader.read()
+    return Parsed(convert(tree, source), reader.words, tuple(errors))
 
 
 class _RefusedError(UnexpectedInput):
@@ -100,6 +115,8 @@ class _Reader:
             if not self._is_sound(token, self.text[end : end + 1]):
                 raise _RefusedError(start)
             self.parser.feed_token(token)
+            if token == "{" and "ASSIGNED_KEYWORD" in self.parser.choices():
+                word = word._replace(kind=BLOCK)
             self.words.append(word)
             if token in ("(", "[", "{"):
                 self.unclosed.append(word)
@@ -148,7 +165,7 @@ def joined_lines(source: Source, offset: int) -> str:
         elif found[0][0] in "\"'":
             continue
         elif found[0][-1] in "([{":
-            in_brackets.append(found[0] != "{")
+            in_brackets.append(found[0] != "{" or bool(found["value"]))
         elif found[0] in ")]}":
             del in_brackets[-1:]
         elif found[0][0] == ",":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar, dataclass_transform
 
@@ -66,9 +67,30 @@ class ListOf(Node):
 
 
 @node
+class Pair(Node):
+    """A cell."""
+
+    x: Expr
+    y: Expr
+
+
+@node
+class SetOf(Node):
+    items: tuple[Expr, ...]
+
+
+@node
+class Mapping(Node):
+    """With a generator, it has one entry, which is repeated."""
+
+    entries: tuple[tuple[Expr, Expr | None], ...]
+    generator: Generator = ()
+
+
+@node
 class Index(Node):
     base: Expr
-    index: Expr
+    indices: tuple[Expr, ...]
 
 
 @node
@@ -84,17 +106,41 @@ class Call(Node):
 
 
 @node
-class Comprehension(Node):
-    function: Name
-    body: Expr
+class Clause(Node):
+    """`for counter in source`."""
+
     counter: Name
-    range: Range
+    source: Range | Expr
+
+
+@node
+class Filter(Node):
+    condition: Expr
+
+
+Generator = tuple[Clause | Filter, ...]
+
+
+@node
+class Comprehension(Node):
+    function: Name | None  # None makes a list
+    body: Expr
+    generator: Generator
 
 
 @node
 class Weighted(Node):
+    """With a generator, it has one outcome, which is repeated."""
+
     function: Name
     outcomes: tuple[tuple[Expr, Expr | None], ...]  # a weight of None is `else`
+    generator: Generator = ()
+
+
+@node
+class Membership(Node):
+    item: Expr
+    source: Range | Expr
 
 
 @node
@@ -120,7 +166,10 @@ class Conditional(Node):
     otherwise: Expr
 
 
-Expr = Name | Number | Literal | Group | ListOf | Index | Call | Comprehension | Weighted | Prefix | Chain | Conditional
+Expr = (
+    Name | Number | Literal | Group | Pair | ListOf | SetOf | Mapping | Index | Call | Comprehension | Weighted
+    | Membership | Prefix | Chain | Conditional
+)  # fmt: skip
 
 
 # Statements in blocks
@@ -129,7 +178,7 @@ Expr = Name | Number | Literal | Group | ListOf | Index | Call | Comprehension |
 @node
 class Assign(Node):
     target: Name
-    index: Expr | None
+    indices: tuple[Expr, ...]
     operator: Word
     value: Expr
 
@@ -156,8 +205,7 @@ class Branch(Node):
 
 @node
 class Loop(Node):
-    counter: Name
-    range: Range
+    clause: Clause
     body: Block
 
 
@@ -215,22 +263,44 @@ class Members(Node):
     names: tuple[Name, ...]
 
 
-Domain = Range | Members | Expr  # the only expression that makes sense is `bool`
+Domain = Range | Members | Expr  # an expression names a type or, after `type`, gives a list
+
+
+@node
+class TypeDefinition(Node):
+    name: Name
+    domain: Domain
+
+
+@node
+class Table(Node):
+    name: Name
+    path: Expr
+    keys: tuple[Name | Literal, ...]
+    default: Expr | None
 
 
 @node
 class Var(Node):
     name: Name
-    indices: Range | None
+    axes: tuple[Domain, ...]
     domain: Domain
     initial: Expr
 
 
 @node
+class Argument(Node):
+    name: Name
+    axes: tuple[Domain, ...]
+    domain: Domain
+
+
+@node
 class Action(Node):
     name: Name
-    arguments: tuple[tuple[Name, Domain], ...]
+    arguments: tuple[Argument, ...]
     guard: Expr | None
+    duration: Expr | None
     body: Block
 
 
@@ -259,10 +329,21 @@ class Where(Node):
 
 
 @node
+class Mask(Node):
+    path: Expr
+
+
+@node
+class ThinWall(Node):
+    sides: tuple[Rectangle, Rectangle]
+    condition: Expr | None
+
+
+@node
 class Place(Node):
     kind: str  # wall, door, start, goal, region, flag or rock
     name: Name
-    cells: tuple[Rectangle | Literal | Where, ...]
+    cells: tuple[Rectangle | Where | Mask | Expr, ...]  # an expression is a character of the map, or a cell
     options: tuple[Option, ...] = ()  # reward, terminal, after, when
 
     def option(self, key: str) -> Option | None:
@@ -281,6 +362,12 @@ class Claim(Node):
 
 
 @node
+class Policy(Node):
+    name: Name
+    rule: Expr
+
+
+@node
 class Expect(Node):
     figure: Name
     subject: Expr | None
@@ -290,4 +377,24 @@ class Expect(Node):
     bindings: tuple[Param, ...]
 
 
-Statement = Setting | Param | Import | Let | Function | Var | Action | Hook | Pay | Terminal | Place | Claim | Expect
+Statement = (
+    Setting | Param | Import | Let | Function | TypeDefinition | Table | Var | Action | Hook | Pay | Terminal | Place
+    | ThinWall | Claim | Policy | Expect
+)  # fmt: skip
+
+
+def parts(node: Node) -> Iterator[Node]:
+    """The nodes directly inside this one, in the order of its fields."""
+    pending = [part for key, part in reversed(vars(node).items()) if key != "extent"]
+    while pending:
+        if isinstance(part := pending.pop(), Node):
+            yield part
+        elif isinstance(part, tuple):
+            pending += reversed(part)
+
+
+def walk(node: Node) -> Iterator[Node]:
+    pending = [node]
+    while pending:
+        yield (last := pending.pop())
+        pending += parts(last)

@@ -1,7 +1,7 @@
 """Lark's parse tree to ours. Lark goes no further than this."""
 
 import re
-from typing import Any
+from typing import Any, cast
 from unicodedata import normalize
 
 from lark import Token, Tree
@@ -17,12 +17,15 @@ _USUAL_SPELLING = {
 
 # Rules whose children are the fields of a node, in order.
 _PLAIN: dict[str, Any] = {
-    "group": s.Group, "index": s.Index, "range": s.Range, "comprehension": s.Comprehension, "unary": s.Prefix,
+    "group": s.Group, "range": s.Range, "comprehension": s.Comprehension, "unary": s.Prefix, "pair": s.Pair,
     "following": s.Prefix, "conditional": s.Conditional, "assign": s.Assign, "let": s.Let, "cost": s.Pay,
-    "loop": s.Loop, "param": s.Param, "binding": s.Param, "var": s.Var, "terminal": s.Terminal,
-    "rectangle": s.Rectangle,
+    "loop": s.Loop, "param": s.Param, "binding": s.Param, "terminal": s.Terminal, "rectangle": s.Rectangle,
+    "clause": s.Clause, "filter": s.Filter, "membership": s.Membership, "type": s.TypeDefinition, "policy": s.Policy,
 }  # fmt: skip
-_TUPLES = {"start", "block", "names", "bindings", "arguments", "argument", "cell_list", "threshold"}
+_TUPLES = {
+    "start", "block", "names", "bindings", "arguments", "cell_list", "threshold", "axes", "subscripts", "generator",
+    "key_columns",
+}  # fmt: skip
 _CHAINS = {"equivalence", "implication", "disjunction", "conjunction", "comparison", "sum", "product", "power"}
 
 
@@ -38,7 +41,12 @@ def convert(tree: Tree, source: Source, depth: int = 0) -> Any:
         return tuple(parts)
     if rule in _CHAINS:
         return s.Chain(tuple(parts[::2]), tuple(parts[1::2]), extent=extent)
-    return _expression(rule, parts, extent) or _statement(rule, parts, extent) or _setting(rule, parts, extent)
+    return (
+        _expression(rule, parts, extent)
+        or _collection(rule, parts, extent)
+        or _statement(rule, parts, extent)
+        or _setting(rule, parts, extent)
+    )
 
 
 def _expression(rule: str, parts: list[Any], extent: Extent) -> Any:
@@ -46,7 +54,7 @@ def _expression(rule: str, parts: list[Any], extent: Extent) -> Any:
         case "name":
             return s.Name(normalize("NFC", str(parts[0])), extent=extent)
         case "word":
-            word = " ".join(map(str, parts))
+            word = " ".join(" ".join(parts).split())
             return s.Word(_USUAL_SPELLING.get(word, word), extent=extent)
         case "number":
             return s.Number(str(parts[0]), extent=extent)
@@ -55,18 +63,39 @@ def _expression(rule: str, parts: list[Any], extent: Extent) -> Any:
         case "string":
             inside = parts[0][1:-1]
             return s.Literal(re.sub(r'\\(["\\])', r"\1", inside) if parts[0][0] == '"' else inside, extent=extent)
-        case "list_of":
-            return s.ListOf(tuple(parts), extent=extent)
         case "call":
             return s.Call(parts[0], tuple(parts[1:]), extent=extent)
-        case "weighted":
-            return s.Weighted(parts[0], tuple(parts[1:]), extent=extent)
-        case "outcome":
-            return parts[0], parts[1] if parts[1:] else None
         case "temporal":
             return s.Prefix(parts[0], parts[2], parts[1], extent=extent)
         case "strong" | "weak":
             return s.Chain((parts[0], parts[-1]), (parts[1],), parts[2] if rule == "strong" else None, extent=extent)
+    return None
+
+
+def _collection(rule: str, parts: list[Any], extent: Extent) -> Any:
+    match rule:
+        case "list_of":
+            return s.ListOf(tuple(parts), extent=extent)
+        case "set_of":
+            return s.SetOf(tuple(parts), extent=extent)
+        case "index":
+            return s.Index(parts[0], tuple(parts[1:]), extent=extent)
+        case "outcome":
+            return parts[0], parts[1] if parts[1:] else None
+        case "mapping":
+            return s.Mapping(tuple(parts), extent=extent)
+        case "weighted":
+            return s.Weighted(parts[0], tuple(parts[1:]), extent=extent)
+        case "generated_list":
+            return s.Comprehension(None, parts[0], parts[1], extent=extent)
+        case "generated_mapping":
+            return s.Mapping((parts[0],), parts[1], extent=extent)
+        case "generated_weights":
+            return s.Weighted(parts[0], (parts[1],), parts[2], extent=extent)
+        case "domain" if isinstance(parts[0], s.SetOf) and all(isinstance(each, s.Name) for each in parts[0].items):
+            return s.Members(cast("tuple[s.Name, ...]", parts[0].items), extent=extent)
+        case "domain":
+            return parts[0]
     return None
 
 
@@ -83,10 +112,18 @@ def _statement(rule: str, parts: list[Any], extent: Extent) -> Any:
             return s.Import(parts[0], parts[1] or (), extent=extent)
         case "function":
             return s.Function(parts[0], parts[1] or (), parts[2], extent=extent)
-        case "members":
-            return s.Members(tuple(parts), extent=extent)
+        case "table":
+            return s.Table(parts[0], parts[1], parts[2] or (), parts[3], extent=extent)
+        case "var":
+            return s.Var(parts[0], parts[1] or (), parts[2], parts[3], extent=extent)
+        case "argument":
+            return s.Argument(parts[0], parts[1] or (), parts[2], extent=extent)
         case "action":
-            return s.Action(parts[0], parts[1] or (), parts[2], parts[3], extent=extent)
+            return s.Action(parts[0], parts[1] or (), parts[2], parts[3], parts[4], extent=extent)
+        case "mask":
+            return (s.Mask(parts[0], extent=extent),)
+        case "thin_wall":
+            return s.ThinWall((parts[0], parts[1]), parts[2], extent=extent)
         case "every_step" | "start_block":
             return s.Hook(rule == "start_block", parts[0], extent=extent)
         case "where":

@@ -1,0 +1,105 @@
+"""The rule of each action, with the steps that `takes` makes it last."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+from mdplang.actions import ActionSpace, Family
+from mdplang.language import ir
+from mdplang.language.ground.actions import built_in_moves, code_of, signature
+from mdplang.language.ground.blocks import BlockGrounder
+from mdplang.language.ground.contexts import DURATION, STEP_BLOCK
+from mdplang.language.ground.grounder import Grounder
+from mdplang.language.ground.moves import mover_of
+from mdplang.language.ground.terms import (
+    TRUE,
+    Binder,
+    Term,
+    add_up,
+    apply,
+    choose,
+    connect,
+    constant,
+    guarded,
+    is_within,
+    made_of,
+    read,
+    table_of,
+)
+from mdplang.language.ground.world import World
+from mdplang.language.limits import HORIZON
+from mdplang.variables import Domain, Variable
+
+_NONE = "-"  # which no action can be named
+
+
+def rules_of(grounder: Grounder, world: World | None, actions: ActionSpace) -> tuple[ir.Rule, ...]:
+    moves = grounder.attempt(lambda: mover_of(world).rule(built_in_moves(grounder)), None) if world else None
+    families = [family for family in actions.families if not family.fixed]
+    rules = [*filter(None, [moves]), *(_rule(grounder, family) for family in families)]
+    durations = {
+        family: steps for family in families if (steps := grounder.attempt(partial(_duration, grounder, family), None))
+    }
+    return tuple(_lasting(grounder, actions, rules, durations) if durations and not grounder.errors else rules)
+
+
+def _rule(grounder: Grounder, family: Family) -> ir.Rule:
+    line = grounder.symbols.actions.get(family.name)
+    if line is None:
+        return ir.Rule((), TRUE.expr, ())
+    locals, scope, guard = signature(grounder, family)
+    body = BlockGrounder(grounder, STEP_BLOCK, []).under(guard).block(line.body, scope)
+    arguments = tuple(cast("ir.Local", local.expr) for local in locals)
+    return ir.Rule(arguments, guard.expr, tuple(body.out) if body.live else (), span=line.name.span)
+
+
+def _duration(grounder: Grounder, family: Family) -> Term | None:
+    """None for one step."""
+    line = grounder.symbols.actions.get(family.name)
+    if line is None or line.duration is None:
+        return None
+    _, scope, guard = signature(grounder, family)
+    binder, steps = Binder(grounder.new_local), grounder.number(line.duration, scope)
+    most = int(min(max(steps.high, 1), HORIZON.value))
+    steps = binder.shared(steps)
+    message = f"`{family.name}` takes ", ir.Detail(steps.expr), " steps"
+    hint = f"a duration is a whole number from 1 to {HORIZON.value:,}; round it with `ceil`, and bound it with `max`"
+    steps = binder.around(
+        guarded(is_within(steps, 1, most), apply("floor", [steps]), message, hint, line.duration.span)
+    )
+    steps = grounder.finished(steps, line.duration, DURATION, certain=guard.constant is True)
+    return None if steps.constant == 1 else steps._replace(high=most)
+
+
+def _lasting(
+    grounder: Grounder, actions: ActionSpace, rules: list[ir.Rule], durations: dict[Family, Term]
+) -> list[ir.Rule]:
+    """Two variables say which action is under way, and for how many more steps. Meanwhile it is the only choice."""
+    actions.verify_listed()
+    numbers = [number for family in durations for number in actions.numbers_of(family)]
+    domains = {
+        ir.UNDER_WAY: Domain.of_members([_NONE, *(actions[number].name for number in numbers)]),
+        "action:steps_left": Domain("int", 0, int(max(steps.high for steps in durations.values())) - 1),
+    }
+    under_way, left = (grounder.place(replace(Variable.over(*each), role="hidden")) for each in domains.items())
+    is_idle = apply("==", [read(under_way), constant(0)])
+    changed = [replace(rule, guard=connect("and", [is_idle, made_of(rule.guard, [])]).expr) for rule in rules]
+    for family, steps in durations.items():
+        rule, own = rules[family.rule], _member(grounder, family, 1 + numbers.index(actions.numbers_of(family)[0]))
+        remaining = apply("-", [choose(is_idle, steps, read(left)), constant(1)])
+        is_last = apply("==", [read(left), constant(0)]).expr
+        finish, wait = (ir.Assign(under_way, None, each.expr) for each in (constant(0), own))
+        body = ir.Assign(left, None, remaining.expr), ir.If(is_last, (finish, *rule.body), (wait,))
+        guard = choose(is_idle, made_of(rule.guard, []), apply("==", [read(under_way), own]))
+        changed[family.rule] = replace(rule, guard=guard.expr, body=body)
+    return changed
+
+
+def _member(grounder: Grounder, family: Family, first: int) -> Term:
+    """The chosen action's place among those that last."""
+    code = code_of(family, signature(grounder, family).locals)
+    if family.codes is not None:
+        code = made_of(ir.Search(table_of("codes", family.codes), code.expr), [code])
+    return add_up([constant(first), code])
