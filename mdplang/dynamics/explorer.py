@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mdplang.diagnostics import LimitError
 from mdplang.dynamics.generate import Code
-from mdplang.dynamics.memory import LARGEST, UNDECIDED
+from mdplang.dynamics.memory import LARGEST, POISSON, UNDECIDED
 from mdplang.dynamics.run import walk
 from mdplang.dynamics.run.machine import Machine, load
 from mdplang.dynamics.run.walk import Walk
@@ -25,8 +25,9 @@ SMALLER = "narrow the ranges of its variables, or use fewer of them"
 _MOST_INDEXED = 2**31 - 2
 _QUEUED_WORDS_FOR_OUTCOME = 12
 _WORD_BITS = 63
+_CACHED_DRAWS, _CACHED_CHANCES = 1021, 2**18
 _SPARSEST_INDEX = 16  # places for each state, in an index that needs no hashing
-_REAL_BUFFERS = ("rewards", "costs", "probabilities", "queued_reals", "chances")
+_REAL_BUFFERS = ("rewards", "costs", "probabilities", "queued_reals", "chances", "weighed")
 _WIDE_BUFFERS = ("counts", "packing", "keys", "queue", "queue_index")
 
 
@@ -42,7 +43,8 @@ class Explorer:
         self._compiled: Any = None
         packing, word_count = _packing(code.program.variables)
         self.walk = Walk(*(self._buffer(name, 0) for name in Walk._fields[:-1]), word_count)  # type: ignore[call-arg]
-        self._resize(counts=walk.COUNTS, packing=len(packing), chances=16)
+        self._resize(counts=walk.COUNTS, packing=len(packing))
+        self._make_room_for_draws(16)
         self.walk.packing[:] = packing
         self.counts = self.walk.counts
         self.counts[walk.MOST_WORK] = min(OUTCOMES.value, _MOST_INDEXED)
@@ -119,7 +121,7 @@ class Explorer:
             count = self._more(TRANSITIONS, len(buffers.successors), 1.125)
             self._resize(successors=count, probabilities=count)
         elif need == walk.NEEDS_CHANCES:
-            self._replace(chances=2 * self.counts[walk.WIDTH])
+            self._make_room_for_draws(2 * self.counts[walk.WIDTH])
         else:
             count, most = 4 * len(buffers.queue) or 256, _QUEUED_WORDS_FOR_OUTCOME * OUTCOMES.value + 2**16
             if len(buffers.queue) >= most:
@@ -127,6 +129,11 @@ class Explorer:
             count = min(count, most)
             self._replace(queue=count, queued_reals=count)
             self._replace(queue_index=_power_of_two(2 * count // (2 + self.machine.slot_count)))
+
+    def _make_room_for_draws(self, width: int) -> None:
+        repeats = any(site.kind >= POISSON for site in self.code.sites)
+        lines = min(max(_CACHED_CHANCES // width, 1), _CACHED_DRAWS) if repeats else 0
+        self._replace(chances=width, weighed=lines * (walk.DRAW_KEY + width))
 
     def _more(self, limit: Limit, count: int, factor: float) -> int:
         most = min(limit.value, _MOST_INDEXED)

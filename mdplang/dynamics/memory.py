@@ -32,16 +32,16 @@ STATE = 6  # the slots as the step changes them, then the slots as they were bef
 WEIGHT = 0  # the probability of the path being run, by which it scales what it pays
 ONE = 1  # as a float, or as a fraction in an exact model
 TINY = 2  # stands for a positive probability that is too small for a float
-PARAMETER = 3  # the chance of success of a binomial draw, or the mean of a Poisson draw
-COMPLEMENT = 4  # the chance of failure of a binomial draw
-TURNOVER = 5  # the rewards of this step, added up without their signs
-PAID = 6  # the reward of this step, then each cost account
+PARAMETER = 3  # of the pending draw: a chance of success, a mean or a shape
+SECOND_PARAMETER = 4  # the chance of failure, a size or another shape
+SHIFT = 5  # of a continuous draw
+SCALE = 6
+TURNOVER = 7  # the rewards of this step, added up without their signs
+PAID = 8  # the reward of this step, then each cost account
 
 # Kinds of draw
-LISTED = 0
-UNIFORM = 1
-BINOMIAL = 2
-POISSON = 3
+LISTED, UNIFORM, BINOMIAL, POISSON, GEOMETRIC = range(5)
+NEGATIVE_BINOMIAL, NORMAL, LOGNORMAL, GAMMA, WEIBULL, BETA = range(5, 11)  # known by their distribution functions
 
 
 def cell(type: CellType, position: object) -> str:

@@ -244,7 +244,7 @@ class _Evaluator:
             columns = [a.floats(), a._replace(tops=_exactly("-", a.tops, a.bottoms)).floats(), b.floats()]
         columns = [np.broadcast_to(column, len(self.rows)) for column in columns]
         different, key = np.empty(0, np.int64), np.zeros(len(self.rows), np.int64)
-        for column in columns if expr.operator == "**" else columns[:2]:
+        for column in columns if expr.operands[1:] else columns[:2]:
             ranks = np.unique(column, return_inverse=True)[1]
             _, different, key = np.unique(key * len(key) + ranks, return_index=True, return_inverse=True)
         inputs = zip(*(column[different].tolist() for column in columns), strict=True)
@@ -257,7 +257,7 @@ class _Evaluator:
             return found if expr.type == "float" else Ratios(found.tops)
         ones, rests = np.array([result or (0, 0) for result in results], np.float64).reshape(-1, 2).T
         tops, bottoms, _ = _from_floats(rests)
-        return Ratios(tops + np.where(ones, bottoms, 0), bottoms, True).at(key)
+        return Ratios(tops + ones.astype(np.int64) * bottoms, bottoms, True).at(key)
 
 
 def _power_or_function(expr: ir.Apply, is_exact: bool, *inputs: Any) -> Any:

@@ -166,7 +166,10 @@ class Bind(Node):
 
 @dataclass(frozen=True, slots=True)
 class Sample(Node):
-    """The parameters are as a spec writes them. A continuous draw is rounded, and its two ends follow its own."""
+    """A discrete draw has the parameters that a spec writes.
+
+    A continuous one is shift + scale * X, rounded. It has two shapes, the shift, the scale, the least and the most.
+    """
 
     type: Type
     distribution: Distribution

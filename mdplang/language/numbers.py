@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from decimal import MAX_EMAX, MIN_EMIN, Context
 from fractions import Fraction
-from math import exp, expm1, log, log1p, sqrt
+from math import atan2, cos, exp, expm1, log, log1p, sin, sqrt, tan, tanh
 from typing import Any
 
 from mdplang.diagnostics import Span
@@ -23,8 +23,9 @@ EXACT: dict[str, Callable[..., Any]] = COMPARISONS | {
 }  # fmt: skip
 
 # Compiled code names an operator by a number.
-SQRT, EXP, LOG, POWER, PRODUCT, QUOTIENT, SUM = range(7)
-OPERATOR_NUMBERS = {"sqrt": SQRT, "exp": EXP, "log": LOG, "**": POWER, "*": PRODUCT, "/": QUOTIENT}
+SQRT, EXP, LOG, POWER, PRODUCT, QUOTIENT, SUM, SIN, COS, TAN, TANH, ATAN2 = range(12)
+FUNCTIONS = {"sqrt": SQRT, "exp": EXP, "log": LOG, "sin": SIN, "cos": COS, "tan": TAN, "tanh": TANH, "atan2": ATAN2}
+OPERATOR_NUMBERS = FUNCTIONS | {"**": POWER, "*": PRODUCT, "/": QUOTIENT}
 
 TIE_BITS = 90
 _LONGEST_POWER = 10_000  # bits
@@ -36,6 +37,8 @@ TINY_DIVISOR = _TINY_POWER * 10**400  # dividing by less could bring that stand-
 _ROUNDING = 2.0**-50
 _LARGEST_LOGARITHM = 709.782712893384  # of a float
 _SMALLEST_ARGUMENT = 1e-308  # a smaller float has lost digits, which a root or a logarithm would bring to light
+_LARGEST_ANGLE = 1e9  # the rounding of a larger one would show in its sine
+_STEEPEST = 1e13  # a larger tangent, times its angle, may be a pole that rounding has missed
 
 SLACK = Fraction(1, 10**9)  # how far from 1 the weights of a draw may add up to
 OVERSHOOT = Fraction(1, 10**12)  # how far outside [0, 1] a probability may be written
@@ -74,7 +77,11 @@ def nearest_quotient(top: int, bottom: int) -> float:
 
 
 def has_value(function: int, x: float, exponent: float) -> bool:
-    """Whether `irrational` can give one. Only a power reads the exponent."""
+    """Whether `irrational` can give one. Only a power reads the exponent, and `atan2` as its second operand."""
+    if function >= TANH:
+        return function == TANH or max(abs(x), abs(exponent)) < math.inf
+    if function >= SIN:
+        return abs(x) <= _LARGEST_ANGLE and (function != TAN or abs(tan(x) * x) < _STEEPEST)
     if function == EXP:
         return x <= _LARGEST_LOGARITHM
     if function != POWER:
@@ -87,14 +94,18 @@ def has_value(function: int, x: float, exponent: float) -> bool:
 
 def without_value(name: str, *operands: Number) -> str:
     x, exponent = operands[0], operands[-1]
-    shown = f"{show(x)} ** {show(exponent)}" if name == "**" else f"{name}({show(x)})"
+    shown = f"{show(x)} ** {show(exponent)}" if name == "**" else f"{name}({', '.join(map(show, operands))})"
+    if name in ("sin", "cos", "tan") and abs(x) > _LARGEST_ANGLE:
+        return f"the angle in {shown} is too large"
     if name == "exp" or (name == "**" and (exponent % 1 == 0 or (x > 1 and exponent > 1)) and x):
         return f"{shown} is too large"
-    return f"{shown} is not defined{' in floating point' * (x > 0)}"
+    return f"{shown} is not defined{' in floating point' * (x > 0 and name != 'tan')}"
 
 
 def irrational(function: int, x: float, x_minus_one: float, exponent: float) -> tuple[float, float]:
     """Two floats whose exact sum is the result. Near 1 they are 1 and the rest, so a complement keeps its digits."""
+    if function >= SIN:
+        return _trigonometric(function, x, exponent)
     near_one = abs(x_minus_one) < 0.5
     if function == LOG:
         return 0.0, log1p(x_minus_one) if near_one else log(x)
@@ -104,6 +115,17 @@ def irrational(function: int, x: float, x_minus_one: float, exponent: float) -> 
     if function == SQRT:
         return 1.0, x_minus_one / (1 + result)
     return 1.0, expm1(x if function == EXP else exponent * (log1p(x_minus_one) if near_one else log(x)))
+
+
+def _trigonometric(function: int, x: float, other: float) -> tuple[float, float]:
+    if function == TANH and abs(x) > 1:
+        rest = exp(-2 * abs(x))
+        return math.copysign(1.0, x), math.copysign(max(2 * rest / (1 + rest), TINY), -x)
+    if function == COS and cos(x) > 1 - _NEAR_ONE:
+        return 1.0, -2 * sin(x / 2) * sin(x / 2)
+    if function >= TANH:
+        return 0.0, tanh(x) if function == TANH else atan2(x + 0.0, other + 0.0)  # the sums leave no negative zero
+    return 0.0, sin(x) if function == SIN else cos(x) if function == COS else tan(x)
 
 
 def rounding_error(parts: tuple[float, float]) -> float:
@@ -126,6 +148,13 @@ def propagated_error(function: int, a: float, b: float, result: float, a_error: 
         return a_error + b_error
     if function == QUOTIENT:
         return (a_error + result * b_error) / b if b else 0.0
+    if function == ATAN2:
+        return (a_error + b_error) / max(a, b) if max(a, b) else 0.0
+    if function == TANH:
+        return a_error * min(1.0, 4 * exp(-2 * a))
+    if function >= SIN:
+        slope = 1 + result * result if function == TAN else abs(cos(a) if function == SIN else sin(a))
+        return a_error * (slope + a_error)
     if a == 0:
         return 0.0
     if function == POWER:

@@ -12,7 +12,17 @@ from functools import partial
 from mdplang.diagnostics import fault
 from mdplang.dynamics.generate.writer import Operand, Writer, truth
 from mdplang.dynamics.memory import LARGEST, SMALLEST, CellType
-from mdplang.language.numbers import COMPARISONS, OPERATOR_NUMBERS, POWER, SUM, TINY, TINY_DIVISOR, show, without_value
+from mdplang.language.numbers import (
+    COMPARISONS,
+    FUNCTIONS,
+    OPERATOR_NUMBERS,
+    POWER,
+    SUM,
+    TINY,
+    TINY_DIVISOR,
+    show,
+    without_value,
+)
 from mdplang.language.ranges import Range, result_range
 
 _RATIONAL = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
@@ -84,8 +94,8 @@ def refuse_if_exact(writer: Writer, name: str) -> None:
 
 
 def unary(writer: Writer, operator: str, term: Operand) -> Operand:
-    if operator in ("sqrt", "exp", "log"):
-        return _function(writer, operator, writer.simple(convert(writer, term, "float")))
+    if operator in FUNCTIONS:
+        return _function(writer, operator, term)
     term = convert(writer, term, widest(term.type, "int"))
     if operator in ("floor", "ceil") and term.type == "int":
         return term
@@ -113,6 +123,8 @@ def binary(writer: Writer, operator: str, left: Operand, right: Operand, at_leas
     if operator in ("==", "!=") and left.type == right.type == "bool":
         return truth(f"({left} {operator} {right})")
     type = widest(left.type, right.type, "float" if operator == "/" else at_least)
+    if operator in FUNCTIONS:
+        return _function(writer, operator, left, right)
     if operator == "**":
         return _power(writer, writer.simple(convert(writer, left, type)), right)
     left, right = convert(writer, left, type), convert(writer, right, type)
@@ -159,18 +171,20 @@ def _with_error(writer: Writer, operator: str, a: Operand, b: Operand, text: str
     return replace(result, error=writer.keep(Operand(error, "rounded")).text)
 
 
-def _function(writer: Writer, name: str, term: Operand) -> Operand:
+def _function(writer: Writer, name: str, *operands: Operand) -> Operand:
     refuse_if_exact(writer, name)
-    x = writer.keep(rounded(writer, term))
+    terms = [writer.simple(convert(writer, each, "float")) for each in operands]
+    floats = [writer.keep(rounded(writer, term)) for term in terms]
+    term, x, y = terms[0], floats[0], floats[-1]
     lost = f" or {x} <= {term.error}" if name == "log" and term.error else ""
-    undefined = f"not has_value({OPERATOR_NUMBERS[name]}, {x}, {x}){lost}"
-    writer.refuse(undefined, partial(without_value, name), _GUARD_IT, term)
-    return _irrational(writer, name, term, replace(term, error=None), x, x)
+    writer.refuse(f"not has_value({FUNCTIONS[name]}, {x}, {y}){lost}", partial(without_value, name), _GUARD_IT, *terms)
+    return _irrational(writer, name, term, terms[1] if terms[1:] else replace(term, error=None), x, y)
 
 
 def _irrational(writer: Writer, name: str, a: Operand, b: Operand, x: Operand, y: Operand) -> Operand:
     """`x` and `y` are the operands `a` and `b`, rounded."""
-    less_one = 0.0 if name == "exp" else rounded(writer, Operand(f"subtract({a}, whole(1))", "float", error=a.error))
+    exactly_less_one = Operand(f"subtract({a}, whole(1))", "float", error=a.error)
+    less_one = rounded(writer, exactly_less_one) if name in ("sqrt", "log", "**") else 0.0
     result, error = writer.temporary("float"), writer.temporary("rounded")
     call = f"irrational({OPERATOR_NUMBERS[name]}, {x}, {less_one}, {y})"
     # One node, so that no segment ends between the pair and its uses.

@@ -9,8 +9,14 @@ from mdplang.dynamics.functions import rebalance
 from mdplang.dynamics.generate.arithmetic import amount_of, binary, convert, refuse_if_exact, whole_number
 from mdplang.dynamics.generate.flow import Branch, Pause
 from mdplang.dynamics.generate.writer import Operand, Site, Writer, truth
-from mdplang.dynamics.memory import COMPLEMENT, DRAWN, LEAST, MOST, PARAMETER, RATIONAL_CELLS, STATE, cell
+from mdplang.dynamics.memory import DRAWN, LEAST, MOST, PARAMETER, RATIONAL_CELLS, STATE, cell
 from mdplang.language.numbers import OVERSHOOT, SLACK, is_rounding, nearest_float, show
+
+_KINDS = {
+    "binomial": memory.BINOMIAL, "poisson": memory.POISSON, "geometric": memory.GEOMETRIC,
+    "negative_binomial": memory.NEGATIVE_BINOMIAL, "normal": memory.NORMAL, "lognormal": memory.LOGNORMAL,
+    "gamma": memory.GAMMA, "weibull": memory.WEIBULL, "beta": memory.BETA,
+}  # fmt: skip
 
 
 def sample(writer: Writer, distribution: str, parameters: Sequence[Operand]) -> Operand:
@@ -24,24 +30,30 @@ def sample(writer: Writer, distribution: str, parameters: Sequence[Operand]) -> 
         # Written only for its checks: the number of values must not overflow.
         binary(writer, "+", binary(writer, "-", most, least), Operand("1", "int", 1, 1))
         return _count(writer, memory.UNIFORM, least, most)
-    if distribution == "binomial":
-        kind, most, role = memory.BINOMIAL, parameters[0], "the number of trials"
-        success = writer.simple(convert(writer, parameters[1], "float"))
-        parameter = _probability(writer, success)
-        complement = writer.keep(_complement(writer, success))
+    kind = _KINDS[distribution]
+    if kind not in (memory.BINOMIAL, memory.GEOMETRIC):
+        refuse_if_exact(writer, "rounded" if kind >= memory.NORMAL else distribution)
+    if kind >= memory.NORMAL:
+        numbers = [amount_of(writer, each) for each in parameters[:-2]]
+        least, most = (writer.simple(convert(writer, end, "int")) for end in parameters[-2:])
+        return _count(writer, kind, least, most, numbers)
+    most, role = parameters[-1], f"the cap of `{distribution}`"
+    if kind == memory.BINOMIAL:
+        most, role, parameters = parameters[0], "the number of trials", parameters[1:]
+    if kind in (memory.BINOMIAL, memory.GEOMETRIC):
+        success = writer.simple(convert(writer, parameters[0], "float"))
+        chance, failure = _probability(writer, success), writer.keep(_complement(writer, success))
+        numbers = [chance, Operand(_at_least_zero(failure), "rounded")]
     else:
-        refuse_if_exact(writer, distribution)
-        kind, most, role = memory.POISSON, parameters[1], "the cap of `poisson`"
         given = writer.simple(parameters[0])
-        parameter = complement = writer.simple(amount_of(writer, given))
-        if not parameter.within(0, 1e18):
-            condition, hint = f"not 0 <= {parameter} <= 1e18", "a mean lies between 0 and 1e18"
-            writer.refuse(condition, lambda mean: f"the mean of `poisson` is {show(mean)}", hint, given)
+        numbers = [writer.simple(amount_of(writer, each)) for each in (given, *parameters[1:-1])]
+        if not numbers[0].within(0, 1e18):
+            condition, hint = f"not 0 <= {numbers[0]} <= 1e18", "a mean lies between 0 and 1e18"
+            writer.refuse(condition, lambda mean: f"the mean of `{distribution}` is {show(mean)}", hint, given)
     most = writer.simple(whole_number(writer, most, role))
     if most.low < 0:
         writer.refuse(f"{most} < 0", f"{role} is {{}}".format, "keep it from being negative with `max`", most)
-    writer.write(f"reals[{PARAMETER}] = {parameter}", f"reals[{COMPLEMENT}] = {_at_least_zero(complement)}")
-    return _count(writer, kind, Operand("0", "int", 0, 0), most)
+    return _count(writer, kind, Operand("0", "int", 0, 0), most, numbers)
 
 
 def pick(writer: Writer, weights: Sequence[Operand | None]) -> Operand:
@@ -109,9 +121,11 @@ def _probability(writer: Writer, exact: Operand) -> Operand:
     return writer.keep(Operand(f"reals[{memory.ONE}] if {term} > 1 else {_at_least_zero(term)}", "rounded"))
 
 
-def _count(writer: Writer, kind: int, least: Operand, most: Operand) -> Operand:
+def _count(writer: Writer, kind: int, least: Operand, most: Operand, parameters: Sequence[Operand] = ()) -> Operand:
+    cells = range(PARAMETER, PARAMETER + len(parameters))
+    writer.write(*(f"reals[{position}] = {each}" for position, each in zip(cells, parameters, strict=True)))
     writer.write(f"ints[{LEAST}] = {least}", f"ints[{MOST}] = {most}")
-    site = Site(kind, writer.span, [LEAST, MOST], [] if kind == memory.UNIFORM else [PARAMETER, COMPLEMENT])
+    site = Site(kind, writer.span, [LEAST, MOST], list(cells))
     return _pause(writer, site, least.low, max(least.low, most.high))
 
 

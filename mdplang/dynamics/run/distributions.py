@@ -1,13 +1,34 @@
 """The probabilities of the values of a pending draw.
 
 Binomial and Poisson terms grow outward from the mode by their ratios and are then scaled to add up to 1. That needs
-no special function, so it is exact on fractions and the same under CPython and Numba.
+no special function, so it is exact on fractions and the same under CPython and Numba. A negative binomial or a rounded
+draw gets differences of its distribution function, taken in the nearer tail.
 """
 
-from math import sqrt
+from math import exp, log, log1p, sqrt
 
-from mdplang.dynamics.memory import BINOMIAL, COMPLEMENT, LEAST, LISTED, MOST, ONE, PARAMETER, POISSON, TINY, UNIFORM
+from mdplang.dynamics.memory import (
+    BINOMIAL,
+    GAMMA,
+    GEOMETRIC,
+    LEAST,
+    LISTED,
+    LOGNORMAL,
+    MOST,
+    NEGATIVE_BINOMIAL,
+    NORMAL,
+    ONE,
+    PARAMETER,
+    POISSON,
+    SCALE,
+    SECOND_PARAMETER,
+    SHIFT,
+    TINY,
+    UNIFORM,
+    WEIBULL,
+)
 from mdplang.dynamics.run.machine import FIRST_WEIGHT, KIND, WEIGHT_COUNT, Cells, Machine
+from mdplang.dynamics.run.special import Tails, beta_tails, exponential_tails, gamma_tails, normal_tails
 
 
 def support(machine: Machine, record: int) -> tuple[int, int]:
@@ -15,10 +36,11 @@ def support(machine: Machine, record: int) -> tuple[int, int]:
     kind, ints, parameter = machine.sites[record + KIND], machine.ints, machine.reals[PARAMETER]
     if kind == LISTED:
         return 0, machine.sites[record + WEIGHT_COUNT] - 1
-    if kind != UNIFORM and parameter == 0:
-        return 0, 0
-    if kind == BINOMIAL and machine.reals[COMPLEMENT] == 0:
-        return ints[MOST], ints[MOST]
+    if kind != UNIFORM and kind < NORMAL:
+        if parameter == 0:
+            return (ints[MOST], ints[MOST]) if kind == GEOMETRIC else (0, 0)
+        if (kind == BINOMIAL or kind == GEOMETRIC) and machine.reals[SECOND_PARAMETER] == 0:  # noqa: SIM109
+            return (0, 0) if kind == GEOMETRIC else (ints[MOST], ints[MOST])
     return ints[LEAST], ints[MOST]
 
 
@@ -33,6 +55,17 @@ def weigh(machine: Machine, record: int, least: int, most: int, chances: Cells) 
     elif kind == UNIFORM or count == 1:
         for position in range(count):
             chances[position] = reals[ONE] / count
+    elif kind == GEOMETRIC:
+        failing = reals[ONE]
+        for position in range(count):
+            chances[position] = max(failing * reals[PARAMETER] if position < count - 1 else failing, reals[TINY])
+            failing *= reals[SECOND_PARAMETER]
+    elif kind >= NEGATIVE_BINOMIAL:
+        before = 0.0, 1.0
+        for position in range(count):
+            upto = tails(kind, reals, least + position) if position < count - 1 else (1.0, 0.0)
+            chances[position] = max(upto[0] - before[0] if upto[0] < 0.5 else before[1] - upto[1], reals[TINY])
+            before = upto
     else:
         for position in range(count):
             chances[position] = 0 * reals[ONE]
@@ -43,10 +76,31 @@ def weigh(machine: Machine, record: int, least: int, most: int, chances: Cells) 
         _normalise(chances, count, reals[TINY])
 
 
+def tails(kind: int, reals: Cells, value: int) -> Tails:
+    """The probability that the draw is at most this, and that it is more, were it not held between its ends."""
+    first, second = reals[PARAMETER], reals[SECOND_PARAMETER]
+    if kind == GEOMETRIC:
+        return exponential_tails(-(value + 1.0) * (log1p(-first) if first < 0.5 else log(second)))
+    if kind == NEGATIVE_BINOMIAL:
+        first, second, x, y = second, value + 1.0, second / (first + second), first / (first + second)
+    else:
+        distance, scale = value + 0.5 - reals[SHIFT], reals[SCALE]
+        x, y = min(distance / scale, 1e290), (scale - distance) / scale
+    if kind != NORMAL and x <= 0:
+        return 0.0, 1.0
+    if kind == NORMAL or kind == LOGNORMAL:  # noqa: SIM109
+        return normal_tails(x if kind == NORMAL else (log(x) - first) / second)
+    if kind == WEIBULL:
+        return exponential_tails(x if first == 1 else exp(min(first * log(x), 700.0)))
+    if kind == GAMMA:
+        return gamma_tails(first, x)
+    return beta_tails(first, second, x, y) if y > 0 else (1.0, 0.0)
+
+
 def _binomial(trials: int, reals: Cells, least: int, most: int, chances: Cells) -> None:
     success = reals[PARAMETER]
     mode = max(least, min(most, int(trials * success + success)))
-    odds = success / reals[COMPLEMENT]
+    odds = success / reals[SECOND_PARAMETER]
     chances[mode - least] = reals[ONE]
     for value in range(mode, most):
         chances[value + 1 - least] = chances[value - least] * odds * (trials - value) / (value + 1)

@@ -8,6 +8,7 @@ from mdplang.dynamics.memory import (
     ANSWER,
     DONE,
     DRAWN,
+    GEOMETRIC,
     LARGEST,
     LISTED,
     MOST,
@@ -18,7 +19,7 @@ from mdplang.dynamics.memory import (
     STATE,
     UNIFORM,
 )
-from mdplang.dynamics.run.distributions import support, weigh
+from mdplang.dynamics.run.distributions import support, tails, weigh
 from mdplang.dynamics.run.machine import (
     FIRST_WEIGHT,
     KIND,
@@ -63,6 +64,8 @@ def sample(machine: Machine, routine: int, random_words: Cells, chances: Cells) 
             while random_words[left] >= LARGEST - LARGEST % count and left > 1:  # these would favour the low values
                 left -= 1
             drawn = least + random_words[left] % count
+        elif kind >= GEOMETRIC:
+            drawn = _quantile(machine, record, random_words[left])
         else:
             least, most = _likely(machine, record)
             if most - least >= len(chances):
@@ -166,6 +169,19 @@ def _likely(machine: Machine, record: int) -> tuple[int, int]:
     reach = 10 * sqrt(variance) + 30
     low = min(max(least, int(mean - reach)), most)
     return low, most if mean + reach >= most else int(mean + reach)
+
+
+def _quantile(machine: Machine, record: int, random: int) -> int:
+    """By bisection, so that a wide range costs little."""
+    least, most = support(machine, record)
+    while least < most:
+        middle = least + (most - least) // 2
+        below, above = tails(machine.sites[record + KIND], machine.reals, middle)
+        if random * _UNIT < below if below < 0.5 else (LARGEST - random) * _UNIT >= above:
+            most = middle
+        else:
+            least = middle + 1
+    return least
 
 
 def _pick(chances: Cells, first: int, count: int, random: int) -> int:

@@ -15,9 +15,12 @@ from mdplang.dynamics.memory import (
     DRAWN,
     FAILED,
     LARGEST,
+    NORMAL,
     ONE,
     PAID,
+    PARAMETER,
     PAUSED,
+    POISSON,
     STATE,
     TINY,
     UNDECIDED,
@@ -27,6 +30,7 @@ from mdplang.dynamics.run.distributions import support, weigh
 from mdplang.dynamics.run.machine import (
     INT_COUNT,
     KEPT,
+    KIND,
     REAL_COUNT,
     RESUME,
     Cells,
@@ -54,6 +58,7 @@ class Walk(NamedTuple):
     queued_reals: Cells  # its probability, and its kept reals
     queue_index: Cells  # a hash table of places in the queue, each plus QUEUE_BASE
     chances: Cells
+    weighed: Cells  # a direct-mapped cache of draws. A line has the draw's key, and then a copy of `chances`.
     word_count: int
 
 
@@ -68,6 +73,7 @@ STEPS_LEFT, LEVEL_END = 15, 16  # until the horizon, from the depth being visite
 BEFORE_HORIZON, BY_HORIZON = 17, 18  # how many states a run can act in, and be in. LARGEST until that is known.
 STATES_KEPT = 19  # those found before the present state was visited
 COUNTS = 20
+DRAW_KEY = 7  # its kind, its least value, its width and up to four parameters
 
 # Why the walk stopped, besides DONE and a fault
 TIRED, STUCK, TOO_MUCH_WORK = -2, -3, -4
@@ -175,7 +181,7 @@ def _expand(machine: Machine, walk: Walk, routine: int) -> int:
         if counts[WIDTH] > len(walk.chances):
             return NEEDS_CHANCES
         counts[WORK] += counts[WIDTH]
-        weigh(machine, record, least, most, walk.chances)
+        _weigh_once(machine, walk, record, least, most)
         weight = walk.queued_reals[walk.queue[path + 1]]
         for position in range(most - least + 1):
             if walk.chances[position] > 0 and stop == DONE:
@@ -186,6 +192,30 @@ def _expand(machine: Machine, walk: Walk, routine: int) -> int:
     if stop == DONE and counts[OUTCOMES] == first + 1:
         walk.probabilities[first] = reals[ONE]
     return stop
+
+
+def _weigh_once(machine: Machine, walk: Walk, record: int, least: int, most: int) -> None:
+    """Most steps repeat an earlier draw, whose series are then not summed again."""
+    reals, weighed, chances, kind = machine.reals, walk.weighed, walk.chances, machine.sites[record + KIND]
+    line, is_known = 0, kind >= POISSON
+    if is_known:
+        parameters = 1 if kind == POISSON else 2 if kind < NORMAL else 4
+        code = _mix(kind, most)
+        for position in range(parameters):
+            code = _mix(code, fingerprint(reals[PARAMETER + position]))
+        line = code % (len(weighed) // (DRAW_KEY + len(chances))) * (DRAW_KEY + len(chances))
+        is_known = weighed[line] == kind and weighed[line + 1] == least and weighed[line + 2] == most - least
+        weighed[line], weighed[line + 1], weighed[line + 2] = kind, least, most - least
+        for position in range(parameters):
+            is_known &= weighed[line + 3 + position] == reals[PARAMETER + position]
+            weighed[line + 3 + position] = reals[PARAMETER + position]
+    if is_known:
+        for position in range(most - least + 1):
+            chances[position] = weighed[line + DRAW_KEY + position]
+        return
+    weigh(machine, record, least, most, chances)
+    for position in range((most - least + 1) * (kind >= POISSON)):
+        weighed[line + DRAW_KEY + position] = chances[position]
 
 
 def _follow(machine: Machine, walk: Walk, at: int, first_outcome: int) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from fractions import Fraction
 from typing import cast
 
 from mdplang.diagnostics import fault
@@ -16,7 +15,7 @@ from mdplang.language.ground.formulas import misplaced
 from mdplang.language.ground.grounder import Grounder
 from mdplang.language.ground.moves import mover_of
 from mdplang.language.ground.progress import is_met
-from mdplang.language.ground.terms import Binder, Term, apply, constant, old
+from mdplang.language.ground.terms import Binder, Term, apply, clamp, nearest_whole, old
 from mdplang.language.ground.values import Formula, Items, Scope, Sublist, Value, describe, map_terms
 from mdplang.language.ground.world import world_of
 from mdplang.language.resolve.builtins import AGGREGATES, DRAWS
@@ -69,12 +68,9 @@ def call(grounder: Grounder, expr: s.Call, scope: Scope) -> Value:
 def _of_numbers(grounder: Grounder, name: str, numbers: list[Term], expr: s.Call) -> Term:
     span = expr.span
     if name == "clamp":
-        return apply("min", [apply("max", numbers[:2], span), numbers[2]], span)
-    if name == "round":  # half away from zero
-        binder = Binder(grounder.new_local)
-        number = binder.shared(numbers[0])
-        size = apply("floor", [apply("+", [apply("abs", [number], span), constant(Fraction(1, 2))], span)], span)
-        return binder.around(apply("*", [apply("sign", [number], span), size], span))
+        return clamp(numbers[0], numbers[1], numbers[2], span)
+    if name == "round":
+        return nearest_whole(numbers[0], grounder.new_local, span)
     return apply(cast("ir.Operator", name), numbers, span)
 
 

@@ -59,6 +59,9 @@ def verify_fits(term: Term, context: Context, span: Span) -> None:
         if isinstance(node, ir.Const) and not -LARGEST_FLOAT <= node.value <= LARGEST_FLOAT:
             raise fault("a number here is too large for a 64-bit float", span, "keep it below 1e308")
         feature = _feature(node)
+        if isinstance(node, ir.Sample) and node.type == "float":
+            hint = f"round it, as in `rounded({node.distribution}(...), 0, 40)`, which gives the tails to the two ends"
+            raise fault(f"`{node.distribution}` is continuous, and a model has only whole numbers", node.span, hint)
         if feature and feature[0] not in context.allows:
             # If it came by way of a `let`, show both lines. A draw is out of place where it is written.
             origin = node.span or span

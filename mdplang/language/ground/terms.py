@@ -6,17 +6,21 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from mdplang.diagnostics import Diagnostic, Span
 from mdplang.language import ir
-from mdplang.language.numbers import COMPARISONS, OVERSHOOT, SLACK, Number, UndefinedError, calculate, show
+from mdplang.language.numbers import COMPARISONS, FUNCTIONS, OVERSHOOT, SLACK, Number, UndefinedError, calculate, show
 from mdplang.language.ranges import UNBOUNDED, result_range
-from mdplang.language.traversal import before_step
+from mdplang.language.traversal import before_step, walk
 from mdplang.variables import LARGEST_WHOLE, Variable
 
 LARGEST_FLOAT = int(sys.float_info.max)
-Distribution = Literal["chance", "uniform", "binomial", "poisson"]
+# The parameter that is the most that a draw can be. Other draws end with their least and their most.
+_COUNTS = {
+    "chance": slice(0), "binomial": slice(1),
+    "poisson": slice(1, 2), "geometric": slice(1, 2), "negative_binomial": slice(2, 3),
+}  # fmt: skip
 
 
 class Term(NamedTuple):
@@ -57,6 +61,19 @@ def made_of(expr: ir.Expr, always: Sequence[Term], sometimes: Sequence[Term] = (
         next((part.broken for part in always if part.broken), None),
         *((0, 1) if expr.type == "bool" else UNBOUNDED),
     )
+
+
+def term_of(expr: ir.Expr) -> Term:
+    """For a part that is taken out of a larger expression."""
+    if isinstance(expr, ir.Const):
+        return constant(expr.value, expr.span, expr.error)
+    nodes = list(walk(expr))
+    return made_of(expr, [])._replace(size=len(nodes), random=any(isinstance(n, ir.Sample | ir.Draw) for n in nodes))
+
+
+def continuous_draw(root: object) -> ir.Sample | None:
+    """One that is not rounded."""
+    return next((node for node in walk(root) if isinstance(node, ir.Sample) and node.type == "float"), None)
 
 
 def broken(term: Term, message: str, span: Span | None, hint: str) -> Term:
@@ -125,7 +142,7 @@ def apply(operator: ir.Operator, operands: Sequence[Term], span: Span | None = N
 def _result_type(operator: ir.Operator, operands: Sequence[Term]) -> ir.Type:
     if operator in COMPARISONS or operator == "not":
         return "bool"
-    if operator in ("/", "sqrt", "exp", "log"):
+    if operator == "/" or operator in FUNCTIONS:
         return "float"
     if operator == "**" and (operands[1].low if operands[1].constant is None else operands[1].constant) < 0:
         return "float"
@@ -139,6 +156,20 @@ def add_up(terms: Sequence[Term], span: Span | None = None) -> Term:
     if not leading and len(terms) > 1:
         del parts[0]
     return apply("+", parts, span) if parts[1:] else parts[0]
+
+
+def clamp(number: Term, low: Term, high: Term, span: Span | None = None) -> Term:
+    return apply("min", [apply("max", [number, low], span), high], span)
+
+
+def nearest_whole(number: Term, new_local: Callable[[Term], Term], span: Span | None) -> Term:
+    """A half goes away from zero."""
+    if number.type == "int":
+        return number
+    binder = Binder(new_local)
+    number = binder.shared(number)
+    size = apply("floor", [apply("+", [apply("abs", [number], span), constant(Fraction(1, 2))], span)], span)
+    return binder.around(apply("*", [apply("sign", [number], span), size], span))
 
 
 def connect(operator: ir.Operator, operands: Sequence[Term], span: Span | None = None) -> Term:
@@ -222,12 +253,13 @@ def old(term: Term) -> Term:
     return term if term.constant is not None else term._replace(expr=before_step(term.expr))
 
 
-def sample(distribution: Distribution, parameters: Sequence[Term], span: Span | None) -> Term:
+def sample(distribution: ir.Distribution, parameters: Sequence[Term], span: Span | None) -> Term:
+    """A whole number or a truth value."""
     exprs = tuple(parameter.expr for parameter in parameters)
     term = made_of(ir.Sample("bool" if distribution == "chance" else "int", distribution, exprs, span=span), parameters)
-    if distribution in ("chance", "binomial"):
-        term = _with_probabilities(term, parameters[-1:], span)
-    counts = {"uniform": parameters, "binomial": parameters[:1], "poisson": parameters[1:]}.get(distribution, ())
+    if distribution in ("chance", "binomial", "geometric"):
+        term = _with_probabilities(term, [parameters[distribution == "binomial"]], span)
+    counts = parameters[_COUNTS.get(distribution, slice(-2, None))]
     known = [count.constant for count in counts if count.constant is not None]
     for number in known:
         if number % 1:
@@ -236,9 +268,7 @@ def sample(distribution: Distribution, parameters: Sequence[Term], span: Span | 
     if len(known) == 2 and known[0] > known[1]:
         message = f"uniform({show(known[0])}, {show(known[1])}) has no values"
         term = broken(term, message, span, "put the smaller end first")
-    return term._replace(
-        low=parameters[0].low if distribution == "uniform" else 0, high=counts[-1].high if counts else 1
-    )
+    return term._replace(low=counts[0].low if counts[1:] else 0, high=counts[-1].high if counts else 1)
 
 
 def draw(values: Sequence[Term], weights: Sequence[Term | None], span: Span | None) -> Term:
