@@ -21,8 +21,10 @@ def unused_parts(problem: Problem) -> list[Diagnostic]:
 def _unpaid_rewards(problem: Problem) -> Iterator[Diagnostic]:
     if problem.built.paid.all():
         return
+    branches = (node for node in walk(problem.program) if isinstance(node, ir.If) and _is_switched_off(node.condition))
+    switched_off = {node.source for branch in branches for node in walk(branch.then) if isinstance(node, ir.Pay)}
     for pay in payments_of(problem.program):
-        if not problem.built.paid[pay.source]:
+        if not problem.built.paid[pay.source] and pay.source not in switched_off:
             hint = (
                 "it is read in the state before a step, and terminal states take no step: "
                 "pay on arrival instead (`goal at ... reward 10`, or inside the action), or check its condition"
@@ -71,11 +73,24 @@ def _idle_premises(problem: Problem) -> Iterator[Diagnostic]:
     for question in problem.program.questions:
         implications = (node for node in walk(question.subject) if isinstance(node, ir.Connect | ir.Apply))
         premises = [node.operands[0] for node in implications if node.operator == "implies"]
+        premises = [premise for premise in premises if not _is_switched_off(premise)]
         # `all(a[i] -> ...)` is one premise for each i, and says something if any of them happens.
         for span in dict.fromkeys(premise.span for premise in premises):
             if all(_never_holds(problem, premise) for premise in premises if premise.span == span):
                 message = f"the left side of `->` in `{question.name}` never happens, so that part always holds"
                 yield warning(message, span or question.span, "check the condition, or whether the model can reach it")
+
+
+def _is_switched_off(condition: ir.Formula | ir.Expr) -> bool:
+    """Whether the params alone make it false, which is then meant."""
+    match condition:
+        case ir.Atom(inner):
+            return _is_switched_off(inner)
+        case ir.Temporal(operator, operands):
+            return all(map(_is_switched_off, operands if operator == "W" else operands[-1:]))
+        case ir.Connect("and" | "or" as operator, operands) | ir.Apply(_, "and" | "or" as operator, operands):
+            return (any if operator == "and" else all)(map(_is_switched_off, operands))
+    return isinstance(condition, ir.Const) and not condition.value
 
 
 def _never_holds(problem: Problem, premise: ir.Formula | ir.Expr) -> bool:

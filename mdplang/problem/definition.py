@@ -7,7 +7,7 @@ from typing import Literal
 
 from mdplang.diagnostics import SpecError, fault
 from mdplang.dynamics import Built
-from mdplang.language import ir
+from mdplang.language import ir, walk
 from mdplang.logic import Monitor, atoms_of
 from mdplang.mdp import Label, Mdp
 from mdplang.mdp.graph import almost_surely_reach
@@ -75,6 +75,11 @@ def never_ends(program: ir.Program, start: str | None) -> SpecError:
         "add a terminal state that is sure to be reached (`goal`, `terminal when`), a `discount` or a `horizon`; "
         "with no reward at all, endless runs count too"
     )
+    tasks = (each for each in program.requirements if wants_more(each) and _is_task(each.subject))
+    if start is None and (task := next(tasks, None)):
+        named = f"`terminal when met({task.name})`" if task.name.isidentifier() else ""
+        advice = named or f"a name, as in `require job: {task.text}`, and `terminal when met(job)`"
+        hint = f"to end the run when the task is done, add {advice}; or add a `discount` or a `horizon`"
     return fault(f"the run may never end, so it has no total reward: {cause}", next(filter(None, spans), None), hint)
 
 
@@ -105,3 +110,13 @@ def is_certain(question: Question) -> bool:
     if isinstance(question, ir.Measure) or kind_of(question) == "total":
         return False
     return question.threshold == (1 if wants_more(question) else 0)
+
+
+def _is_task(formula: object) -> bool:
+    """Whether it asks for something to happen, after which it is done."""
+    match formula:
+        case ir.Temporal("F" | "U", operands):
+            return not any(isinstance(node, ir.Temporal) and node.operator in "GW" for node in walk(operands))
+        case ir.Connect("and" | "or", operands):
+            return all(map(_is_task, operands))
+    return False
