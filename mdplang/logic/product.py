@@ -120,7 +120,7 @@ def _explore(
     """Close `pairs` under the factor's choices. Returns the moves made and every outcome's successor, in order."""
     widest = int(np.diff(factor.first_outcome[factor.first_choice]).max(initial=0))
     moves = np.full((int(pairs.memory[: pairs.count].max()) + 1, int(letters.max(initial=0)) + 1), UNKNOWN, np.int32)
-    successors = np.empty(2 * widest + 256, np.int32)
+    successors = np.empty(len(factor.successors) + widest, np.int32)  # unwritten pages cost nothing
     cursor = filled = 0
     with progress.task("Following the formulas through the model") as update:
         while True:
@@ -139,11 +139,12 @@ def _explore(
             PRODUCT_SIZE.verify(size_so_far + filled, "the product of the model and its formulas", advice=_ADVICE)
             update(pairs.count)
             if reason == _DONE:
-                return moves, successors[:filled].copy()
+                successors.resize(filled, refcheck=False)
+                return moves, successors
             if pairs.count + widest > len(pairs.origin):
                 pairs.make_room(widest)
             if filled + widest > len(successors):
-                successors = np.resize(successors, 2 * len(successors))
+                successors.resize(int(1.25 * len(successors)) + widest, refcheck=False)  # in place
 
 
 @kernel
@@ -194,6 +195,8 @@ def _expand(
 
 def _assemble(factor: Mdp, letters: Indices, moves: Indices, successors: Indices, pairs: _Pairs, start: Floats) -> Mdp:
     origin = pairs.origin[: pairs.count]
+    if np.array_equal(origin, np.arange(factor.state_count)) and np.array_equal(successors, factor.successors):
+        return factor  # the memory follows from the state, as when a formula only names how runs end
     owners, choices = spread(factor.first_choice, origin)
     allowed = moves[pairs.memory[owners], letters[choices]] != FORBIDDEN
     owners, choices = owners[allowed], choices[allowed]

@@ -208,22 +208,24 @@ class Mover:
     def _moved(self, cell: Cell, meant: Symbol, ways: NDArray[np.int64], scope: Scope, span: Span) -> Cell:
         """In a step, doors and the slip are read as they were before it."""
         as_of, binder = old if scope.in_step else (lambda term: term), Binder(self._grounder.new_local)
-        number, position = binder.once(cell.number), binder.once(meant.position)
-        way = self._draw_way(ways.shape[1], as_of)
-        if "stay" in meant.members and ways.shape[1] > 1:
-            way = choose(apply("==", [position, constant(meant.members.index("stay"))]), constant(0), way)
-        has_doors = self.doors or any(wall.shut for wall, _ in self.thin_walls)
+        number, position = binder.shared(cell.number), binder.shared(meant.position)
+        way, has_doors = (
+            self._draw_way(ways.shape[1], as_of),
+            self.doors or any(wall.shut for wall, _ in self.thin_walls),
+        )
         if not has_doors and cell.width * cell.height * ways.size <= _LARGEST_TABLE:
-            table = self._grounder.once(
+            ends, slip_matters = self._grounder.once(
                 ("moved", ways.tobytes(), ways.shape),
                 s.Name("moved", extent=self._world.line.extent),
                 partial(self._tabulated, ways),
             )
-            found = look_up(table, [position, way, number], span=span)
+            if ways.shape[1] > 1:  # a draw that changes nothing would only double the work
+                way = choose(look_up(slip_matters, [position, number], span=span), way, constant(0))
+            found = look_up(ends, [position, way, number], span=span)
         else:
-            position, way = binder.shared(position), binder.shared(way)
+            way = binder.shared(way)
             offsets = [look_up(table_of("moves", ways[..., axis]), [position, way]) for axis in (0, 1)]
-            found = self._end(binder.shared(number), offsets, bool(ways.all(axis=2).any()), as_of, binder)
+            found = self._end(number, offsets, bool(ways.all(axis=2).any()), as_of, binder)
             found = guarded(
                 apply(">=", [number, constant(0)]), found, ["this cell is off the map"], self._world.extent, span
             )
@@ -238,8 +240,8 @@ class Mover:
         blocked = self._blocked((x, y), (to_x, to_y), maybe_diagonal, as_of)
         return choose(blocked, number, apply("+", [apply("*", [to_y, width]), to_x]))
 
-    def _tabulated(self, ways: NDArray[np.int64]) -> ir.Table:
-        """(moves, ways, cells) where each move ends."""
+    def _tabulated(self, ways: NDArray[np.int64]) -> tuple[ir.Table, ir.Table]:
+        """(moves, ways, cells) where each move ends, and (moves, cells) whether that depends on the way."""
         cells = Variable.over("cell", Domain("int", 0, self._world.map.walls.size - 1))
 
         @cache
@@ -248,7 +250,8 @@ class Mover:
             end = binder.around(self._end(read(cells), [constant(dx), constant(dy)], bool(dx and dy), old, binder))
             return evaluate(end.expr, [cells], np.arange(cells.high + 1)[:, None])
 
-        return ir.Table("moved", np.array([[ends(*offset) for offset in each] for each in ways.tolist()]))
+        found = np.array([[ends(*offset) for offset in each] for each in ways.tolist()])
+        return ir.Table("moved", found), ir.Table("moved", (found != found[:, :1]).any(axis=1))
 
     def _turned(self, way: Symbol, quarters: Term, expr: s.Call) -> Symbol:
         """Clockwise, with y running down."""
