@@ -14,7 +14,7 @@ from mdplang.language.files import Files, plain_lines
 from mdplang.storage import is_vacant, write_text
 from mdplang.workspace.finding import SUFFIX, find_specs
 
-_IMPORT = re.compile(r'^import "([^"]+)"', re.MULTILINE)  # the examples are formatted, so this finds them all
+_FILE = re.compile(r'"(\w+\.(?:mdp|csv))"')  # an import or a table, as the examples write them
 _TITLE = re.compile(r'^title "([^"]+)"', re.MULTILINE)
 _SEAL = "\n# `mdplang convert` may replace this file until it is edited. Checksum: "
 
@@ -31,7 +31,7 @@ def catalogue() -> dict[str, str]:
 
 
 def start_from(example: str, name: Path) -> list[Path]:
-    """Copy an example, with the files that it imports beside it. Returns what was written, the new spec first."""
+    """Copy an example, with the files that it reads beside it. Returns what was written, the new spec first."""
     spec = name if name.suffix.lower() == SUFFIX else name.with_name(name.name + SUFFIX)
     if os.path.lexists(spec):
         raise fault(f"{spec} already exists", hint="choose another name")
@@ -72,17 +72,17 @@ def _find(example: str) -> Path:
 
 
 def _copy(source: Path, target: Path, texts: dict[Path, str]) -> None:
-    """Each base is named after the new spec, so that no file of the user's is replaced or imported by accident."""
+    """Each file is named after the new spec, so that none of the user's is replaced or read by accident."""
 
-    def copy_base(line: re.Match[str]) -> str:
-        base = target.with_stem(f"{target.stem}_base")
-        while os.path.lexists(base) or base in texts:
-            base = base.with_stem(f"{base.stem}_")
-        _copy(source.parent / line[1], base, texts)
-        return f"import {json.dumps(base.name, ensure_ascii=False)}"
+    def copy_part(quoted: re.Match[str]) -> str:
+        part = target.with_name(f"{target.stem}_{'base.mdp' if quoted[1].endswith(SUFFIX) else quoted[1]}")
+        while os.path.lexists(part) or part in texts:
+            part = part.with_stem(f"{part.stem}_")
+        _copy(source.parent / quoted[1], part, texts)
+        return json.dumps(part.name, ensure_ascii=False)
 
     texts[target] = ""
-    texts[target] = _IMPORT.sub(copy_base, source.read_text("utf-8"))
+    texts[target] = _FILE.sub(copy_part, source.read_text("utf-8"))
 
 
 @dataclass(frozen=True)

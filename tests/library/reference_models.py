@@ -1,17 +1,22 @@
-"""The library's own models, written again in plain Python and solved as linear programs. Nothing here uses mdplang.
+"""The library's own models, written again in plain Python and solved as linear programs or by induction.
 
-A model is a start and a function from a state to {action: [(probability, successor, reward, costs)]}; the successor is
+Nothing here uses mdplang. A model is a start and a function from a state to {action: [(probability, successor, reward, costs)]}; the successor is
 None where the run ends. Whatever a requirement must remember, such as the clock, is part of the state.
 """
 
+import csv
 from collections import defaultdict
-from functools import partial
+from functools import cache, partial
+from itertools import combinations, product
+from math import prod
+from pathlib import Path
 
 import numpy as np
 from scipy.optimize import linprog
 from scipy.sparse import coo_array
-from scipy.stats import poisson
+from scipy.stats import nbinom, poisson
 
+SPECS = Path(__file__).parents[2] / "specs"
 UP = (0, -1)
 MOVES = (UP, (0, 1), (-1, 0), (1, 0))
 
@@ -38,6 +43,18 @@ def optimum(start, choices, budgets=(), discount=1.0):
     solved = linprog(-np.array(rewards), A_eq=balance, b_eq=np.eye(1, len(states))[0], **limits, options=tight)
     assert solved.status in (0, 2), solved.message
     return -solved.fun if solved.status == 0 else None
+
+
+def induction(start, choices):
+    """The best value of a model in which no state comes twice."""
+
+    @cache
+    def value(state):
+        if state is None:
+            return 0
+        return max(sum(p * (reward + value(to)) for p, to, reward, _ in each) for each in choices(state).values())
+
+    return value(start)
 
 
 def walk(rows, cell, move):
@@ -171,3 +188,99 @@ def maintenance(assurance=0.95, contract=20):
         return {"run": run, "service": [(1, (0, later), -8, [0])]}
 
     return optimum((0, 0), choices, [1 - assurance], discount)
+
+
+def rows_of(name):
+    return list(csv.DictReader((SPECS / name).read_text("utf-8").splitlines()))
+
+
+def cohort(price=9000):
+    life = {int(row["age"]): float(row["qx"]) for row in rows_of("health/life.csv")}
+    moves = {(row["care"], row["stage"]): row for row in rows_of("health/progression.csv")}
+    quality, hazard = {"well": 0.95, "mild": 0.75, "severe": 0.45}, {"well": 1, "mild": 1.5, "severe": 4}
+
+    def year(age, stage, care):
+        benefit = 30000 * quality[stage] - (care == "treat") * (600 + price)
+        lives = (1 - life[age]) ** hazard[stage] * (age < 89)
+        going_on = [(lives * float(moves[care, stage][to]), (age + 1, to), benefit, []) for to in quality]
+        return [*going_on, (1 - lives, None, benefit, [])]
+
+    return optimum((60, "well"), lambda state: {care: year(*state, care) for care in ("watch", "treat")}, (), 1 / 1.035)
+
+
+def perishable(fill=0.95):
+    law = nbinom(4, 4 / 6)
+    demands = [*enumerate(law.pmf(range(12))), (12, law.sf(11))]
+
+    def day(stock, amount, demand, chance):
+        left, unmet = [], demand
+        for units in stock:
+            left.append(max(0, units - unmet))
+            unmet = max(0, unmet - units)
+        profit = 6 * (demand - unmet) - 3 * amount - 0.2 * sum(stock)
+        return chance, (*left[1:], amount), profit, [unmet - (1 - fill) * demand]
+
+    return optimum((0, 2, 3), lambda stock: {n: [day(stock, n, *d) for d in demands] for n in range(7)}, [0], 0.95)
+
+
+def network(table, crew):
+    links = rows_of(f"operations/{table}")
+    machines = sorted({link["from"] for link in links})
+
+    def hour(number, down, chosen):
+        def survives(machine):
+            strain = sum(float(link["strain"]) for link in links if link["to"] == machine and link["from"] in down)
+            return 1 if machine in chosen else 0 if machine in down else max(0, 0.9 - strain)
+
+        fates = [[(p, ()), (1 - p, (each,))] for each in machines for p in [survives(each)]]
+        for fate in product(*([way for way in ways if way[0]] for ways in fates)):
+            after = (number + 1, sum((lost for _, lost in fate), ())) if number < 19 else None
+            yield prod(p for p, _ in fate), after, len(machines) - len(down) - 0.75 * len(chosen), []
+
+    teams = [team for size in range(crew + 1) for team in combinations(machines, size)]
+    return induction((0, ()), lambda state: {team: list(hour(*state, team)) for team in teams})
+
+
+def two_robots(risk=0.01, p=0.1):
+    rows, start = (".......", "####.##"), ((0, 0), (6, 0))
+
+    def step(before, ways):
+        tries = [[(1 - p, walk(rows, cell, way)), (p, cell)] for cell, way in zip(before, ways, strict=True)]
+        for (first, red), (second, blue) in product(*tries):
+            crash = red == blue or (blue, red) == before
+            yield first * second, None if crash or (blue, red) == start else (red, blue), -1 - 12 * crash, [crash]
+
+    actions = list(product([*MOVES, (0, 0)], repeat=2))
+    return optimum(start, lambda state: {ways: list(step(state, ways)) for ways in actions}, [risk])
+
+
+def courier(p=0.2):
+    def drive(cell, way):
+        to = walk(["....."] * 3, cell, way)
+        return cell if {cell[0], to[0]} == {2, 3} and cell[1] < 2 else to
+
+    def choices(state):
+        cell, way, carrying = state
+        sides = (way[1], -way[0]), (-way[1], way[0])
+        ends = [(1 - p, drive(cell, way)), *((p / 2, drive(cell, side)) for side in sides)]
+        found = {side: [(1, (cell, side, carrying), -1, [])] for side in sides}
+        found["forward"] = [(q, None if carrying and to == (4, 0) else (to, way, carrying), -1, []) for q, to in ends]
+        lift = {"lift": [(1, (cell, way, True), -3, [])]}
+        return found | lift if not carrying and drive(cell, way) == (1, 1) else found
+
+    return optimum(((0, 0), (1, 0), False), choices)
+
+
+def office(p=0):
+    doorways = [{(x, y), (x + 1, y)} for x in (2, 5, 8) for y in (1, 7)]
+    doorways += [{(x, 2), (x, 3)} for x in (1, 4, 7, 10)] + [{(x, 5), (x, 6)} for x in (1, 10)]
+    plants = {(4, 1), (7, 1), (1, 4), (10, 4), (4, 7), (7, 7)}
+
+    def choices(state):
+        cell, coffee, mail = state
+        ends = [walk(["." * 12] * 9, cell, move) for move in MOVES]
+        free = [to for to in ends if (to[0] // 3, to[1] // 3) == (cell[0] // 3, cell[1] // 3) or {cell, to} in doorways]
+        after = [(to, coffee or to in ((3, 2), (8, 6)), mail or to == (7, 4)) for to in free if to not in plants]
+        return {to: [(1 - p, None if to == ((4, 4), True, True) else to, -1, []), (p, state, -1, [])] for to in after}
+
+    return optimum(((2, 7), False, False), choices)

@@ -22,6 +22,13 @@ REFERENCES = {
     "operations/inventory": reference.inventory,
     "operations/inventory_premium": lambda **params: reference.inventory(0.99, **params),
     "operations/maintenance": reference.maintenance,
+    "operations/perishable": reference.perishable,
+    "operations/network_ring": lambda: reference.network("ring.csv", 1),
+    "operations/network_star": lambda: reference.network("star.csv", 2),
+    "robots/two_robots": reference.two_robots,
+    "robots/courier": reference.courier,
+    "robots/office": reference.office,
+    "health/cohort": reference.cohort,
 }
 
 
