@@ -75,7 +75,10 @@ class Figure:
     complement_bounds: tuple[float, float] | None = None  # on 1 - probability, which `bounds` cannot show near 1
     span: Span | None = None
     unconstrained: float | None = None  # under the best policy that ignores the requirements
+    cancels: bool = False  # it is a total whose terms come to 0, to within the tolerance
+    undefined: str | None = None  # why a policy has no such total, as when it divides by 0
     # Requirements only:
+    sides: tuple[Figure, ...] = ()  # of a comparison of totals, unless they are just this figure and the threshold
     relation: Literal[">=", "<=", "max", "min"] | None = None
     threshold: float | None = None
     met: bool | None = None

@@ -14,6 +14,7 @@ Real = float | Fraction
 Bounds = Sequence[Real | None]  # JSON writes an infinite end as None
 
 MISSING = "-"
+UNDEFINED = "undefined"
 VALUE_DIGITS = 7
 _FIGURE_DIGITS = 6
 _LONGEST_WHOLE = 12  # digits
@@ -96,6 +97,8 @@ def figure(kind: str, bounds: Bounds | None, complement: Bounds | None = None, d
 
 def stored_figure(entry: Mapping[str, Any], prefix: str = "") -> str:
     """A requirement or measure of `result.json`. With the prefix `best_`, its best figure."""
+    if not prefix and (entry.get("cancels") or entry.get("undefined")):
+        return "0" if entry.get("cancels") else UNDEFINED
     kind = "total" if "total" in entry else "probability"
     return figure(kind, entry.get(f"{prefix}bounds"), entry.get(f"{prefix}complement_bounds"))
 

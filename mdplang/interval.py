@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 ULP = sys.float_info.epsilon
+CANCELLED = 2.0**-48  # of their sizes: amounts of one step that add up to less than this count as 0
 NEGLIGIBLE = 1e-100  # a smaller figure is only proven to be that small
 
 _REFINEMENTS = 8
@@ -56,6 +57,8 @@ class Interval:
         error = (len(parts) + 3) * ULP
         lower = sum(part.lower * (1 - math.copysign(error, part.lower)) for part in parts)
         upper = sum(part.upper * (1 + math.copysign(error, part.upper)) for part in parts)
+        if math.isnan(lower) or math.isnan(upper):  # infinities of both signs
+            return UNKNOWN
         return Interval(float(sum(part.estimate for part in parts)), float(lower), float(upper))
 
     @property

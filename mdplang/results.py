@@ -20,7 +20,7 @@ Result = dict[str, Any]  # as in result.json
 
 DEBUG_VARIABLE = "MDPLANG_DEBUG"
 
-_WHEN_KNOWN = ("best_bounds", "best_complement_bounds", "unconstrained", "nearest", "risk")
+_WHEN_KNOWN = ("best_bounds", "best_complement_bounds", "unconstrained", "nearest", "risk", "undefined")
 
 
 def as_spec_error(exception: Exception) -> SpecError:
@@ -108,6 +108,10 @@ def _figure(figure: Figure, priced: bool) -> Result:
     if priced:
         entry |= {"best": figure.best, "price": figure.price, "curve": list(map(asdict, figure.curve))}
     entry |= {key: figure[key] for key in _WHEN_KNOWN if figure[key] is not None}
+    if figure.cancels:
+        entry["cancels"] = True
+    if figure.sides:
+        entry["sides"] = [{"text": side.text, **_figure(side, False)} for side in figure.sides]
     if figure.risk is not None:
         entry["risk_proven"] = figure.risk_proven
     if figure.out_of_reach:

@@ -19,6 +19,7 @@ from mdplang.storage import write_text
 from mdplang.workspace.settings import Settings, model_of
 
 if TYPE_CHECKING:
+    from mdplang.answer import Figure
     from mdplang.api import Model, Solution
     from mdplang.language.ir import Expectation
 
@@ -111,6 +112,8 @@ class _Trial:
         bounds = self._bounds(expectation, tolerance)
         if bounds is None:
             status = self._solution(tolerance).status
+            if (figure := self._figure(expectation, tolerance)) and figure.undefined:
+                return "failed", f"{subject} has no value: {figure.undefined}"
             return "undecided" if status == "unproven" else "failed", f"there is no {subject}: the status is {status}"
         if self._is_required(expectation):
             return "passed", None
@@ -121,7 +124,7 @@ class _Trial:
             if finer is None or not finer[1] - finer[0] <= bounds[1] - bounds[0]:
                 break
             bounds = finer
-        if holds is None and expectation.number == 0 and self._may_cancel(expectation):
+        if holds is None and expectation.number == 0 and self._may_cancel(expectation, bounds):
             holds = decide((0, 0), expectation.relation, expectation.number, slack)
         if holds is None:
             return "undecided", f"{subject} is in {digits.interval(bounds, 17)}, too wide to tell; add `within`"
@@ -145,11 +148,19 @@ class _Trial:
         is_equation = expectation.relation in ("==", "!=")
         return size * (Fraction(self._settings.tolerance) if is_equation else FEASIBILITY_TOLERANCE)
 
-    def _may_cancel(self, expectation: Expectation) -> bool:
-        """Whether bounds around 0 mean 0. Only rewards have two signs, and only `optimal` makes the bounds tight."""
-        if expectation.figure != "value" or expectation.within is not None:
+    def _may_cancel(self, expectation: Expectation, bounds: Bounds) -> bool:
+        """Whether bounds around 0 mean 0. Rewards and costs have two signs, and the bounds must be proven tight."""
+        if expectation.within is not None:
             return False
+        if expectation.figure == "best":
+            return self._kind(expectation) == "total" and bounds[1] - bounds[0] <= FINEST_TOLERANCE
+        if figure := self._figure(expectation, self._settings.tolerance):
+            return figure.cancels
         return self._solution(self._settings.tolerance).status == "optimal"
+
+    def _figure(self, expectation: Expectation, tolerance: float) -> Figure | None:
+        solution = self._solution(tolerance)
+        return {**solution.measures, **solution.requirements}.get(expectation.name or "")
 
     def _is_required(self, expectation: Expectation) -> bool:
         """Whether the line asks no more than a requirement that was proven to be met."""
@@ -171,9 +182,8 @@ class _Trial:
         if expectation.figure == "best":
             return self._model.best(name, tolerance).bounds
         solution = self._solution(tolerance)
-        if solution.value is None or not name:
+        if solution.value is None or not (figure := self._figure(expectation, tolerance)):
             return None if solution.value is None else solution.bounds
-        figure = {**solution.measures, **solution.requirements}[name]
         if figure.bounds and figure.kind == "probability":
             return digits.probability_bounds(figure.bounds, figure.complement_bounds)
         return figure.bounds

@@ -90,10 +90,16 @@ class Admissible:
         if not isinstance(self.criterion, Discounted | Satisfaction):
             return np.full(tail.state_count, -1, np.int32), np.zeros(tail.choice_count, np.bool_)
         kept = self._usable & self._avoids(tail, lambda event: event.for_ever)[tail.owners]
-        for total in self.problem.limited_totals if isinstance(self.criterion, Satisfaction) else ():
-            kept &= total.amounts(tail) == 0  # paying it for ever would pass any limit
-        work.spend(50 * len(tail.successors))
-        return graph.end_components(tail, kept)
+        gains = [each.gains(tail) for each in self.problem.costs] if isinstance(self.criterion, Satisfaction) else []
+        while True:
+            work.spend(50 * len(tail.successors))
+            numbers, inside = graph.end_components(tail, kept)
+            # Losing for ever would pass any limit, unless the same component has a gain that may make up for it.
+            kept, component = inside.copy(), numbers[tail.owners]
+            for gain in gains:
+                kept &= (gain >= 0) | np.isin(component, component[inside & (gain > 0)])
+            if (kept == inside).all():
+                return numbers, inside
 
     @cached_property
     def _winning(self) -> tuple[Bools, Bools]:

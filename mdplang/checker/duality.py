@@ -184,7 +184,10 @@ class Exclusion:
         terms, tail = self._lagrangian.terms, self.policies.product.tail
         largest = (np.abs(each.amounts(tail)).max() if isinstance(each, Total) else 1.0 for _, each in terms)
         size = sum(abs(weight) * amount for (weight, _), amount in zip(terms, largest, strict=True))
-        return float(size) if len({weight > 0 for weight, _ in terms}) > 1 else 0.0
+        mixed = any(total.has_both_signs(self.policies.product) for _, total in self._lagrangian.totals)
+        negative = (isinstance(each, Total) and (each.amounts(tail) < 0).any() for _, each in terms)
+        signs = {(weight > 0) != flipped for (weight, _), flipped in zip(terms, negative, strict=True)}
+        return float(size) if mixed or len(signs) > 1 else 0.0
 
     def _back_up(
         self, mdp: Mdp, rewards: Floats, resting: Floats, lower: Floats, upper: Floats

@@ -23,6 +23,9 @@ from mdplang.problem.objectives import Event, Objective, Quantity, Total
 # From a Markov chain, the values of its terminal states and what it stands for, to an estimate and two bounds.
 UntrustedSolver = Callable[[Mdp, Floats, Accuracy, Hashable], tuple[Floats, Bound | None, Bound | None]]
 
+_MOST_CLASSES = 200  # recurrent ones that pay amounts of both signs
+_ROUGH = Accuracy(1e-3, 0.25)
+
 
 class PolicyEvaluation:
     """Steps forward while the plan or the product still changes, then bounds the Markov chain that is left."""
@@ -125,9 +128,8 @@ class PolicyEvaluation:
     def _total(self, total: Total, accuracy: Accuracy) -> Interval:
         chain, late = self.chain, total.amounts(self.chain)
         if chain.discount == 1 and self.recurrent.any():
-            for_ever = late[self.recurrent[chain.owners]]
-            if for_ever.any():
-                return Interval.exactly(math.inf) if for_ever.min() >= 0 else UNKNOWN
+            if late[self.recurrent[chain.owners]].any():
+                return self._endless_total(total)
             chain, late = self._absorbing, late[~self.recurrent[chain.owners]]
         early = [(occupation, total.amounts(stage.mdp)) for stage, occupation in self.occupations]
         parts = [(1.0, expectation(each.visits, paid, paid, paid, each.relative_error)) for each, paid in early]
@@ -146,6 +148,20 @@ class PolicyEvaluation:
             return figure
         loses, earns = (any((used & (sign * amounts > 0)).any() for used, amounts in paid) for sign in (-1, 1))
         return figure.clipped(-math.inf if loses else 0.0, math.inf if earns else 0.0)
+
+    def _endless_total(self, total: Total) -> Interval:
+        """It is infinite if every recurrent class that pays at all drifts the same way."""
+        chain, amounts = self.chain, total.amounts(self.chain)
+        classes = graph.recurrent_classes(chain)[chain.owners]
+        rising, falling = (set(classes[(classes >= 0) & (sign * amounts > 0)].tolist()) for sign in (1, -1))
+        if len(mixed := rising & falling) > _MOST_CLASSES:
+            return UNKNOWN
+        for number in mixed:
+            drift = cycle_total(chain.restrict(classes == number), amounts[classes == number], self.solver)
+            if not drift.least_size:
+                return UNKNOWN
+            (falling if drift.lower > 0 else rising).remove(number)
+        return UNKNOWN if rising and falling else Interval.exactly(math.inf if rising else -math.inf)
 
     def _chance(self, event: Event, accuracy: Accuracy) -> Interval:
         if self.recurrent.any() and not event.monitor.judges_endless_runs:
@@ -229,26 +245,42 @@ class Mixture:
 
         def suffices(figure: Interval) -> bool:
             return figure.within(tolerance) or (
-                figure.width <= tolerance and figure.within(tolerance, self.floor(objective))
+                (figure.width <= tolerance or objective.is_cost) and figure.within(tolerance, self.floor(objective))
             )
 
         return refine(partial(self.expect, objective), Accuracy(tolerance / 100, tolerance), suffices)
 
+    def roughly(self, total: Total) -> Interval:
+        return refine(partial(self.expect, Objective(1, total)), _ROUGH)
+
+    def cancelled(self, objective: Objective) -> float:
+        """No more than the lesser of what a sum of costs gains and loses; 0 where either is endless."""
+        total = objective.quantity
+        if not isinstance(total, Total) or not total.has_both_signs(self.product):
+            return 0.0
+        parts = [self.roughly(Total(total.weights, part=sign)).lower for sign in (1, -1)]
+        return max(min(parts), 0.0) if max(parts) < math.inf else 0.0
+
     def floor(self, objective: Objective, may_be_zero: bool = False) -> float:
         """The size that an error is relative to when a total cancels or vanishes.
 
-        It is the total with every amount counted as positive or, if that is 0, the smallest amount; and at most 1.
+        It is the total with every amount counted as positive or, if that is 0, the smallest amount; and at most 1,
+        or for costs a thousandth of that total if this is more.
         An optimum that may be 0 and is approached by putting a payment off counts as one in which nothing is paid.
         """
         total = objective.quantity
         if not isinstance(total, Total):
             return NEGLIGIBLE
         unsigned = replace(total, unsigned=True)
-        gross = refine(partial(self.expect, Objective(1, unsigned)), Accuracy(1e-3, 0.25))
+        gross = self.roughly(unsigned)
         if gross.upper > 0 and not (may_be_zero and any(plan.puts_off for plan in self.plans)):
-            return min(1.0, max(gross.lower, NEGLIGIBLE))
+            return cost_floor(gross.lower) if objective.is_cost else min(1.0, max(gross.lower, NEGLIGIBLE))
         amounts = np.concatenate([unsigned.amounts(stage.mdp) for stage in self.product.stages])
         return max(min(1.0, gross.lower), float(amounts[amounts > 0].min(initial=1.0)))
+
+
+def cost_floor(gross: float) -> float:
+    return max(min(1.0, gross), 1e-3 * gross if gross < math.inf else 0.0, NEGLIGIBLE)
 
 
 def cycle_total(loop: Mdp, amounts: Floats, solver: UntrustedSolver) -> Interval:

@@ -44,6 +44,9 @@ class Unbounded:
     loop: Bools  # the choices, in the last stage, of a recurrent class that raises the last objective
     witness: Mixture  # meets the constraints, and either leaves room on each or enters the loop's end component
     ceilings: tuple[Ceiling, ...] = ()  # for the objectives before it
+    refunds: tuple[
+        tuple[float, Bools], ...
+    ] = ()  # other loops that make up for its costs, in cycles for each of its own
 
 
 @dataclass(frozen=True, eq=False)

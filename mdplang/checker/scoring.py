@@ -10,14 +10,15 @@ import numpy as np
 
 from mdplang.answer import Answer, Figure, Score, Status
 from mdplang.checker.evaluation import Mixture, PolicyEvaluation
+from mdplang.checker.totals import calculated
 from mdplang.checker.verdict import Verdict, is_close, meets
 from mdplang.interval import Interval
 from mdplang.language import ir
 from mdplang.mdp import Bools, Mdp
-from mdplang.problem.constrained import ConstrainedMdp, Constraint
+from mdplang.problem.constrained import ConstrainedMdp, Constraint, total_of
 from mdplang.problem.criterion import ShortestPath
 from mdplang.problem.definition import Problem, Question, is_certain, kind_of
-from mdplang.problem.objectives import VALUE, Event, Objective, Total
+from mdplang.problem.objectives import VALUE, Objective, Total
 
 
 def answer_of(problem: Problem, constrained: ConstrainedMdp, verdict: Verdict, tolerance: float) -> Answer:
@@ -92,6 +93,8 @@ def _lines(problem: Problem) -> tuple[Sequence[Question], Sequence[Question]]:
 
 def _blank(question: Question) -> Figure:
     figure = Figure(question.name, question.text, kind_of(question), span=question.span)
+    if isinstance(question.subject, ir.Total):
+        figure = replace(figure, sides=tuple(Figure(text, text, "total") for text, _ in question.subject.sides))
     if isinstance(question, ir.Measure):
         return figure
     threshold = None if question.threshold is None else float(question.threshold)
@@ -102,6 +105,8 @@ def _figure(
     problem: Problem, policy: Mixture, question: Question, known: ConstrainedMdp | None, tolerance: float
 ) -> tuple[Figure, bool]:
     """With whether it is proven to the tolerance."""
+    if isinstance(question.subject, ir.Total):
+        return _of_totals(policy, question, question.subject, tolerance)
     if known is None or question.name not in known.quantities or isinstance(question, ir.Measure):
         policy, known = _following(problem, policy, question)
     quantity, constraint = known.quantities[question.name], None
@@ -111,7 +116,7 @@ def _figure(
     figure = policy.closely(form, tolerance / 16)
     if math.isnan(figure.estimate):
         return _blank(question), False
-    if isinstance(quantity, Event) and abs(figure.estimate) > 0.5 and not is_close(policy, form, figure, tolerance / 4):
+    if abs(figure.estimate) > 0.5 and not is_close(policy, form, figure, tolerance / 4):
         form = form.forms[1]
         figure = policy.closely(form, tolerance / 16)
     met = None
@@ -124,10 +129,22 @@ def _figure(
     return replace(found, complement_bounds=complement.bounds if complement else None), close
 
 
+def _of_totals(policy: Mixture, question: Question, subject: ir.Total, tolerance: float) -> tuple[Figure, bool]:
+    blank = _blank(question)
+    if isinstance(question, ir.Measure):
+        return calculated(policy, subject.arithmetic, blank, tolerance)
+    constraint = Constraint.of(question, total_of(question))
+    met = meets(policy, constraint)
+    figure, close = calculated(policy, subject.arithmetic, replace(blank, met=met), tolerance, total_of(question))
+    sides = [
+        calculated(policy, form, each, tolerance) for (_, form), each in zip(subject.sides, blank.sides, strict=True)
+    ]
+    close &= figure.undefined is None and all(each for _, each in sides)
+    return replace(figure, sides=tuple(side for side, _ in sides)), close
+
+
 def _following(problem: Problem, policy: Mixture, question: Question) -> tuple[Mixture, ConstrainedMdp]:
     """The same behaviour on a product that also follows this question."""
-    if kind_of(question) == "total":
-        return policy, ConstrainedMdp.following(problem, [question], policy.product)
 
     def used(mdp: Mdp) -> Bools:
         return np.logical_or.reduce([mdp.taken_by(mdp.find_choices(*each.plan.decisions())) for each in policy.plans])

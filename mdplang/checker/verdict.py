@@ -14,15 +14,15 @@ from mdplang.answer import Status
 from mdplang.checker.admissible import Admissible
 from mdplang.checker.bellman import proven_lower, proven_upper
 from mdplang.checker.duality import DualBound, Exclusion, Face, Levels
-from mdplang.checker.evaluation import Mixture, cycle_total
+from mdplang.checker.evaluation import Mixture, UntrustedSolver, cycle_total
 from mdplang.checker.induction import expectation
 from mdplang.checker.proposal import Ceiling, Infeasible, Optimal, Proposal, StationaryOptimal, Unbounded, Undecided
 from mdplang.interval import NEGLIGIBLE, ULP, Accuracy, Interval
-from mdplang.mdp import Bools, graph
+from mdplang.mdp import Bools, Mdp, graph
 from mdplang.policy.plan import actions_of
 from mdplang.problem.constrained import ConstrainedMdp, Constraint
 from mdplang.problem.criterion import Discounted, FiniteHorizon, ShortestPath
-from mdplang.problem.objectives import VALUE, Event, Objective, Total
+from mdplang.problem.objectives import NETTING_ERROR, VALUE, Event, Objective, Total
 
 SLACK = 1e-9  # of a threshold's size: by how much rounding may leave a policy's bounds short of it
 TIE = 1e-11  # a threshold this close to the best possible is taken to be the best possible
@@ -65,7 +65,20 @@ def meets(policy: Mixture, constraint: Constraint, slack: float = SLACK) -> bool
     """None if the bounds do not tell."""
     least = constraint.threshold - Fraction(slack * constraint.size)
     figure = _against(policy, constraint.objective, least)
-    return True if figure.lower >= least else False if figure.upper < least else None
+    if figure.lower >= least or ties(policy, constraint.objective, least, slack):
+        return True
+    return False if figure.upper < least else None
+
+
+def ties(policy: Mixture, objective: Objective, level: Fraction, slack: float) -> bool:
+    """Whether costs of both signs come so close to the level that rounding cannot tell them from it.
+
+    The size is what cancels under this very policy, so that a large cost which it avoids excuses nothing.
+    """
+    if not (size := policy.cancelled(objective)):
+        return False
+    figure = _against(policy, objective, level)
+    return figure.lower >= level - Fraction(slack * size) and figure.upper >= level - Fraction(NETTING_ERROR * size)
 
 
 def levels_reached(policy: Mixture, constraints: Sequence[Constraint], earlier: Sequence[Objective]) -> Levels:
@@ -85,7 +98,8 @@ def is_close(policy: Mixture, objective: Objective, optimum: Interval, tolerance
         min(map(objective.size, optimum.bounds)) * bool(optimum.least_size), NEGLIGIBLE
     ):
         return True
-    return optimum.width <= tolerance and optimum.width <= tolerance * policy.floor(objective, not optimum.least_size)
+    may_be = optimum.width <= tolerance or objective.is_cost
+    return may_be and optimum.width <= tolerance * policy.floor(objective, not optimum.least_size)
 
 
 def _check_optimal(problem: ConstrainedMdp, proposal: Optimal, tolerance: float) -> Verdict:
@@ -157,43 +171,58 @@ def _check_unbounded(problem: ConstrainedMdp, proposal: Unbounded, tolerance: fl
     ):
         # With room on every constraint, a small enough share of any other admissible policy can be mixed in.
         policies = Admissible(problem, (each for each in certain if isinstance(each, Event)))
-        if Exclusion(policies, graph.owning(tail, proposal.loop)).is_reachable:
+        loops = (proposal.loop, *(loop for _, loop in proposal.refunds))
+        if all(Exclusion(policies, graph.owning(tail, loop)).is_reachable for loop in loops):
             return Verdict(Status.UNBOUNDED)
     component = free_component(problem, proposal.loop)
     share = sum(weight for weight, plan in witness.parts if (plan.reached & component).any())
     # The plans that enter must meet the lines themselves, and not be a share too small to notice.
-    ties = (optimum.width <= share * EXTREME_TIE * each.size(optimum.lower) + NEGLIGIBLE for each, optimum in extremes)
+    tied = (optimum.width <= share * EXTREME_TIE * each.size(optimum.lower) + NEGLIGIBLE for each, optimum in extremes)
     close = (meets(witness, each, share * TIE) for each in problem.constraints)
     refuted = (meets(witness, each, 512 * ULP) is False for each in problem.constraints)
-    if share and all(ties) and all(close) and not any(refuted):
+    if share and not proposal.refunds and all(tied) and all(close) and not any(refuted):
         return Verdict(Status.UNBOUNDED)
     raise _RefusedError("a loop pays without limit, but it could not be told whether the requirements allow it")
 
 
 def free_component(problem: ConstrainedMdp, loop: Bools) -> Bools:
-    """The states from which a run can go to the loop and come back without paying any cost that is limited."""
-    tail = problem.product.tail
-    free = [np.ones(tail.choice_count, np.bool_), *(total.amounts(tail) == 0 for total in problem.limited_totals)]
+    """The states from which a run can go to the loop and come back without losing on any cost that is limited."""
+    tail, states = problem.product.tail, graph.owning(problem.product.tail, loop)
+    free = [np.ones(tail.choice_count, np.bool_), *(each.gains(tail) >= 0 for each in problem.limited_costs)]
     numbers = graph.end_components(tail, np.logical_and.reduce(free))[0]
-    return (numbers >= 0) & (numbers == numbers[tail.owners[loop.argmax()]])
+    return states | ((numbers >= 0) & np.isin(numbers, numbers[states]))
 
 
 def _pays(problem: ConstrainedMdp, proposal: Unbounded, objective: Objective) -> bool:
-    tail, total = problem.product.tail, objective.quantity
-    if isinstance(problem.criterion, FiniteHorizon | Discounted) or not isinstance(total, Total):
+    """Whether a cycle of the loop, with those of its refunds, raises the objective and loses on no limited cost."""
+    tail, solver = problem.product.tail, proposal.witness.plans[0].solver
+    if isinstance(problem.criterion, FiniteHorizon | Discounted) or not isinstance(objective.quantity, Total):
         return False
-    loop, states = tail.restrict(proposal.loop), graph.owning(tail, proposal.loop)
-    classes = np.unique(graph.recurrent_classes(loop)[states])
-    if loop.choice_count != states.sum() or len(classes) != 1 or classes[0] < 0:
-        return False
-    if any(limited.amounts(loop).any() for limited in problem.limited_totals):
-        return False
-    amounts = objective.sign * total.amounts(loop)
-    return (
-        bool(amounts.any())
-        if amounts.min() >= 0
-        else cycle_total(loop, amounts, proposal.witness.plans[0].solver).lower > 0
-    )
+    loops = [(cycles, tail.restrict(choices)) for cycles, choices in ((1.0, proposal.loop), *proposal.refunds)]
+    for cycles, loop in loops:
+        classes = np.unique(graph.recurrent_classes(loop)[~loop.terminal])
+        if (
+            not 0 < cycles < math.inf
+            or loop.choice_count != (~loop.terminal).sum()
+            or len(classes) != 1
+            or classes[0] < 0
+        ):
+            return False
+
+    def gain(each: Objective) -> Fraction:
+        gains = [(cycles, least_per_cycle(loop, each, solver)) for cycles, loop in loops]
+        if not all(math.isfinite(least) for _, least in gains):
+            return Fraction(-1)
+        return sum((Fraction(cycles) * Fraction(least) for cycles, least in gains), Fraction(0))
+
+    return gain(objective) > 0 and all(gain(each) >= 0 for each in problem.limited_costs)
+
+
+def least_per_cycle(loop: Mdp, objective: Objective, solver: UntrustedSolver) -> float:
+    """Of a gain below 1e-300, only the sign is proven."""
+    gains = objective.gains(loop)
+    least = cycle_total(loop, gains, solver).lower
+    return max(least, 1e-300) if gains.min() >= 0 and gains.any() else least
 
 
 def _bound_objectives(
@@ -261,7 +290,7 @@ def _rules_out(
 def _covers(problem: ConstrainedMdp, policies: Admissible, forbidden: frozenset[Event], extremes: Levels) -> bool:
     """Whether these include every policy that meets the constraints and reaches the extremes."""
     same = policies.product is problem.product and policies.criterion == problem.criterion
-    if not same or not policies.forbidden <= forbidden or not policies.problem.limited_totals <= problem.limited_totals:
+    if not same or not policies.forbidden <= forbidden or not {*policies.problem.costs} <= {*problem.costs}:
         return False
     if (exclusion := policies.restriction) is None:
         return True
@@ -272,13 +301,13 @@ def _covers(problem: ConstrainedMdp, policies: Admissible, forbidden: frozenset[
 
 def _leaves_no_room(problem: ConstrainedMdp, dual: DualBound, extremes: Levels) -> bool:
     levels = {**_thresholds(problem), **extremes}
-    ties = [
+    margins = [
         weight * (EXTREME_TIE if each in extremes else TIE) * each.size(float(levels.get(each, 0)))
         for weight, each in dual.lagrangian.multipliers
         if weight
     ]
     # The rounding of a heavy row must not hide real room on a light one.
-    allowed = min(sum(ties), 1e3 * min(ties, default=0.0))
+    allowed = min(sum(margins), 1e3 * min(margins, default=0.0))
     return dual.lagrangian.objective is None and dual.upper(levels) <= allowed + NEGLIGIBLE
 
 
@@ -293,7 +322,8 @@ def _against(policy: Mixture, objective: Objective, level: Fraction) -> Interval
     )
     for precision in (1e-10, 1e-13):
         if figure.lower < level <= figure.upper:
-            figure = policy.expect(objective, Accuracy(max(precision * abs(float(level)), NEGLIGIBLE), precision))
+            size = max(abs(float(level)), policy.cancelled(objective))
+            figure = policy.expect(objective, Accuracy(max(precision * size, NEGLIGIBLE), precision))
     return figure
 
 

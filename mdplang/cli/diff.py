@@ -99,7 +99,9 @@ def _distance_lines(result: Result) -> Iterator[str]:
 def _figure_lines(result: Result) -> Iterator[str]:
     named = [("value", result["value"]), *result["requirements"].items(), *result["measures"].items()]
     rows = [["", "old", "new", "change"], ["status", result["status"]["old"], result["status"]["new"], ""]]
-    rows += [[name, *figure["shown"].values()] for name, figure in named]
+    for name, figure in (*named, *((f"policy {name}", each) for name, each in result["policies"].items())):
+        rows.append([name, *figure["shown"].values()])
+        rows += [[f"  {side['text']}", *side["shown"].values()] for side in figure.get("sides", ())]
     yield "\n" + table(rows)
     if not (switches := result["changed_actions"]):
         return

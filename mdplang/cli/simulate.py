@@ -144,6 +144,9 @@ def _statistics_lines(statistics: Statistics, exact: Solution | Score | None) ->
             (name, sampled, achieved(figure) if figure else digits.MISSING)
             for name, sampled, figure in _figures(statistics, exact, group)
         ]
+    for name, sides in statistics.sides.items():
+        known = {side.text: achieved(side) for side in exact.requirements[name].sides} if exact else {}
+        figures += [(f"{name}: {text}", each, known.get(text, digits.MISSING)) for text, each in sides.items()]
     figures.append(("steps", statistics.steps, ""))
     rows = [["", "sampled", f"{CONFIDENCE:.0%} interval", "exact"]]
     for name, sampled, figure in figures:

@@ -43,9 +43,11 @@ def details(solution: Solution, audit: Audit | None, ascii_only: bool) -> str:
     from mdplang.report.maps import policy_arrows
 
     rows = [_figure_row("require", figure, solution) for figure in solution.requirements.values()]
-    rows += [_figure_row("measure", figure, solution) for figure in solution.measures.values() if figure.bounds]
+    measures = [figure for figure in solution.measures.values() if figure.bounds or figure.undefined]
+    rows += [_figure_row("measure", figure, solution) for figure in measures]
+    remarks = filter(None, map(verdict.remark, (*solution.requirements.values(), *measures)))
     paragraphs = [
-        table(rows, indent=0).splitlines(),
+        [*table(rows, indent=0).splitlines(), *remarks],
         [*_why_infeasible(solution), *_about_policy(solution)],
         table(
             [_score_row(f"policy {_short(name)}", each) for name, each in solution.policies.items()], indent=0
@@ -70,7 +72,7 @@ def _figure_row(word: str, figure: Figure, solution: Solution) -> list[str]:
         and (ignored := (free.requirements if figure.relation else free.measures).get(figure.name))
     ):
         remarks.append(f"{verdict.achieved(ignored)} if nothing is required")
-    amount = verdict.achieved(figure) if figure.bounds else ""
+    amount = verdict.achieved(figure) if figure.bounds or figure.undefined else ""
     return [word, _short(figure.name), amount, verdict.demand(solution, figure), "; ".join(remarks)]
 
 
@@ -88,13 +90,20 @@ def _why_infeasible(solution: Solution) -> Iterator[str]:
     if advice := verdict.deadlines(solution):
         yield advice
     if changed := verdict.relaxed(solution):
-        nearest = (f"{_short(figure.name)} {verdict.nearest(solution, figure)}" for figure in changed)
+        nearest = (_title(figure) + verdict.nearest(solution, figure) for figure in changed)
         yield f"The nearest thresholds that work: {', '.join(nearest)}"
     for figure in figures:
         if run := figure.failing_run:
             yield f"A run that fails `{_short(figure.name)}`, with probability {verdict.chance(run.probability)}:"
             yield from _moments(run.moments)
             return
+
+
+def _title(figure: Figure) -> str:
+    """A comparison of totals is written out in full, which is all the name that an unnamed one needs."""
+    if figure.sides:
+        return f"{figure.name}: " * figure.name.isidentifier()
+    return f"{_short(figure.name)} "
 
 
 def _about_policy(solution: Solution) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,7 +18,8 @@ from mdplang.diagnostics import LimitError, SpecError
 from mdplang.diff.questions import Match, match_by_meaning, match_by_name, requirement_changes
 from mdplang.language import ir
 from mdplang.limits import limits_moved
-from mdplang.mdp import Indices
+from mdplang.mdp import Indices, Mdp
+from mdplang.policy.named import NamedPolicy
 
 QUICK_SEARCH = {"pairs": 250_000, "transport": 20_000_000}
 
@@ -56,7 +57,7 @@ class Comparison:
         if old.horizon != new.horizon:
             before, after = ("none" if horizon is None else horizon for horizon in (old.horizon, new.horizon))
             changes.append(f"the horizon was {before} and is {after}")
-        return [*changes, *requirement_changes(self.matches, new.requirements)]
+        return [*changes, *requirement_changes(self.matches, new.requirements), *self._policy_changes()]
 
     @property
     def atoms(self) -> list[tuple[ir.Atom, ir.Atom]]:
@@ -93,8 +94,28 @@ class Comparison:
     def counterparts(self) -> Indices:
         return counterparts(self.old, self.new)
 
+    def _policy_changes(self) -> Iterator[str]:
+        """A named policy is compared by what it does, in the states that it reaches."""
+        olds, news = ({line.name: line for line in model.program.policies} for model in (self.old, self.new))
+        for name in olds | news:
+            if name not in olds or name not in news:
+                yield f"the policy `{name}` was {'removed' if name in olds else 'added'}"
+                continue
+            old, new = _followed(self.old, olds[name]), _followed(self.new, news[name])
+            found = ModelPair(Side(old), Side(new)).difference(self._correspond)
+            if found and found.kind in ("offer", "ended"):
+                visit = found.run[-1]
+                if not (self.old.mdp.terminal[visit.old] or self.new.mdp.terminal[visit.new]):
+                    was, now = _action_in(old, visit.old), _action_in(new, visit.new)
+                    yield f"in ({self.new.states.show(visit.new)}), the policy `{name}` took {was} and takes {now}"
+            elif found and not self.difference:
+                yield f"the policy `{name}` acts differently"
+
+    def _correspond(self, old: int, new: int) -> bool:
+        return bool(self.counterparts[old] == new)
+
     def _difference(self) -> Difference | None:
-        return self._pairing(self.matches).difference(lambda old, new: bool(self.counterparts[old] == new))
+        return self._pairing(self.matches).difference(self._correspond)
 
     def _agree(self, matches: Sequence[Match]) -> bool:
         return self._alike_without_atoms and self._pairing(matches).is_equivalent()
@@ -107,6 +128,17 @@ class Comparison:
         atoms = _atoms(matches)
         old = Side(self.old.mdp, [self.old.label(atom.condition) for atom, _ in atoms])
         return ModelPair(old, Side(self.new.mdp, [self.new.label(atom.condition) for _, atom in atoms]))
+
+
+def _followed(model: Model, line: ir.NamedPolicy) -> Mdp:
+    actions = NamedPolicy(model.program, line).actions(model.states.rows)
+    return model.mdp.follow(model.mdp.find_choices(np.arange(len(actions), dtype=np.int32), actions.astype(np.int32)))
+
+
+def _action_in(chain: Mdp, state: int) -> str:
+    if chain.terminal[state]:
+        return "no available action"
+    return f"`{chain.action_names[chain.actions[chain.first_choice[state]]]}`"
 
 
 def _atoms(matches: Sequence[Match]) -> list[tuple[ir.Atom, ir.Atom]]:

@@ -1,6 +1,7 @@
 """Which requirement or measure of one spec is which of another, though names and variables may have changed."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 from mdplang import digits
@@ -62,7 +63,8 @@ def requirement_changes(matches: Sequence[Match], news: Sequence[ir.Requirement]
     for old, new in matches:
         if isinstance(old, ir.Requirement) and isinstance(new, ir.Requirement):
             if _form(old) != _form(new):
-                yield f"the requirement `{_written(old)}` became `{_written(new)}`"
+                alike = _written(old) == _written(new)  # a param has changed
+                yield f"the requirement `{_written(old, alike)}` became `{_written(new, alike)}`"
             elif old.threshold is None:
                 ranked.append(next(place for place, each in enumerate(news) if each is new))
         elif isinstance(only := old or new, ir.Requirement):
@@ -75,13 +77,15 @@ def _count_pairs(matches: Sequence[Match]) -> int:
     return sum(bool(old and new and _form(old) == _form(new)) for old, new in matches)
 
 
-def _written(requirement: ir.Requirement) -> str:
+def _written(requirement: ir.Requirement, in_numbers: bool = False) -> str:
     if requirement.threshold is None:
         return f"{requirement.text} with {requirement.relation} probability"
     kind = "total" if isinstance(requirement.subject, ir.Total) else "probability"
     bound = f"{requirement.relation} {digits.threshold(kind, requirement.threshold)}"
-    if kind == "total":
-        return f"{requirement.text} {bound}"
+    if isinstance(requirement.subject, ir.Total):
+        sides = (str(form) if in_numbers else text for text, form in requirement.subject.sides)
+        figure = requirement.subject.arithmetic if in_numbers else requirement.text
+        return f" {requirement.relation} ".join(sides) or f"{figure} {bound}"
     return requirement.text if bound == ">= 1" else f"{requirement.text} with probability {bound}"
 
 
@@ -94,6 +98,11 @@ def _subject_shape(question: Question) -> Hashable:
 
 
 def _form(question: Question) -> Hashable:
+    match question:
+        case ir.Requirement(_, ir.Total(ir.WeightedSum(weights)), relation, Fraction() as threshold) if weights:
+            # A limit on totals says the same when its terms are reordered, moved across or scaled.
+            scale = abs(min(weights)[1]) * (1 if relation == ">=" else -1)
+            return threshold / scale, frozenset((account, weight / scale) for account, weight in weights)
     demand = (question.relation, question.threshold) if isinstance(question, ir.Requirement) else None
     return demand, _shape(question.subject)
 

@@ -1,16 +1,18 @@
 """A comparison in the specs' own names, as plain data."""
 
 import math
+from itertools import zip_longest
 from typing import assert_never
 
 from mdplang import digits
 from mdplang.abstraction.equivalence import Difference
-from mdplang.answer import Figure
+from mdplang.answer import Figure, Score
 from mdplang.api import Solution
 from mdplang.diagnostics import SpecError
 from mdplang.diff.comparison import Comparison
 from mdplang.language import ir
 from mdplang.problem import Question
+from mdplang.report.verdict import achieved
 from mdplang.results import Result, status_of
 
 MOST_SWITCHES_LISTED = 1_000
@@ -52,13 +54,20 @@ def figures(comparison: Comparison) -> Result:
         "value": _change(_value(old), _value(new)),
         "requirements": {},
         "measures": {},
+        "policies": {
+            line.name: _change(_named_value(old, line.name), _named_value(new, line.name))
+            for line in (*comparison.old.program.policies, *comparison.new.program.policies)
+        },
         "changed_actions": _switches(comparison),
     }
     for match in comparison.matches:
         question = match.new or match.old
         assert question is not None
         group = result["requirements" if isinstance(question, ir.Requirement) else "measures"]
-        group[question.name] = _change(_figure(old, match.old), _figure(new, match.new))
+        before, after = _figure(old, match.old), _figure(new, match.new)
+        group[question.name] = _change(before, after)
+        if sides := list(zip_longest(*(each.sides if each else () for each in (before, after)))):
+            group[question.name]["sides"] = [{"text": (now or was).text, **_change(was, now)} for was, now in sides]
     return result
 
 
@@ -66,10 +75,14 @@ def _status(solution: Solution | SpecError) -> str:
     return status_of(solution) if isinstance(solution, SpecError) else str(solution.status)
 
 
-def _value(solution: Solution | SpecError) -> Figure | None:
+def _value(solution: Solution | Score | SpecError) -> Figure | None:
     if isinstance(solution, SpecError) or solution.value is None:
         return None
     return Figure("value", "value", "total", solution.value, solution.bounds)
+
+
+def _named_value(solution: Solution | SpecError, name: str) -> Figure | None:
+    return None if isinstance(solution, SpecError) or name not in solution.policies else _value(solution.policies[name])
 
 
 def _figure(solution: Solution | SpecError, question: Question | None) -> Figure | None:
@@ -86,7 +99,7 @@ def _change(old: Figure | None, new: Figure | None) -> Result:
     if old and new and old.estimate is not None and new.estimate is not None:
         entry["change"] = new.estimate - old.estimate
         low, high = digits.difference(_bounds(new), _bounds(old))
-        alike = low <= 0 <= high and math.isfinite(high) and shown["old"] == shown["new"]
+        alike = (low <= 0 <= high or old.cancels) and math.isfinite(high) and shown["old"] == shown["new"]
         shown["change"] = "0" if alike else "+" * (low > 0) + digits.proven((low, high))
     return entry | {"shown": shown}
 
@@ -97,7 +110,7 @@ def _bounds(figure: Figure) -> digits.Bounds:
 
 
 def _shown(figure: Figure | None) -> str:
-    return digits.figure(figure.kind, figure.bounds, figure.complement_bounds) if figure else digits.MISSING
+    return achieved(figure) if figure else digits.MISSING
 
 
 def _switches(comparison: Comparison) -> Result | None:

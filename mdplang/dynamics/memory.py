@@ -34,8 +34,7 @@ ONE = 1  # as a float, or as a fraction in an exact model
 TINY = 2  # stands for a positive probability that is too small for a float
 PARAMETER = 3  # the chance of success of a binomial draw, or the mean of a Poisson draw
 COMPLEMENT = 4  # the chance of failure of a binomial draw
-TURNOVER = 5  # the rewards of this step, added up without their signs
-PAID = 6  # the reward of this step, then each cost account
+PAID = 5  # the reward of this step, then each cost account; then all of those again, added up without their signs
 
 # Kinds of draw
 LISTED = 0

@@ -24,7 +24,7 @@ def payments_by_successor(machine: Machine, row: Row, action: int, most_draws: i
         ints[DRAWN] = drawn
         stop = advance(machine, segment)
         if stop == DONE:
-            drop_rounding(reals)
+            drop_rounding(reals, machine.account_count)
             successor = tuple(ints[STATE : STATE + machine.slot_count])
             found[successor].append((chance, reals[PAID : PAID + machine.account_count]))
             continue

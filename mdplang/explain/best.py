@@ -1,17 +1,21 @@
 """The best figure that any policy gives one requirement or measure alone."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from mdplang.answer import Figure, Status
 from mdplang.checker.admissible import Admissible, may_happen
 from mdplang.checker.evaluation import Mixture
 from mdplang.checker.scoring import as_stated
+from mdplang.checker.totals import allowing_for_netting
 from mdplang.interval import UNKNOWN, Interval
+from mdplang.language import ir
 from mdplang.planning import plan_and_check
+from mdplang.problem.arithmetic import Calculated, NoFigureError, calculate
 from mdplang.problem.constrained import ConstrainedMdp
 from mdplang.problem.definition import Question, wants_more
-from mdplang.problem.objectives import Event
+from mdplang.problem.objectives import Event, Total
 
 
 @dataclass(frozen=True)
@@ -40,13 +44,16 @@ def best_of(problem: ConstrainedMdp, question: Question, tolerance: float) -> Be
     objective = problem.preference(question)
     alone = problem.requiring((), last=(objective,))
     verdict = plan_and_check(alone, tolerance).verdict
-    endless_cost = (
-        verdict.status == Status.INFEASIBLE and alone.limited_totals and Admissible(problem.requiring(())).exists
-    )
+    endless_cost = verdict.status == Status.INFEASIBLE and alone.costs and Admissible(problem.requiring(())).exists
     if verdict.status == Status.UNBOUNDED or endless_cost:
-        return Best(Interval.exactly(math.inf), None, True)
+        return Best(Interval.exactly(-math.inf if endless_cost else math.inf).times(objective.sign), None, True)
     form, optimum = verdict.optima[0] if verdict.optima else (objective, UNKNOWN)
     success = problem.failure(question).complement if isinstance(form.quantity, Event) else None
     if form.quantity is success and success and optimum.lower <= 0 < optimum.upper and not may_happen(success):
         optimum = Interval.exactly(0.0)
-    return Best(*as_stated(form, optimum), verdict.status == Status.OPTIMAL, verdict.policy)
+    figure, complement = as_stated(form, optimum)
+    if isinstance(total := form.quantity, Total) and isinstance(question.subject, ir.Total) and verdict.policy:
+        totals = {total.weights or (): Calculated(allowing_for_netting(verdict.policy, total, figure), 0.0)}
+        with suppress(NoFigureError):
+            figure = calculate(question.subject.arithmetic, totals).figure  # which adds a measure's constant
+    return Best(figure, complement, verdict.status == Status.OPTIMAL, verdict.policy)

@@ -9,7 +9,7 @@ from itertools import combinations, islice
 from mdplang.answer import Status
 from mdplang.checker.admissible import Admissible
 from mdplang.checker.evaluation import Mixture
-from mdplang.checker.verdict import TIE
+from mdplang.checker.verdict import SLACK, TIE, ties
 from mdplang.interval import NEGLIGIBLE, Accuracy
 from mdplang.language import ir
 from mdplang.planning import plan_and_check
@@ -60,11 +60,11 @@ def nearest_thresholds(
     for requirement in filter(is_certain, bounded):
         certain += [requirement] * Admissible(problem.requiring([*certain, requirement], last=())).exists
     constraints = [Constraint.of(each, problem.quantities[each.name]) for each in bounded if each not in certain]
-    sizes = (each.size or risks.get(each.name, 1.0) for each in constraints)
-    rows = [
-        Row(each.objective, each.threshold, max(size, NEGLIGIBLE) if size < _SMALL else max(size, 1.0))
-        for each, size in zip(constraints, sizes, strict=True)
-    ]
+    rows = []
+    for constraint in constraints:
+        row = Row.of(constraint, problem.whole)
+        size = row.size if constraint.size else risks.get(constraint.name, row.size)
+        rows.append(replace(row, size=max(size, NEGLIGIBLE) if size < _SMALL else max(size, 1.0)))
     policy = nearest_policy(
         replace(problem.requiring(certain, last=()), constraints=tuple(constraints)), rows, closeness
     )
@@ -84,7 +84,8 @@ def _reached(problem: ConstrainedMdp, requirement: ir.Requirement, policy: Mixtu
     # What turns the objective into the figure, signed so that more is better.
     shift = sign if isinstance(form.quantity, Event) and not form.quantity.verdict else 0
     hopeful = Fraction(lower) + size * Fraction(TIE / 8)  # so that 0.39999999999999 may be shown as 0.4
-    if hopeful + shift >= sign * requirement.threshold:
+    level = sign * requirement.threshold
+    if hopeful + shift >= level or ties(policy, form, level, SLACK / 2):
         return float(requirement.threshold)
     unit = Fraction(10) ** (math.floor(math.log10(size or 1)) + 1 - _DIGITS)
     if size >= _SMALL and kind_of(requirement) == "probability":

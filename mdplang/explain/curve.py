@@ -46,8 +46,10 @@ def curve_points(
         loosest = float(not wants_more(varied))
     if varied.threshold is None or best is None or loosest is None or not math.isfinite(loosest):
         return
-    size = min(max(best, loosest), max(1 - best, 1 - loosest)) if figure.kind == "probability" else max(best, loosest)
-    if abs(best - loosest) <= max(1e-5 * size, 1e-14 * max(best, loosest)):
+    larger = max(abs(best), abs(loosest))
+    size = min(larger, max(1 - best, 1 - loosest)) if figure.kind == "probability" else larger
+    blur = figure.best_bounds[1] - figure.best_bounds[0] if figure.best_bounds else 0.0
+    if abs(best - loosest) <= max(1e-5 * size, 1e-14 * larger, 4 * blur):
         return
     plans = list(plans)
     values: dict[float, _Tangent | None] = {}  # by the share of the way to the best; None where there is no optimum

@@ -44,7 +44,7 @@ def deadlines_that_work(
             steps[key] = _least(
                 lambda each, key=key: bool(works(steps | {key: each}, thresholds)),  # type: ignore[misc]
                 key[1] - 1,
-                min(longest, problem.mdp.horizon or _LONGEST),
+                min(longest, problem.program.horizon or _LONGEST),
             )
             if steps[key] is None:
                 return None

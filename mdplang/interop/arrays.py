@@ -144,7 +144,7 @@ def _model(
     pairs.verify(np.isfinite(rewards), "R is not a finite number")
     accounts = {name: pairs.amounts(cost, f"the cost `{name}`") for name, cost in _named(costs, "costs").items()}
     for name, cost in accounts.items():
-        pairs.verify(np.isfinite(cost) & (cost >= 0), f"the cost `{name}` is negative or not a finite number")
+        pairs.verify(np.isfinite(cost), f"the cost `{name}` is not a finite number")
 
     mdp = Mdp(
         first_choice=offsets(np.bincount(pairs.states, minlength=pairs.state_count)),

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from mdplang import digits
 from mdplang.actions import ActionSpace
 from mdplang.diagnostics import Diagnostic, Span
 from mdplang.language.numbers import show
@@ -283,11 +284,72 @@ class Temporal(Node):
 Formula = Atom | Connect | Temporal
 
 
+# Totals
+
+
 @dataclass(frozen=True, slots=True)
-class Total(Node):
-    """The expected total of a cost account."""
+class AccountTotal(Node):
+    """`total(account)` while it is grounded. It reaches a program only as part of a `WeightedSum`."""
 
     account: str
+    type: Type = "float"
+
+
+Weights = tuple[tuple[str, Fraction], ...]  # of cost accounts; none is 0
+
+
+@dataclass(frozen=True, slots=True)
+class WeightedSum:
+    """Of the expected totals of cost accounts."""
+
+    weights: Weights
+    constant: Fraction = Fraction(0)
+
+    def __str__(self) -> str:
+        terms = [(weight, f"total({account})") for account, weight in self.weights]
+        terms += [(self.constant, "")] * bool(self.constant or not terms)
+        text = ""
+        for weight, total in terms:
+            factors = [digits.threshold("total", abs(weight))] * (abs(weight) != 1 or not total) + [total] * bool(total)
+            text += ((" - " if text else "-") if weight < 0 else " + " * bool(text)) + " * ".join(factors)
+        return text
+
+
+OfTotals = Literal[
+    "+", "-", "*", "/", "//", "**", "neg", "min", "max", "abs", "sign", "floor", "ceil", "sqrt", "exp", "log", "tanh",
+    "==", "!=", "<", "<=", ">", ">=", "not", "and", "or", "if",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, slots=True)
+class Calculation:
+    """A step of arithmetic that is not linear in the totals."""
+
+    operator: OfTotals
+    operands: tuple[Arithmetic, ...]
+
+    def __str__(self) -> str:
+        texts = list(map(str, self.operands))
+        parts = [f"({each})" if " " in each else each for each in texts]
+        if self.operator == "if":
+            return "if {} then {} else {}".format(*parts)
+        if self.operator == "neg":
+            return f"-{parts[0]}"
+        if self.operator.isalpha() and self.operator not in ("and", "or"):
+            return f"{self.operator}({', '.join(texts)})"
+        return f" {self.operator} ".join(parts)
+
+
+Arithmetic = WeightedSum | Calculation
+
+
+@dataclass(frozen=True, slots=True)
+class Total(Node):
+    """A figure made of totals. That of a requirement is a weighted sum, with its constant moved into the threshold."""
+
+    arithmetic: Arithmetic
+    # A requirement's two sides with their texts, unless they are just this figure and the threshold
+    sides: tuple[tuple[str, WeightedSum], ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True, slots=True)

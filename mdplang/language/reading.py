@@ -98,7 +98,7 @@ def add_requirement(
     threshold: Fraction | None = Fraction(1),
     name: str | None = None,
 ) -> ir.Program:
-    """The text is whatever may follow `require`, or `total(account)`. What it says wins over the other arguments."""
+    """The text is whatever may follow `require`, or a sum of totals. What it says wins over the other arguments."""
     line = _claim_in(formula_text)
     module, files = _module_of(program)
     module.statements[replace(line, name=None)] = None

@@ -17,8 +17,9 @@ from mdplang.checker.admissible import Admissible
 from mdplang.checker.duality import DualBound, Levels, less_levels
 from mdplang.checker.evaluation import Mixture, PolicyEvaluation
 from mdplang.checker.proposal import Infeasible, Undecided
-from mdplang.checker.verdict import SLACK, TIE, is_close
+from mdplang.checker.verdict import SLACK, TIE, is_close, ties
 from mdplang.interval import NEGLIGIBLE, ULP, Accuracy
+from mdplang.logic import Product
 from mdplang.planning.master import Column, MasterSolution, solve_master
 from mdplang.planning.pricing import PayingLoop, Priced, Pricing
 from mdplang.problem.constrained import Constraint
@@ -42,12 +43,16 @@ class Row:
     size: float  # that an error is relative to
     tolerance: float = 0.0  # relative. Only a `max` or `min` that is held for later objectives may fall short
     priority: float = 1.0  # of its penalty, where missing it would buy much on a later `max` or `min`
+    cancels: bool = False  # it is of costs of both signs, so the level says little of their size
 
     @staticmethod
-    def of(constraint: Constraint) -> Row:
-        return Row(
-            constraint.objective, constraint.threshold, max(constraint.size, NEGLIGIBLE) if constraint.size else 1.0
-        )
+    def of(constraint: Constraint, product: Product) -> Row:
+        objective, size, total = constraint.objective, constraint.size, constraint.objective.quantity
+        cancels = isinstance(total, Total) and total.has_both_signs(product)
+        if isinstance(total, Total) and (cancels or not size):
+            amounts = np.concatenate([replace(total, unsigned=True).amounts(stage.mdp) for stage in product.stages])
+            size = max(size, float(np.median(amounts[amounts > 0])) if amounts.any() else 0.0)
+        return Row(objective, constraint.threshold, max(size, NEGLIGIBLE) if size else 1.0, cancels=cancels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +108,7 @@ class ColumnGeneration:
 
     def column(self, plan: PolicyEvaluation, end: int = 0) -> Column:
         """Its lower bounds or, with `end` 1, its upper ones."""
-        asked = [(row.objective, self._row_accuracy(row)) for row in self.rows]
+        asked = [(row.objective, self._row_accuracy(row, Mixture.of(plan))) for row in self.rows]
         if self.objective:
             precision = self.tolerance / 16 * _PRECISIONS[self._precision] / _PRECISIONS[0]
             asked.append((self.objective, Accuracy(precision * self._scale, precision)))
@@ -111,7 +116,8 @@ class ColumnGeneration:
         bounds = [plan.expect(each.quantity, accuracy).times(each.sign).bounds[end] for each, accuracy in asked]
         # A total without end counts for a few times its level, so that its plan keeps a weight worth having.
         finite = (
-            min(each, _HUGE) if each < math.inf else 4 * row.size for row, each in zip(self.rows, bounds, strict=False)
+            min(max(each, -_HUGE), _HUGE) if each < math.inf else 4 * row.size
+            for row, each in zip(self.rows, bounds, strict=False)
         )
         figures = tuple(max(each + (2 * end - 1) * _MIXING_ERROR * abs(each), -_HUGE) for each in finite)
         return Column(min(max(bounds[-1], -_HUGE), _HUGE) if self.objective else 0.0, figures)
@@ -121,13 +127,14 @@ class ColumnGeneration:
 
     def misses(self, policy: Mixture, up_to_rounding: bool = False) -> list[bool]:
         """For each row, whether the policy falls short by more than is allowed or than rounding explains."""
-        figures = [policy.expect(row.objective, self._row_accuracy(row)) for row in self.rows]
+        figures = [policy.expect(row.objective, self._row_accuracy(row, policy)) for row in self.rows]
         blur = max((figure.width / row.size for row, figure in zip(self.rows, figures, strict=True)), default=0.0)
         rounding = (
             min(max(4 * blur, TIE / 2), SLACK / 2) if up_to_rounding or (self._precision and not self.strict) else 0.0
         )
         return [
             not figure.lower >= row.level - Fraction(row.tolerance * row.size + rounding * abs(float(row.level)))
+            and not (rounding and row.cancels and ties(policy, row.objective, row.level, SLACK / 2))
             for row, figure in zip(self.rows, figures, strict=True)
         ]
 
@@ -269,9 +276,11 @@ class ColumnGeneration:
         if self.rays:
             # At the master's own multipliers a ray breaks even. A shade beyond them it loses, and values are finite.
             shade = (self.tolerance if self.objective else 1e-9) / 8
-            multipliers *= [1 - shade * row.objective.sign for row in self.rows]
+            shaded = self._master([ray.raised(shade) for ray in self.rays], end=int(stalls > 1))
+            multipliers = np.array(shaded.multipliers) if shaded else multipliers
             for index, row in enumerate(self.rows):
-                multipliers[index] *= row.objective.sign < 0 or multipliers[index] * row.size > shade * self._scale / 8
+                if any(ray.figures[index] > 0 for ray in self.rays):
+                    multipliers[index] *= multipliers[index] * row.size > shade * self._scale / 8
         elif centre and not stalls and np.count_nonzero(multipliers) > 1:
             multipliers += _SMOOTHING * (
                 np.array([each for each, _ in centre.dual.lagrangian.multipliers]) - multipliers
@@ -346,7 +355,7 @@ class ColumnGeneration:
         )
 
     def _levels_of(self, policy: Mixture) -> Levels:
-        lowers = (policy.expect(row.objective, self._row_accuracy(row)).lower for row in self.rows)
+        lowers = (policy.expect(row.objective, self._row_accuracy(row, policy)).lower for row in self.rows)
         return self._by_objective(
             row.level if each >= row.level else Fraction(max(each, -_HUGE))
             for row, each in zip(self.rows, lowers, strict=True)
@@ -406,6 +415,7 @@ class ColumnGeneration:
         was, self._precision = self._precision, min(self._precision + 1, len(_PRECISIONS) - 1)
         return was != self._precision
 
-    def _row_accuracy(self, row: Row) -> Accuracy:
-        precision = min(_PRECISIONS[self._precision], 1e-11 if row.tolerance else 1.0)
-        return Accuracy(precision * row.size, precision * min(1.0, row.size / max(abs(float(row.level)), NEGLIGIBLE)))
+    def _row_accuracy(self, row: Row, policy: Mixture) -> Accuracy:
+        precision, level = min(_PRECISIONS[self._precision], 1e-11 if row.tolerance else 1.0), abs(float(row.level))
+        size = min(row.size, max(level, policy.cancelled(row.objective), NEGLIGIBLE)) if row.cancels else row.size
+        return Accuracy(precision * size, precision * min(1.0, row.size / max(level, NEGLIGIBLE)))

@@ -54,7 +54,7 @@ def plan(problem: ConstrainedMdp, tolerance: float, plans: Iterable[PolicyEvalua
     policies = Admissible(problem)
     if not policies.exists:
         return Planned(Infeasible(None))
-    rows = [Row.of(constraint) for constraint in problem.constraints]
+    rows = [Row.of(constraint, problem.product) for constraint in problem.constraints]
     if contradiction := _contradiction(policies, rows):
         return Planned(Infeasible(contradiction))
     plans = [each for each in plans if each.product is problem.product]

@@ -24,6 +24,11 @@ class Column:
     figures: tuple[float, ...]
     is_ray: bool = False  # one cycle of a loop, of which any amount may be added, and not a plan
 
+    def raised(self, share: float) -> "Column":
+        """With each number raised by this share of its size."""
+        worth, *figures = (each + share * abs(each) for each in (self.worth, *self.figures))
+        return Column(worth, tuple(figures), self.is_ray)
+
 
 @dataclass(frozen=True)
 class MasterSolution:

@@ -193,6 +193,9 @@ class Pricing:
         numbers, inside = policies.accepting
         if (stays := actions == len(suffix.action_names)).any():
             staying = np.flatnonzero(inside[policies.choices] & np.isin(numbers, numbers[stays])[suffix.owners])
+            if preference is None and (costs := policies.problem.costs):
+                preference = np.sum([np.sign(each.gains(suffix)) for each in costs], axis=0)
+                staying = staying[::-1]
             staying = staying[::-1] if preference is None else staying[np.argsort(preference[staying], kind="stable")]
             actions[suffix.owners[staying]] = suffix.actions[staying]  # of repeated states, the last assignment stands
         return actions

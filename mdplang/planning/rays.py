@@ -9,14 +9,14 @@ import numpy as np
 
 from mdplang.checker.admissible import Admissible
 from mdplang.checker.duality import Exclusion, Face
-from mdplang.checker.evaluation import Mixture, cycle_total
+from mdplang.checker.evaluation import Mixture
 from mdplang.checker.proposal import Infeasible, Unbounded, Undecided
-from mdplang.checker.verdict import EXTREME_TIE, TIE, free_component
+from mdplang.checker.verdict import EXTREME_TIE, TIE, free_component, least_per_cycle
 from mdplang.interval import Accuracy
 from mdplang.logic import Product
 from mdplang.mdp import Bools, Floats, Mdp, graph
 from mdplang.planning.column_generation import ColumnGeneration, Solved
-from mdplang.planning.master import Column
+from mdplang.planning.master import Column, solve_master
 from mdplang.planning.pricing import PayingLoop, Pricing
 from mdplang.problem.objectives import Objective, Total
 from mdplang.solve import ChainSolver
@@ -27,16 +27,18 @@ _MOST_LOOPS = 200
 
 
 def search_with_rays(search: ColumnGeneration) -> Outcome:
+    loops: dict[Column, Bools] = {}
     for _ in range(_MOST_LOOPS):
         outcome = search.search()
         if not isinstance(outcome, PayingLoop):
             return outcome
-        if conclusion := _consider(search, outcome):
+        if conclusion := _consider(search, outcome, loops):
             return conclusion
     return Undecided("too many loops pay to tell which of them the requirements allow")
 
 
-def _consider(search: ColumnGeneration, loop: PayingLoop) -> Outcome | None:
+def _consider(search: ColumnGeneration, loop: PayingLoop, loops: dict[Column, Bools]) -> Outcome | None:
+    """`loops` gathers the choices of each ray."""
     policies = search.pricing.policies
     tail = policies.product.tail
     candidates = (loop.sources, graph.steps_to(tail, graph.owning(tail, loop.choices), policies.choices) >= 0)
@@ -44,6 +46,7 @@ def _consider(search: ColumnGeneration, loop: PayingLoop) -> Outcome | None:
         return None
     chain = tail.restrict(loop.choices)
     worth, *figures = (_per_cycle(chain, each) for each in (search.objective, *(row.objective for row in search.rows)))
+    ray, room = Column(worth, tuple(figures), is_ray=True), None
     if search.objective:
         feasibility = search.feasibility()
         if not isinstance(feasible := search_with_rays(feasibility), Solved):
@@ -60,14 +63,32 @@ def _consider(search: ColumnGeneration, loop: PayingLoop) -> Outcome | None:
             return Unbounded(
                 loop.choices, room if isinstance(room, Mixture) else _entering(search, component) or feasible.policy
             )
-    ray = Column(worth, tuple(figures), is_ray=True)
     if ray in search.rays:
         return Undecided("a loop pays almost exactly what it costs, too closely to prove the optimum")
     search.rays.append(ray)
+    loops[ray] = loop.choices
+    if search.objective and (cycles := _paying_together(search, loops)):
+        if not isinstance(room, Mixture):
+            return Undecided(
+                "loops pay without limit together, but it could not be told whether the requirements allow it"
+            )
+        (first, main), *others = cycles
+        return Unbounded(main, room, refunds=tuple((amount / first, choices) for amount, choices in others))
     if not search.plans:
         lagrangian = search.lagrangian([1 / row.size for row in search.rows])
         search.plans.append(search.pricing.solve_within(lagrangian, Accuracy(1e-3, 1e-3), 0))
     return None
+
+
+def _paying_together(search: ColumnGeneration, loops: dict[Column, Bools]) -> list[tuple[float, Bools]]:
+    """So many cycles of each of some loops pay, and lose on no row. The one that pays most comes first."""
+    rays = [each for each in search.rays if each in loops]
+    columns = [Column(0.0, (0.0,) * len(search.rows)), *(replace(each.raised(-1e-9), is_ray=False) for each in rays)]
+    master = solve_master(columns, [Fraction(0)] * len(search.rows), [1e60] * len(search.rows))
+    if master is None or master.worth <= 0 or any(master.shortfalls):
+        return []
+    used = sorted(zip(master.amounts[1:], rays, strict=True), key=lambda pair: -pair[0] * pair[1].worth)
+    return [(amount, loops[ray]) for amount, ray in used if amount]
 
 
 def _exclude(search: ColumnGeneration, candidates: tuple[Bools, Bools], face: Face | None) -> bool:
@@ -123,6 +144,4 @@ class _Departures(Total):
 def _per_cycle(chain: Mdp, objective: Objective | None) -> float:
     if objective is None or not isinstance(objective.quantity, Total):
         return 0.0
-    amounts = objective.sign * objective.quantity.amounts(chain)
-    least = cycle_total(chain, amounts, ChainSolver()).lower
-    return max(least, 1e-300) if amounts.min() >= 0 and amounts.any() else max(least, -1e300)
+    return max(least_per_cycle(chain, objective, ChainSolver()), -1e300)

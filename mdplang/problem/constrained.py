@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
+from mdplang.diagnostics import fault
 from mdplang.language import ir
 from mdplang.logic import Monitor, Product, ProductAutomaton, product_with
 from mdplang.problem.criterion import Criterion
@@ -43,7 +44,7 @@ class ConstrainedMdp:
     automaton: ProductAutomaton | None
     quantities: Mapping[str, Quantity]  # of the questions that the product follows, by name
     criterion: Criterion
-    whole: Product  # `product` leaves out the choices that pay into a budget of 0
+    whole: Product  # `product` leaves out the choices that a limit of 0 rules out
     forbidden: frozenset[Event] = frozenset()
     constraints: tuple[Constraint, ...] = ()
     objectives: tuple[Objective, ...] = ()
@@ -59,7 +60,7 @@ class ConstrainedMdp:
         """With nothing asked yet. `prune` leaves out the choices that lose, at once, a formula that must be certain."""
         product, automaton = product or Product.of(problem.mdp), None
         quantities: dict[str, Quantity] = {
-            each.name: Total(each.subject.account) for each in questions if isinstance(each.subject, ir.Total)
+            each.name: total_of(each) for each in questions if isinstance(each.subject, ir.Total)
         }
         if formulas := [(each, each.subject) for each in questions if not isinstance(each.subject, ir.Total)]:
             monitors = [Monitor(formula, question.name) for question, formula in formulas]
@@ -84,11 +85,9 @@ class ConstrainedMdp:
             else:
                 constraints.append(Constraint.of(requirement, self.quantities[requirement.name]))
         product = self.whole
-        for total in (
-            each.objective.quantity for each in constraints if not each.threshold and each.objective.sign < 0
-        ):
-            if isinstance(total, Total) and all((total.amounts(stage.mdp) >= 0).all() for stage in product.stages):
-                product = product.restrict([total.amounts(stage.mdp) == 0 for stage in product.stages])
+        for objective in (each.objective for each in constraints if not each.threshold and each.objective.is_cost):
+            if all((objective.gains(stage.mdp) <= 0).all() for stage in product.stages):
+                product = product.restrict([objective.gains(stage.mdp) == 0 for stage in product.stages])
         lines = frozenset(forbidden), tuple(constraints), (*objectives, *last)
         return ConstrainedMdp(product, self.automaton, self.quantities, self.criterion, self.whole, *lines)
 
@@ -104,7 +103,19 @@ class ConstrainedMdp:
         return event.complement if wants_more(question) else event
 
     @property
-    def limited_totals(self) -> frozenset[Total]:
-        """The costs that are to be kept low."""
-        objectives = (*self.objectives, *(constraint.objective for constraint in self.constraints))
-        return frozenset(each.quantity for each in objectives if each.sign < 0 and isinstance(each.quantity, Total))
+    def limited_costs(self) -> tuple[Objective, ...]:
+        return tuple(dict.fromkeys(each.objective for each in self.constraints if each.objective.is_cost))
+
+    @property
+    def costs(self) -> tuple[Objective, ...]:
+        """Those that are limited, and those that are optimised."""
+        return (*self.limited_costs, *(each for each in self.objectives if each.is_cost))
+
+
+def total_of(question: Question) -> Total:
+    """Without its constant."""
+    assert isinstance(question.subject, ir.Total)
+    if not isinstance(form := question.subject.arithmetic, ir.WeightedSum):
+        message = f"`{question.name}` is not linear in its totals, so its best figure cannot be found"
+        raise fault(message, question.span, "ask for the best of a sum of totals times constants")
+    return Total(form.weights, (1 if wants_more(question) else -1) * (len(form.weights) > 1))

@@ -8,20 +8,46 @@ from functools import cached_property
 
 import numpy as np
 
+from mdplang.interval import CANCELLED, ULP
+from mdplang.language import ir
 from mdplang.logic import Product, ProductAutomaton, Stage
 from mdplang.mdp import Bools, Floats, Mdp
+
+NETTING_ERROR = 128 * ULP  # of the part of a choice's amounts that cancels: more than its terms may be off by
 
 
 @dataclass(frozen=True)
 class Total:
-    """The total of the rewards or of a cost account, discounted if the model is."""
+    """The total of the rewards, or a weighted sum of those of cost accounts. It is discounted if the model is.
 
-    account: str | None = None
-    unsigned: bool = False  # every amount counts as positive
+    Where the accounts of one choice cancel, their rounding is not small beside what is left, as proofs take it to be.
+    So a requirement's amounts are rounded in its favour, and no bound leaves out a policy that truly meets it.
+    """
+
+    weights: ir.Weights | None = None
+    rounded: int = 0  # up if 1, and down if -1
+    part: int = 0  # 1 counts only the positive terms, and -1 only the sizes of the negative ones
+    unsigned: bool = False  # every term counts as positive
 
     def amounts(self, mdp: Mdp) -> Floats:
-        amounts = mdp.accounts[self.account]
-        return np.abs(amounts) if self.unsigned else amounts
+        weighted = [(1, mdp.rewards)] if self.weights is None else [(w, mdp.costs[name]) for name, w in self.weights]
+        terms = [amounts if weight == 1 else float(weight) * amounts for weight, amounts in weighted]
+        if len(terms) == 1 and not self.part:
+            return np.abs(terms[0]) if self.unsigned else terms[0]
+        nothing = np.zeros(mdp.choice_count)
+        positive, negative = (sum((np.maximum(sign * term, 0.0) for term in terms), nothing) for sign in (1, -1))
+        if self.unsigned or self.part:
+            return positive + negative if self.unsigned else positive if self.part > 0 else negative
+        net = positive - negative
+        moved = self.rounded * np.minimum(NETTING_ERROR * np.minimum(positive, negative), np.abs(net))
+        return np.where(np.abs(net) < CANCELLED * (positive + negative), 0.0, net + moved)
+
+    def has_both_signs(self, product: Product) -> bool:
+        """Whether it is of costs that may cancel."""
+        parts = (Total(self.weights, part=sign) for sign in (-1, 1))
+        return self.weights is not None and all(
+            any(part.amounts(stage.mdp).any() for stage in product.stages) for part in parts
+        )
 
 
 class Event:
@@ -88,6 +114,15 @@ class Objective:
     def forms(self) -> tuple[Objective, ...]:
         """A probability can also be stated by its complement. Floats are more accurate on whichever is smaller."""
         return (self, Objective(-self.sign, self.quantity.complement)) if isinstance(self.quantity, Event) else (self,)
+
+    @property
+    def is_cost(self) -> bool:
+        return isinstance(self.quantity, Total) and self.quantity.weights is not None
+
+    def gains(self, mdp: Mdp) -> Floats:
+        """What each choice adds to it, if it is a total."""
+        assert isinstance(self.quantity, Total)
+        return self.sign * self.quantity.amounts(mdp)
 
     def size(self, figure: float) -> float:
         """What an error in this figure is relative to."""

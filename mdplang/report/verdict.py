@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
@@ -65,11 +66,41 @@ def _threshold(solution: BaseSolution, figure: Figure) -> Fraction | None:
 
 
 def achieved(figure: Figure) -> str:
+    if figure.cancels or figure.undefined:
+        return "0" if figure.cancels else digits.UNDEFINED
     text = digits.figure(figure.kind, figure.bounds, figure.complement_bounds)
     # A risk too small for a float still breaks a certainty.
     if figure.kind == "probability" and figure.met is False and figure.threshold == (figure.relation == ">="):
         return {">= 1": "just under 1", "<= 0": "just over 0"}.get(f"{figure.relation} {text}", text)
     return text
+
+
+def remark(figure: Figure) -> str | None:
+    """What a total's figure does not say by itself: why it has no value, or the two sides that it is made from."""
+    if figure.undefined:
+        return f"`{figure.name}` has no value: {figure.undefined}."
+    if not figure.sides:
+        return None
+    sides = (
+        f"`{side.text}` = {achieved(side)}" if side.bounds and side.text != achieved(side) else f"`{side.text}`"
+        for side in figure.sides
+    )
+    line = "A requirement" if all(side.text in figure.name for side in figure.sides) else f"`{figure.name}`"
+    return f"{line} compares {' with '.join(sides)}. Its figures are those of `{figure.text}`."
+
+
+def gauge(figure: Figure, reached: float | None) -> tuple[float, float, float | None] | None:
+    """In percent: where a bar from 0 to the figure begins, its width, and where the threshold is marked."""
+    mark = figure.threshold
+    if figure.sides and reached == figure.estimate:
+        reached, mark = (side.estimate for side in figure.sides)
+    if reached is None or not math.isfinite(reached) or not math.isfinite(mark or 0):
+        return None
+    reached *= not figure.cancels or bool(figure.sides) or reached != figure.estimate
+    ends = 0.0, reached, mark or 0.0
+    low, high = (0.0, 1.0) if figure.kind == "probability" else (1.2 * min(ends), 1.2 * max(*ends, 1e-300))
+    begin, end, marked = (100 * (each - low) / (high - low) for each in (*sorted(ends[:2]), ends[2]))
+    return round(begin, 1), round(end - begin, 1), None if mark is None else round(marked, 1)
 
 
 def slack(solution: BaseSolution, figure: Figure) -> str:
@@ -83,11 +114,14 @@ def slack(solution: BaseSolution, figure: Figure) -> str:
         reached, size = digits.probability_bounds(reached, figure.complement_bounds), min(asked, 1 - asked)
     limit = asked, asked
     low, high = digits.difference(reached, limit) if figure.relation == ">=" else digits.difference(limit, reached)
-    return "0" if figure.met and max(-low, high) <= solution.tolerance * size else digits.proven((low, high), 3)
+    binds = max(-low, high) <= solution.tolerance * size or (figure.cancels and not asked)
+    return "0" if figure.met and binds else digits.proven((low, high), 3)
 
 
 def best(figure: Figure) -> str:
     text = digits.figure(figure.kind, figure.best_bounds, figure.best_complement_bounds)
+    if figure.kind == "total" and figure.best is not None and text.endswith("]"):
+        return "0"  # it is proven to the tolerance, and has no digit only because its terms cancel
     if figure.risk and figure.risk_proven and (text in ("0", "1", digits.MISSING) or text.endswith("]")):
         return f"{'1 - ' * (figure.relation in ('>=', 'max'))}{digits.number(figure.risk, 2)}"
     return text
@@ -110,7 +144,8 @@ def nearest(solution: BaseSolution, figure: Figure) -> str:
         return digits.MISSING
     if figure.nearest == figure.threshold:
         return demand(solution, figure)
-    return f"{figure.relation} {digits.threshold(figure.kind, figure.nearest)}"
+    limit = f"{figure.relation} {digits.threshold(figure.kind, figure.nearest)}"
+    return f"{figure.text} {limit}" if figure.sides else limit
 
 
 def relaxed(solution: BaseSolution) -> list[Figure]:

@@ -10,6 +10,7 @@ from statistics import NormalDist
 import numpy as np
 
 from mdplang import progress
+from mdplang.interval import UNKNOWN, Interval
 from mdplang.language import ir
 from mdplang.limits import Limit
 from mdplang.mdp import Floats
@@ -18,6 +19,7 @@ from mdplang.policy import Policy
 from mdplang.policy.forms import Option
 from mdplang.policy.named import NamedPolicy
 from mdplang.policy.table import TablePolicy
+from mdplang.problem.arithmetic import Calculated, NoFigureError, calculate, sums_in
 from mdplang.simulation.runs import OPEN, Runs, Simulator
 
 EPISODES = Limit("episodes", 10_000_000, "episodes")
@@ -35,17 +37,17 @@ _SHOWN_WEIGHT = 1e-2
 
 @dataclass(frozen=True)
 class Mean:
-    mean: float
+    mean: float  # NaN where arithmetic of totals has no value
     interval: tuple[float, float] | None  # at CONFIDENCE; one run gives none
 
     @staticmethod
-    def of(amounts: Floats) -> Mean:
+    def of(amounts: Floats, confidence: float = CONFIDENCE) -> Mean:
         mean = float(amounts.mean())
         if len(amounts) < 2:
             return Mean(mean, None)
         from scipy.special import stdtrit
 
-        reach = float(stdtrit(len(amounts) - 1, (1 + CONFIDENCE) / 2) * amounts.std(ddof=1)) / math.sqrt(len(amounts))
+        reach = float(stdtrit(len(amounts) - 1, (1 + confidence) / 2) * amounts.std(ddof=1)) / math.sqrt(len(amounts))
         return Mean(mean, (mean - reach, mean + reach))
 
     @staticmethod
@@ -65,6 +67,7 @@ class Statistics:
     measures: Mapping[str, Mean]
     cut_short: int  # runs that had not ended when sampling stopped
     undecided: Mapping[str, int]  # how many of those left each formula open, and were judged as if they stayed so
+    sides: Mapping[str, Mapping[str, Mean]]  # of each requirement that compares totals, by their texts
 
 
 @dataclass(frozen=True)
@@ -90,9 +93,11 @@ def sample_statistics(
             batches.append(_sample(simulator, policy, min(size, episodes - done), rng, most_steps, record=False))
             update(min(done + size, episodes))
 
+    costs = {account: np.concatenate([runs.costs[account] for runs in batches]) for account in program.accounts}
+
     def figure(question: ir.Requirement | ir.Measure) -> Mean:
         if isinstance(question.subject, ir.Total):
-            return Mean.of(np.concatenate([runs.costs[question.subject.account] for runs in batches]))
+            return _calculated(question.subject.arithmetic, costs)
         return Mean.share(sum(int(runs.holds[question.name].sum()) for runs in batches), episodes)
 
     return Statistics(
@@ -103,7 +108,38 @@ def sample_statistics(
         measures={question.name: figure(question) for question in program.measures},
         cut_short=sum(int((~runs.ended).sum()) for runs in batches),
         undecided={name: sum(int((each.decided[name] == OPEN).sum()) for each in batches) for name in batches[0].holds},
+        sides={
+            line.name: {text: _calculated(form, costs) for text, form in line.subject.sides}
+            for line in program.requirements
+            if isinstance(line.subject, ir.Total) and line.subject.sides
+        },
     )
+
+
+def _calculated(arithmetic: ir.Arithmetic, costs: Mapping[str, Floats]) -> Mean:
+    """The arithmetic of the means. The intervals of its weighted sums all hold together, by Bonferroni's inequality."""
+    sums = {each.weights for each in sums_in(arithmetic) if each.weights}
+    means = {
+        weights: Mean.of(
+            np.sum([float(weight) * costs[account] for account, weight in weights], axis=0),
+            1 - (1 - CONFIDENCE) / len(sums),
+        )
+        for weights in sums
+    }
+
+    def over(is_range: bool) -> Interval:
+        totals = {
+            weights: Calculated(Interval(each.mean, *(is_range and each.interval) or (each.mean, each.mean)), 0.0)
+            for weights, each in means.items()
+        }
+        try:
+            return calculate(arithmetic, totals).figure
+        except NoFigureError:
+            return UNKNOWN
+
+    mean = over(False).estimate
+    has_interval = not math.isnan(mean) and all(each.interval for each in means.values())
+    return Mean(mean, over(True).bounds if has_interval else None)
 
 
 def sample_trace(simulator: Simulator, policy: Policy | Option, seed: int, most_steps: int | None) -> Trace:

@@ -8,7 +8,7 @@ from mdplang.dynamics.generate.arithmetic import amount_of, convert, floor_of, w
 from mdplang.dynamics.generate.expressions import element, place_of, shifted, stored, value_of
 from mdplang.dynamics.generate.flow import Branch
 from mdplang.dynamics.generate.writer import Operand, Writer
-from mdplang.dynamics.memory import PAID, TURNOVER, WEIGHT, cell, stored_in
+from mdplang.dynamics.memory import PAID, WEIGHT, cell, stored_in
 from mdplang.language import ir
 from mdplang.language.numbers import show
 from mdplang.variables import Variable
@@ -142,18 +142,16 @@ def _pay(writer: Writer, statement: ir.Pay) -> None:
     kind, account = "reward", 0
     if statement.account is not None:
         kind, account = f"cost `{statement.account}`", 1 + writer.program.accounts.index(statement.account)
-    least = 0 if account else -_LARGEST_AMOUNT
-    if not amount.within(least, _LARGEST_AMOUNT):
+    if not amount.within(-_LARGEST_AMOUNT, _LARGEST_AMOUNT):
         writer.refuse(
-            f"not {least} <= {amount} <= {_LARGEST_AMOUNT}",
+            f"not {-_LARGEST_AMOUNT} <= {amount} <= {_LARGEST_AMOUNT}",
             lambda value: f"the {kind} is {show(value)}",
-            "a cost must be finite and not negative" if account else "a reward must be finite",
+            f"a {'cost' if account else 'reward'} must be finite",
             exact,
         )
     share = writer.keep(Operand(f"reals[{WEIGHT}] * {amount}", "rounded"))
     writer.write(f"reals[{PAID + account}] += {share}")
-    if not account:
-        writer.write(f"reals[{TURNOVER}] += abs({share})")
+    writer.write(f"reals[{PAID + 1 + len(writer.program.accounts) + account}] += abs({share})")
     if statement.source < len(writer.ever_paid):
         writer.write(f"ints[{writer.ever_paid[statement.source]}] |= {amount} != 0")
         if writer.explaining:

@@ -82,7 +82,7 @@ class Writer:
     def __post_init__(self) -> None:
         self.slot_count = sum(len(variable.initial) for variable in self.program.variables)
         self.ints: list[int] = [0] * (STATE + 2 * self.slot_count)
-        self.reals: list[Fraction | int] = [0] * (PAID + 1 + len(self.program.accounts))
+        self.reals: list[Fraction | int] = [0] * (PAID + 2 * (1 + len(self.program.accounts)))
         self.rationals: dict[int, Fraction] = {}  # the constants among the reals that stay exact, by position
         self.rounded_constants: dict[str | None, Fraction] = {}  # by their source
         # A variable may hold a fraction for part of a step. It then lives among the reals.

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 from mdplang.dynamics.functions import ON_FLOATS, ON_FRACTIONS
 from mdplang.dynamics.generate import Code
-from mdplang.dynamics.memory import FAILED, ONE, PAID, PAUSED, STATE, TURNOVER, UNDECIDED, WEIGHT, Cells
+from mdplang.dynamics.memory import FAILED, ONE, PAID, PAUSED, STATE, UNDECIDED, WEIGHT, Cells
+from mdplang.interval import CANCELLED
 from mdplang.language.numbers import nearest_float
-
-_ROUNDING = 2.0**-48
 
 
 class Machine(NamedTuple):
@@ -94,13 +93,14 @@ def advance(machine: Machine, at: int) -> int:
 def begin_step(machine: Machine) -> None:
     ints, reals = machine.ints, machine.reals
     reals[WEIGHT] = reals[ONE]
-    for position in range(TURNOVER, PAID + machine.account_count):
+    for position in range(PAID, PAID + 2 * machine.account_count):
         reals[position] = 0 * reals[ONE]
     for position in range(STATE, STATE + machine.slot_count):
         ints[position] = ints[position + machine.slot_count]
 
 
-def drop_rounding(reals: Cells) -> None:
-    """Rewards that cancel pay nothing. Otherwise a free loop could seem to pay."""
-    if abs(reals[PAID]) < _ROUNDING * reals[TURNOVER]:
-        reals[PAID] = 0 * reals[ONE]
+def drop_rounding(reals: Cells, account_count: int) -> None:
+    """Payments to one account that cancel pay nothing. Otherwise a free loop could seem to pay."""
+    for position in range(PAID, PAID + account_count):
+        if abs(reals[position]) < CANCELLED * reals[position + account_count]:
+            reals[position] = 0 * reals[ONE]

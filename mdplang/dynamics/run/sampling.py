@@ -74,7 +74,7 @@ def sample(machine: Machine, routine: int, random_words: Cells, chances: Cells) 
         stop = advance(machine, sites[record + RESUME])
     if stop == DONE:  # otherwise the same numbers lead to the same fault again
         random_words[0] = left
-    drop_rounding(machine.reals)
+    drop_rounding(machine.reals, machine.account_count)
     return stop
 
 

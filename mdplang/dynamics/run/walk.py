@@ -143,7 +143,7 @@ def _visit(machine: Machine, walk: Walk, budget: int) -> int:
 
 def _add_choice(machine: Machine, walk: Walk, action: int) -> None:
     choice, reals = walk.counts[CHOICES], machine.reals
-    drop_rounding(reals)
+    drop_rounding(reals, machine.account_count)
     walk.actions[choice] = action
     walk.rewards[choice] = reals[PAID]
     cost_count = machine.account_count - 1

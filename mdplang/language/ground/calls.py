@@ -17,6 +17,7 @@ from mdplang.language.ground.grounder import Grounder
 from mdplang.language.ground.moves import mover_of
 from mdplang.language.ground.progress import is_met
 from mdplang.language.ground.terms import Binder, Term, apply, constant, old
+from mdplang.language.ground.totals import account_total
 from mdplang.language.ground.values import Formula, Items, Scope, Sublist, Value, describe, map_terms
 from mdplang.language.ground.world import world_of
 from mdplang.language.resolve.builtins import AGGREGATES, DRAWS
@@ -43,7 +44,7 @@ def call(grounder: Grounder, expr: s.Call, scope: Scope) -> Value:
         case "keys":
             return tables.keys(grounder, cast("s.Name", first))
         case "total":
-            raise fault("`total` cannot be used like this", span, "for example: `require total(energy) <= 30`")
+            return account_total(grounder, expr, scope)
         case "has" | "count":
             return world_of(grounder, expr.function).collected(first, name == "has")
         case "column" | "row":

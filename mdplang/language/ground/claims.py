@@ -12,9 +12,10 @@ from mdplang.language import ir
 from mdplang.language.ground.declarations import plain_constant
 from mdplang.language.ground.formulas import as_formula, mixed_nesting, spelling
 from mdplang.language.ground.grounder import Grounder
-from mdplang.language.ground.terms import LARGEST_FLOAT
-from mdplang.language.ground.values import TOP
-from mdplang.language.numbers import show
+from mdplang.language.ground.terms import LARGEST_FLOAT, Term
+from mdplang.language.ground.totals import arithmetic_of, has_total, limit_of
+from mdplang.language.ground.values import TOP, Value
+from mdplang.language.numbers import COMPARISONS, show
 from mdplang.language.text import syntax as s
 from mdplang.language.text.imports import verify_bindings
 from mdplang.language.traversal import walk
@@ -22,6 +23,7 @@ from mdplang.language.traversal import walk
 Relation = Literal[">=", "<=", "max", "min"]
 Goal = tuple[Relation, Fraction | None]
 Claim = ir.Requirement | ir.Measure
+Side = tuple[str, ir.Arithmetic]  # of a comparison, with its text
 
 _FIGURES = {
     "value": "expect value == 2.5", "states": "expect states == 81", "probability": "expect probability(safe) >= 0.9",
@@ -58,20 +60,14 @@ def ground_claims(grounder: Grounder, timing: Timing) -> dict[str, Claim | None]
 
 def ground_claim(grounder: Grounder, line: s.Claim, name: str, timing: Timing, default: Goal | None = None) -> Claim:
     """`default` is the goal of a requirement whose line states none."""
-    call, stated = _total_in(grounder, line)
-    subject: ir.Formula | ir.Total
-    if call:
-        subject, text = _total(grounder, call), call.text
-        goal = stated or default
-        if line.relation or bool(goal) != line.required or (goal and goal[1] is None):
-            hint = f"write `require {text} <= 30` or `measure {text}`"
-            raise fault("the total of a cost is either limited or measured", line.span, hint)
-    else:
-        subject, text = _formula(grounder, line.subject, timing), line.subject.text
-        goal = _stated_goal(grounder, line) or default or (">=", Fraction(1))
-        if goal[1] is not None and not 0 <= goal[1] <= 1:
-            raise not_a_probability(goal[1], (line.threshold or line).span)
-    if not line.required or goal is None:
+    value = grounder.value(line.subject)
+    if isinstance(value, Term) and has_total(value):
+        return _about_totals(line, name, value, default)
+    subject, text = _formula(grounder, value, line.subject, timing), line.subject.text
+    goal = _stated_goal(grounder, line) or default or (">=", Fraction(1))
+    if goal[1] is not None and not 0 <= goal[1] <= 1:
+        raise not_a_probability(goal[1], (line.threshold or line).span)
+    if not line.required:
         return ir.Measure(name, subject, text, span=line.span)
     return ir.Requirement(name, subject, *goal, text, span=line.span)
 
@@ -103,33 +99,50 @@ def _figure(grounder: Grounder, expr: s.Expr, role: str) -> Fraction:
     return number
 
 
-def _total_in(grounder: Grounder, line: s.Claim) -> tuple[s.Call | None, Goal | None]:
-    subject = line.subject
-    while isinstance(subject, s.Group):
-        subject = subject.inner
-    if isinstance(grounder.names.get("total"), s.Function):
-        return None, None
-    match subject:
-        case s.Call(s.Name("total")):
-            return subject, None
-        case s.Chain((s.Call(s.Name("total")) as call, limit), (word,)):
-            return call, (_relation(word), _figure(grounder, limit, "a cost's limit"))
-        case s.Chain((limit, s.Call(s.Name("total")) as call), (word,)):
-            return call, ("<=" if _relation(word) == ">=" else ">=", _figure(grounder, limit, "a cost's limit"))
-    return None, None
+def _about_totals(line: s.Claim, name: str, term: Term, default: Goal | None) -> Claim:
+    written, span = line.subject, line.subject.span
+    while isinstance(written, s.Group):
+        written = written.inner
+    if term.broken:
+        raise SpecError(term.broken)
+    is_limit = term.type == "bool"
+    if not line.relation and not line.required and not is_limit:
+        return ir.Measure(name, ir.Total(arithmetic_of(term.expr, span), span=span), written.text, span=line.span)
+    if not line.relation and line.required and is_limit:
+        return _limit(line, name, *_compared(term.expr, written))
+    if not line.relation and not is_limit and default and default[1] is not None:
+        limit = ir.WeightedSum((), default[1])
+        return _limit(line, name, (written.text, arithmetic_of(term.expr, span)), default[0], (str(limit), limit))
+    figure = written.operands[0].text if is_limit and isinstance(written, s.Chain) else written.text
+    hint = f"write `require {written.text}{'' if is_limit else ' <= 30'}` or `measure {figure}`"
+    raise fault("the total of a cost is either limited or measured", line.span, hint)
 
 
-def _total(grounder: Grounder, call: s.Call) -> ir.Total:
-    match call.arguments:
-        case (s.Name(account),) if account in grounder.accounts:
-            return ir.Total(account, span=call.span)
-    account = ", ".join(argument.text for argument in call.arguments)
-    hint = did_you_mean(account, grounder.accounts) or "an account is opened by a line such as `cost energy: 1`"
-    raise fault(f"unknown cost account `{account}`", call.span, hint)
+def _compared(condition: ir.Expr, written: s.Expr) -> tuple[Side, Relation, Side]:
+    """With a total on the left."""
+    if not isinstance(condition, ir.Apply) or condition.operator not in COMPARISONS:
+        hint = "write one requirement for each limit, as in `require total(energy) <= 30`"
+        raise fault("a requirement on totals is one comparison", written.span, hint)
+    forms = [arithmetic_of(each, written.span) for each in condition.operands]
+    word, texts = s.Word(condition.operator, extent=written.extent), list(map(str, forms))
+    if isinstance(written, s.Chain) and [each.word for each in written.operators] == [condition.operator]:
+        word, texts = written.operators[0], [each.text for each in written.operands]
+    relation, (left, right) = _relation(word), zip(texts, forms, strict=True)
+    if has_total(condition.operands[0]):
+        return left, relation, right
+    return right, "<=" if relation == ">=" else ">=", left
 
 
-def _formula(grounder: Grounder, expr: s.Expr, timing: Timing) -> ir.Formula:
-    truth = grounder.truth(expr)
+def _limit(line: s.Claim, name: str, left: Side, relation: Relation, right: Side) -> ir.Requirement:
+    span = line.subject.span
+    form, threshold = limit_of(left[1], relation, right[1], span)
+    sides = () if form == left[1] else cast("tuple[tuple[str, ir.WeightedSum], ...]", (left, right))
+    subject = ir.Total(form, sides, span=span)
+    return ir.Requirement(name, subject, relation, threshold, str(form) if sides else left[0], span=line.span)
+
+
+def _formula(grounder: Grounder, value: Value, expr: s.Expr, timing: Timing) -> ir.Formula:
+    truth = grounder.as_truth(value, expr)
     grounder.spend(truth.size, expr.span)
     formula = as_formula(truth, spelling(expr, TOP), expr.span).node
     grounder.verify_agent(formula, expr.span)

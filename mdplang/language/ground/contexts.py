@@ -33,6 +33,7 @@ _ADVICE = {
     "ended": "`ended` belongs in `require` and `measure` lines, and in a top-level `reward e when ended [and c]`",
     "old": "`old` belongs in an action's block or in `every step`; elsewhere, write the expression itself",
     "random": "random functions belong in blocks; draw there, and pay there or keep the result in a variable",
+    "total": "a total is expected over all runs, as in `require total(energy) <= 30`; count within one run in a `var`",
 }
 
 
@@ -47,6 +48,8 @@ def _feature(node: ir.Node) -> tuple[str, str] | None:
             return "random", node.distribution
         case ir.Draw():
             return "random", "draw"
+        case ir.AccountTotal():
+            return "total", "total"
     return None
 
 
