@@ -36,8 +36,7 @@ PARAMETER = 3  # of the pending draw: a chance of success, a mean or a shape
 SECOND_PARAMETER = 4  # the chance of failure, a size or another shape
 SHIFT = 5  # of a continuous draw
 SCALE = 6
-TURNOVER = 7  # the rewards of this step, added up without their signs
-PAID = 8  # the reward of this step, then each cost account
+PAID = 7  # the reward of this step, then each cost account; then all of those again, added up without their signs
 
 # Kinds of draw
 LISTED, UNIFORM, BINOMIAL, POISSON, GEOMETRIC = range(5)
