@@ -59,7 +59,7 @@ def all_points(values: Mapping[str, Sequence[Any]]) -> list[Point]:
 def _split_list(text: str) -> list[str]:
     items, depth = [""], 0
     for piece in _PIECE.findall(text):
-        depth += (piece in ("(", "[")) - (piece in (")", "]"))
+        depth += (piece in ("(", "[", "{")) - (piece in (")", "]", "}"))
         if piece == "," and depth == 0:
             items.append("")
         else:
@@ -227,9 +227,10 @@ class _ClusterExecutor(ThreadPoolExecutor):
 def flatten(rows: Sequence[Result], as_text: bool = False) -> list[dict[str, Any]]:
     """Every row gets the same columns: the params, the status and the value, each figure, and the error.
 
+    A named policy's columns are spelt like the optimum's, after `policy.NAME.`.
     `as_text` gives the proven digits of the value and the figures, without their bounds, prices and best figures.
     """
-    figures = list(map(_figure_texts if as_text else _figure_numbers, rows))
+    figures = [_figures(row, as_text) for row in rows]
     names = dict.fromkeys(name for row in figures for name in row)
     return [_flat(row, names | own) for row, own in zip(rows, figures, strict=True)]
 
@@ -240,10 +241,17 @@ def _flat(row: Result, figures: dict[str, Any]) -> dict[str, Any]:
     return {f"param {name}" if name in cells else name: value for name, value in row["params"].items()} | cells
 
 
+def _figures(row: Result, as_text: bool) -> dict[str, Any]:
+    read, (low, high) = _figure_texts if as_text else _figure_numbers, row["bounds"] or (None, None)
+    figures = read(row) if as_text else {"value": None, "lower": low, "upper": high} | read(row)
+    for name, score in row["policies"].items():
+        figures |= {f"policy.{name}.{column}": figure for column, figure in read(score).items()}
+    return figures
+
+
 def _figure_numbers(row: Result) -> dict[str, Any]:
-    low, high = row["bounds"] or (None, None)
     figures = {column: entry[kind] for column, entry, kind in _entries(row, "probability", "total", "price", "best")}
-    return {"value": row["value"], "lower": low, "upper": high, **figures}
+    return {"value": row["value"], **figures}
 
 
 def _figure_texts(row: Result) -> dict[str, Any]:
@@ -266,4 +274,4 @@ def write_csv(rows: Sequence[Result], path: Path) -> None:
 def _cell(value: Any) -> Any:
     if isinstance(value, str):
         return spreadsheet_text(value)
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, bool | list) else value
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, bool | list | dict) else value

@@ -11,6 +11,7 @@ from mdplang.cli.verdict import tally
 from mdplang.diagnostics import fault
 from mdplang.results import Result
 from mdplang.sweep import Journal, all_points, flatten, read_values, sweep, write_csv
+from mdplang.variables import show_value
 from mdplang.workspace.outputs import SWEEP, SWEEP_PAGE, SWEEP_TABLE
 
 MOST_ROWS_SHOWN = 30
@@ -81,4 +82,4 @@ def _summary(rows: Sequence[Result]) -> str:
 def _shown(cell: Any) -> str:
     if isinstance(cell, float):
         return digits.threshold("param", cell)
-    return "" if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)
+    return "" if cell is None else show_value(cell)
