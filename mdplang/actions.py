@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 
 from mdplang.diagnostics import Span, SpecError, did_you_mean, fault
 from mdplang.limits import Limit
-from mdplang.variables import Domain, Variable, compact, parse_shown
+from mdplang.variables import Domain, Variable, between_commas, compact, parse_shown
 
 ACTIONS = Limit("actions", 100_000, "actions")
 
@@ -44,16 +45,21 @@ class Action(str):
         """Without a signature, as in a file of format version 1, the arguments are keyed by position."""
         action, (name, bracket, rest) = Action(text), text.partition("(")
         action.name, action.arguments = text, {}
-        try:
-            values = parse_shown(bracket + rest) if bracket else []
-        except SpecError:  # the actions of a model from arrays may have any names
-            return action
-        action.name, action.arguments = name, dict(enumerate(values))
-        if name in signatures:
-            pairs = list(zip(signatures[name], values, strict=True))
-            row = [slot for argument, value in pairs for slot in argument.encode(value)]
-            action.arguments = {argument.name: argument.read(row) for argument, _ in pairs}
+        if name in signatures and (slots := _slots_in(text, signatures[name])) is not None:
+            action.name, action.arguments = name, {each.name: each.read(slots) for each in signatures[name]}
+        elif bracket:
+            with suppress(SpecError):  # the actions of a model from arrays may have any names
+                action.name, action.arguments = name, dict(enumerate(parse_shown(bracket + rest)))
         return action
+
+
+def _slots_in(text: str, arguments: Sequence[Variable]) -> list[int] | None:
+    """Of the arguments in an action's full name. None if it has another number of them."""
+    _, bracket, rest = text.strip().partition("(")
+    parts = between_commas(rest[:-1]) if rest[:-1].strip() else []
+    if len(parts) != len(arguments) or (bracket and not rest.endswith(")")):
+        return None
+    return [slot for each, part in zip(arguments, parts, strict=True) for slot in each.encode(each.parse(part))]
 
 
 @dataclass(frozen=True)
@@ -129,6 +135,10 @@ class ActionSpace:
         return len(self) <= ACTIONS.value
 
     @property
+    def has_arrays(self) -> bool:
+        return any(argument.shape for family in self.families for argument in family.arguments)
+
+    @property
     def signatures(self) -> Signatures:
         return {family.name: family.arguments for family in self.families if family.arguments}
 
@@ -155,19 +165,31 @@ class ActionSpace:
         """Of the action with this full name, in which spaces do not matter."""
         if self.is_listed and (known := self._numbers.get(text, self._numbers.get(text.replace(" ", "")))) is not None:
             return known
-        name, bracket, rest = text.partition("(")
-        family = next((each for each in self.families if each.name == name.strip()), None)
-        values = parse_shown(bracket + rest) if family and bracket else []
-        if family and len(values) == len(family.arguments):
-            slots = [slot for each, value in zip(family.arguments, values, strict=True) for slot in each.encode(value)]
-            if (code := family.code_of(slots)) is not None:
-                if (position := family.position(code)) is None:
-                    raise fault(f"the guard of `{family.name}` never allows {text!r}", family.span, "keep to the guard")
-                return self.numbers_of(family)[position]
+        family = next((each for each in self.families if each.name == text.partition("(")[0].strip()), None)
+        if family and (slots := _slots_in(text, family.arguments)) is not None and family.code_of(slots) is not None:
+            return self.number_of(self.families.index(family), slots)
         names = self._numbers if self.is_listed else [each.action(0).name for each in self.families]
         raise fault(
             f"the model has no action {text!r}", hint=did_you_mean(text, names) or f"the first is `{self[0].name}`"
         )
+
+    def number_of(self, which: int, slots: Sequence[int]) -> int:
+        """Of the action with these arguments, in the family at this position."""
+        family = self.families[which]
+        if (code := family.code_of(slots)) is None or (position := family.position(code)) is None:
+            message = f"the guard of `{family.name}` never allows `{family.text(slots)}`"
+            raise fault(message, family.span, "keep to the guard")
+        return self.firsts[which] + position
+
+    def action(self, number: int) -> Action:
+        which = bisect_right(self.firsts, number) - 1
+        family, ground = self.families[which], self[number]
+        action = Action(ground.name)
+        action.name, action.arguments = (
+            family.name,
+            {each.name: each.read(ground.arguments) for each in family.arguments},
+        )
+        return action
 
     @cached_property
     def _listed(self) -> list[GroundAction]:

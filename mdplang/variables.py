@@ -184,6 +184,13 @@ class Variable:
         domain = self.domain
         return [domain.encode(each, self.name) for each in values]
 
+    def parse(self, text: str) -> Any:
+        """What `show_value` or `compact` wrote. A member stays a name, even one such as `101` or `go(1)`."""
+        if text.strip() in self.members:
+            return text.strip()
+        value = parse_shown(text, self.members, [member for axis in self.axes for member in axis.members])
+        return [value] if self.shape and not isinstance(value, list | dict) else value
+
     def _elements(self, value: Any, axis: Domain) -> Sequence[Any]:
         if isinstance(value, Mapping | ByMember):
             by_index = {axis.encode(index, f"an index of {self.name}"): each for index, each in value.items()}
@@ -217,13 +224,27 @@ def show_state(variables: Sequence[Variable], row: Sequence[int]) -> str:
     return ", ".join(f"{variable.name} = {show_value(variable.read(row))}" for variable in shown)
 
 
-def parse_shown(text: str) -> Any:
-    """What `show_value` or `compact` wrote. Brackets give lists, and a word that is no number or truth is text."""
+def between_commas(text: str) -> list[str]:
+    """Those that no bracket encloses."""
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character in "([{") - (character in ")]}")
+        if character == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return parts
+
+
+def parse_shown(text: str, members: Sequence[str] = (), keys: Sequence[str] = ()) -> Any:
+    """Brackets give lists. A word is text if it is no number or truth, or is among the members or a dict's keys."""
     tokens = _TOKEN.findall(text)[::-1]
 
     def value(depth: int) -> Any:
         token = tokens.pop()
-        if token not in "([{":
+        if token in (keys if tokens[-1:] == [":"] else members):
+            return token
+        if token not in ("(", "[", "{"):
             if token.lower() in ("true", "false"):
                 return token.lower() == "true"
             return int(token) if re.fullmatch(r"[-+]?\d{1,19}", token) else token.strip("'\"")

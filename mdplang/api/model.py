@@ -22,6 +22,7 @@ from mdplang.mdp import Bools, Floats, Label
 from mdplang.policy.forms import Option, read_policy
 from mdplang.policy.named import NamedPolicy
 from mdplang.policy.table import TablePolicy
+from mdplang.policy.uniform import RandomPolicy
 from mdplang.problem import conditions_of
 from mdplang.results import result_json
 from mdplang.solved import BaseModel, BaseSolution
@@ -134,8 +135,10 @@ class Model(BaseModel):
         return Solution.of(self, *solved)
 
     def evaluate(self, policy: Any, tolerance: float = TOLERANCE) -> Evaluation:
-        """The proven figures of a solution's policy, a route, an array of actions or chances, or a function."""
+        """The proven figures of a solved or named policy, a route, an array of actions or chances, or a function."""
         given, tolerance = self._policy(policy), arguments.tolerance(tolerance)
+        if isinstance(given, RandomPolicy):
+            given = self._policy(given.chances(self.mdp))
         return Evaluation.of(explicit.evaluate_policy(self.problem, given, tolerance), self, given, tolerance)
 
     def simulate(self, policy: Any, episodes: int = 1000, seed: int = 0, steps: int | None = None) -> Statistics:

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mdplang.actions import ACTIONS
 from mdplang.cli import options
 from mdplang.cli.output import Exit, counted, exit_code, print_json, printable, say, styled, tell, warn, worst
 from mdplang.diagnostics import Diagnostic, warning
@@ -15,6 +16,7 @@ from mdplang.language.traversal import estimate_size, walk
 from mdplang.limits import Limit
 from mdplang.results import as_spec_error, failure_json, status_of
 from mdplang.storage import RESULT_FORMAT_VERSION
+from mdplang.variables import WHOLE
 from mdplang.workspace.finding import find_bases, find_specs
 
 if TYPE_CHECKING:
@@ -72,7 +74,12 @@ def _check(spec: Path, arguments: Namespace) -> None:
         )
         return
     states = counted(size, "state") if size < LARGEST_SPELT_OUT else f"{_roughly(size)} states"
-    facts = [styled("ok", "green"), f"at most {states}", counted(len(program.actions), "action")]
+    is_unbounded = size >= WHOLE.size and any(variable.domain == WHOLE for variable in program.variables)
+    facts = [
+        styled("ok", "green"),
+        "no declared bound on its states" if is_unbounded else f"at most {states}",
+        counted(len(program.actions), "action"),
+    ]
     facts += [counted(len(program.requirements), "requirement")] if program.requirements else []
     say(f"{styled(printable(str(spec)), 'bold')}: {', '.join(facts)}")
 
@@ -94,14 +101,22 @@ def _look_ahead(program: ir.Program) -> list[Diagnostic]:
                 warnings.append(replace(_likely(MONITOR_STATES, states, subject, advice), span=question.span))
     if program.discount == 1 and program.horizon is None:
         _verify_can_end(program, first.built)
-    if _limit_passed(program, estimate_size(program), first.transitions_per_state):
+    if not program.actions.is_listed:
+        message = f"the spec has more than {ACTIONS.value:,} actions, which is too many for `compile` to list"
+        warnings.append(warning(message, hint="`simulate --policy` and Gymnasium need no list"))
+    elif _limit_passed(program, estimate_size(program), first.transitions_per_state):
         more = first if first.built else preview(program, _MORE_PATHS)
         if passed := _limit_passed(program, more.likely_states(), more.transitions_per_state):
             limit, _, subject, advice = passed
-            if more.built and program.horizon:
+            if more.built and _counted_steps(program):
                 raise limit.error(subject, advice=advice)
             warnings.append(_likely(*passed))
     return warnings
+
+
+def _counted_steps(program: ir.Program) -> int | None:
+    """That planning goes through one by one. With a clock, the states already count them."""
+    return None if program.has_clock else program.horizon
 
 
 def _likely(limit: Limit, amount: int, subject: str, advice: str) -> Diagnostic:
@@ -118,7 +133,7 @@ def _limit_passed(program: ir.Program, states: int, transitions_per_state: float
     sizes = [(STATES, states), (TRANSITIONS, transitions), (STATE_VALUES, states * slots)]
     amounts = [(limit, amount, "the model", SMALLER) for limit, amount in sizes]
     deadlines = [node.high or 0 for node in walk(program.requirements) if isinstance(node, ir.Temporal)]
-    if steps := program.horizon or max(deadlines, default=0):
+    if steps := _counted_steps(program) or max(deadlines, default=0):
         from mdplang.checker.induction import TIMED_WORK
 
         amounts.append((TIMED_WORK, steps * transitions, "planning over time", "shorten the horizon or the deadlines"))

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mdplang.cli.output import tell, warn
-from mdplang.diagnostics import fault
+from mdplang.diagnostics import did_you_mean, fault
 
 if TYPE_CHECKING:
     from mdplang.api import Model, Solution
+    from mdplang.policy.table import TablePolicy
     from mdplang.workspace.outputs import FileSet, Outputs
     from mdplang.workspace.settings import Settings
 
@@ -163,6 +164,24 @@ def load_model(arguments: Namespace, path: Path | None = None) -> Model:
     model = load(path or arguments.spec, **arguments.params)
     warn(model.program.warnings)
     return model
+
+
+def policy_of(model: Model, text: str) -> TablePolicy | str:
+    """What `--policy` gives: a file's policy, or a name that the model knows."""
+    from mdplang.policy.table import load_policy
+    from mdplang.policy.uniform import RANDOM
+    from mdplang.storage import kind_of
+
+    names = list(dict.fromkeys([*model.policies, RANDOM]))
+    if text in names:
+        if kind_of(text) == "policy":
+            hint = f"write `--policy ./{text}` for the file; for the other, rename the file or run from another folder"
+            raise fault(f"`{text}` is both the name of a policy and a policy file", hint=hint)
+        return text
+    if text.isidentifier() and not Path(text).exists():
+        hint = did_you_mean(text, names) or f"give a policy.npz, or one of the names {', '.join(names)}"
+        raise fault(f"`{text}` is neither the name of a policy nor a file", hint=hint)
+    return load_policy(text)
 
 
 def solve_model(model: Model, arguments: Namespace) -> Solution:

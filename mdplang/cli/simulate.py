@@ -1,4 +1,4 @@
-"""`mdplang simulate`: seeded runs of the solved or a saved policy."""
+"""`mdplang simulate`: seeded runs of the solved policy, a saved one or a named one."""
 
 from __future__ import annotations
 
@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 def declare_simulate(parser: ArgumentParser) -> None:
     options.add(parser, "spec", *options.MODEL, *options.SOLVING)
     parser.add_argument(
-        "--policy", metavar="FILE|NAME", help="a policy.npz, or one that the spec names (default: solve the spec)"
+        "--policy",
+        metavar="FILE|NAME",
+        help="a policy.npz, one that the spec names, or `random` (default: solve the spec)",
     )
     help = "how many runs; one is shown step by step, and more as statistics (default: 1)"
     parser.add_argument("--episodes", type=options.whole_number(), default=1, metavar="N", help=help)
@@ -36,14 +38,11 @@ def declare_simulate(parser: ArgumentParser) -> None:
 
 
 def run_simulate(arguments: Namespace) -> Exit:
-    from mdplang.policy.table import load_policy
-
     options.verify_output(arguments.gif, "an animation", ".gif")
     model = options.load_model(arguments)
     exact: Solution | Score | None
     if arguments.policy:
-        is_file = arguments.policy not in model.policies and (not model.policies or not arguments.policy.isidentifier())
-        policy = load_policy(arguments.policy) if is_file else arguments.policy
+        policy = options.policy_of(model, arguments.policy)
         exact, status = _evaluate(model, policy, arguments.tolerance), None
     else:
         exact = options.solve_model(model, arguments)

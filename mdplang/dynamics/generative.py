@@ -6,6 +6,7 @@ values: whether it is terminal, then which actions are available, then the atoms
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 from struct import Struct
@@ -36,6 +37,7 @@ TERMINAL = 0  # the first column of an observation
 _SPARE_RANDOM_WORDS = 512
 _SECONDS_FOR_INTERPRETED_STEP = 5e-6
 _MOST_CACHED_OUTCOMES = 500_000
+_MOST_OBSERVED_COMBINATIONS = 256
 
 
 class Columns(NamedTuple):
@@ -77,13 +79,18 @@ class GenerativeModel(Protocol):
 
 
 def availability(program: Program) -> Expr:
-    """Whether the guard allows the step's action. With too many actions to list, an observation shows none of them."""
+    """Whether the guard allows the step's action."""
     actions = program.actions
     cases = (
         ir.Apply("bool", "and", (ir.Doing(actions.numbers_of(each)), program.rules[each.rule].guard))
         for each in actions.families
     )
     return ir.Apply("bool", "or", (ir.Const("bool", False), *cases))
+
+
+def has_many_combinations(program: Program) -> bool:
+    """Whether array arguments make too many actions to test every guard on every step."""
+    return program.actions.has_arrays and len(program.actions) > _MOST_OBSERVED_COMBINATIONS
 
 
 class StepFunctionModel:
@@ -93,14 +100,25 @@ class StepFunctionModel:
     """
 
     def __init__(
-        self, program: Program, atoms: Sequence[Expr] = (), labels: Sequence[Expr] = (), compiled: bool | None = None
+        self,
+        program: Program,
+        atoms: Sequence[Expr] = (),
+        labels: Sequence[Expr] = (),
+        compiled: bool | None = None,
+        *,
+        masks: bool = True,
     ) -> None:
-        """An atom that has no value in some state is an error; a label is false there."""
-        self._dynamics, self._variables = Dynamics(program, (*atoms, *labels)), program.variables
+        """An atom that has no value in some state is an error; a label is false there.
+
+        Without `masks` an observation shows no actions, and `allows` tests them one at a time.
+        """
+        self.masks = masks and program.actions.is_listed
+        watched = *atoms, *labels, *([] if self.masks else [availability(program)])
+        self._dynamics, self._variables = Dynamics(program, watched), program.variables
         self._atom_count, self._initial = len(atoms), tuple(initial_row(program.variables))
         self.width, self.columns = (
             len(self._initial),
-            Columns.of(len(self._dynamics.code.guards), len(atoms), len(labels)),
+            Columns.of(len(program.actions) * self.masks, len(atoms), len(labels)),
         )
         self._initial_array = np.array(self._initial, np.int64)
         self._reserve, self._compiled = self._dynamics.code.random_words_needed, compiled
@@ -110,7 +128,7 @@ class StepFunctionModel:
 
     def __getstate__(self) -> dict[str, Any]:
         """Machine code cannot be copied, so a copy starts afresh with the same random numbers."""
-        loaded = ("_machine", "_ints", "_reals", "_loops", "_slots")
+        loaded = ("_machine", "_ints", "_reals", "_loops", "_slots", "_code")
         state = {name: value for name, value in vars(self).items() if name not in loaded}
         return state | {"_random_words": np.asarray(self._random_words).tolist()}
 
@@ -175,6 +193,10 @@ class StepFunctionModel:
         self._seconds_left -= perf_counter() - began
         return seen.view(np.bool_)
 
+    def allows(self, states: States, actions: Actions) -> Bools:
+        """For a model without masks."""
+        return self.observe_all(states, actions)[:, -1]
+
     def values(self, states: States) -> StateTable:
         return StateTable(self._variables, states)
 
@@ -182,14 +204,14 @@ class StepFunctionModel:
         return table.find_rows(states) if table.variables == self._variables else self.values(states).match(table)
 
     def _load(self) -> None:
-        code = self._dynamics.code
+        self._code = code = self._dynamics.code if self.masks else replace(self._dynamics.code, guards=[])
         self._native, self._machine = False, load(code)
         self._ints: Cells = self._machine.ints
         self._reals: Cells = self._machine.reals
         self._slots = Struct(f"{self.width}q")  # the quickest way to copy a state to and from compiled code
         self._loops: dict[Any, Any] = {}
         self._chances: Cells = [0.0] * 256
-        self._observation: Cells = bytearray(self.columns.labels.stop)
+        self._observation: Cells = bytearray(self.columns.labels.stop + (not self.masks))
         self._seconds_left = code.seconds_to_compile
         self._compile_if_due(1)
 
@@ -198,7 +220,7 @@ class StepFunctionModel:
         if due and not self._native:
             from mdplang.dynamics.run.native import load_native
 
-            self._machine, self._native = load_native(self._dynamics.code), True
+            self._machine, self._native = load_native(self._code), True
             self._ints, self._reals = self._machine.ints.data, self._machine.reals.data  # quicker, a cell at a time
             self._random_words, self._chances = np.array(self._random_words, np.int64), np.array(self._chances)
             self._observation = np.zeros(len(self._observation), np.uint8)

@@ -16,6 +16,7 @@ from mdplang import progress
 from mdplang.answer import Status
 from mdplang.diagnostics import fault
 from mdplang.interop.archive import column_names, columns
+from mdplang.language import ir
 from mdplang.limits import Limit
 from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
 from mdplang.mdp.states import StateTable
@@ -141,7 +142,7 @@ def _added_states(mdp: Mdp, masks: Mapping[str, Bools]) -> list[tuple[str, str]]
 def _words(names: Iterable[str], taken: list[str]) -> Iterator[str]:
     used = set(taken)
     for name in names:
-        word = re.sub(r'[\s\[\]"]', "_", name) or "_"
+        word = re.sub(r'[\s"]', "_", name.replace("[", "(").replace("]", ")")) or "_"
         while word in used:
             word += "_"
         used.add(word)
@@ -303,7 +304,11 @@ def _variables(policy: TablePolicy, states: Indices) -> Iterator[NDArray[Any]]:
         if variable.kind == "int":
             yield stored
         else:
-            yield _cells([show_value(variable.domain.decode(each)) for each in range(variable.high + 1)])[stored]
+            values, positions = np.unique(stored, return_inverse=True)
+            texts = (show_value(variable.domain.decode(each)) for each in values.tolist())
+            yield _cells(["" if variable.name == ir.UNDER_WAY and text == ir.IDLE else text for text in texts])[
+                positions
+            ]
 
 
 def _cells(texts: Sequence[str]) -> NDArray[np.object_]:

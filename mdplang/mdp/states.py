@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from mdplang.diagnostics import SpecError, did_you_mean, fault
 from mdplang.mdp.layout import Bools, Indices, find_sorted
-from mdplang.variables import Value, Variable, parse_shown, show_state
+from mdplang.variables import Value, Variable, between_commas, show_state
 
 _NEAREST_SHOWN = 3
 _LARGEST_DICTIONARY = 50_000  # states; beyond it a dictionary costs more to make than it saves
@@ -82,12 +82,11 @@ class StateTable(Sequence[dict[str, Value]]):
     def parse_values(self, text: str) -> dict[str, Any]:
         """The variables that such a text gives."""
         values = {}
-        for part in filter(str.strip, _between_commas(text)):
+        for part in filter(str.strip, between_commas(text)):
             name, equals, value = (word.strip() for word in part.partition("="))
             if not equals or name in values:
                 raise fault(f"cannot read the state `{text}`", hint=f"give each variable once, as in `{self.show(0)}`")
-            variable, parsed = _named(self.variables, name), parse_shown(value)
-            values[name] = [parsed] if variable.shape and not isinstance(parsed, list | dict) else parsed
+            values[name] = _named(self.variables, name).parse(value)
         return values
 
     def find_row(self, row: Sequence[int]) -> int:
@@ -188,18 +187,6 @@ def encode(variables: Sequence[Variable], values: Mapping[str, Any]) -> list[int
     return row
 
 
-def _between_commas(text: str) -> list[str]:
-    """Those that no bracket encloses."""
-    parts, depth = [""], 0
-    for character in text:
-        depth += (character in "([{") - (character in ")]}")
-        if character == "," and not depth:
-            parts.append("")
-        else:
-            parts[-1] += character
-    return parts
-
-
 def _named(variables: Sequence[Variable], name: str) -> Variable:
     for variable in variables:
         if variable.name == name:
@@ -222,6 +209,13 @@ def in_range(variables: Sequence[Variable], rows: NDArray[np.integer]) -> Bools:
         stored = rows[:, variable.slots]
         inside &= ((stored >= variable.low) & (stored <= variable.high)).all(axis=1)
     return inside
+
+
+def verify_in_range(variables: Sequence[Variable], row: Sequence[int]) -> None:
+    for variable in variables:
+        if not all(variable.low <= row[slot] <= variable.high for slot in variable.slots):
+            hint = f"its range is {variable.low}..{variable.high}"
+            raise fault(f"`{variable.name}` cannot be {variable.read(row)}", hint=hint)
 
 
 def as_state(variables: Sequence[Variable], values: Mapping[str, Any]) -> Mapping[str, Any]:

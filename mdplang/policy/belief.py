@@ -1,18 +1,22 @@
-"""The hidden variables of a run, worked out from its history, so that a caller gives only the spec's own.
+"""The whole state of a run, worked out from its history, so that a caller gives only the spec's own variables.
 
-They say which action is under way and how far a formula in `met` has come. After a duration that was drawn, several
-states may fit what has been seen.
+The others count the steps, and say which action is under way and how far a formula in `met` has come. After a duration
+that was drawn, several states may fit what has been seen. The belief is the set of them.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from mdplang.language import ir
 from mdplang.mdp import Bools, Indices, Mdp
 from mdplang.mdp.layout import find_sorted
-from mdplang.mdp.states import StateTable
+from mdplang.mdp.states import as_state, encode, verify_complete, with_clock
+from mdplang.variables import Variable
 
 
 class Successors(NamedTuple):
@@ -29,36 +33,66 @@ class Successors(NamedTuple):
             kept.owners.astype(np.int64) * len(mdp.action_names) + kept.actions, kept.first_outcome, kept.successors
         )
 
+    def after(self, choice: int) -> Indices:
+        found = int(find_sorted(self.choices, np.array([choice]))[0])
+        return self.states[self.first[found] : self.first[found + 1]] if found >= 0 else self.states[:0]
+
+
+class Possibility(NamedTuple):
+    row: list[int]
+    memory: int = 0  # of the policy
+
 
 class Belief:
-    def __init__(self, states: StateTable, successors: Successors, fallback: Indices, action_count: int) -> None:
-        self._table, self._successors, self._fallback, self._action_count = states, successors, fallback, action_count
-        hidden = [variable for variable in states.variables if variable.role == "hidden"]
-        self._hidden = [variable.slot for variable in hidden]
-        self._seen = np.setdiff1d(np.arange(states.rows.shape[1]), self._hidden)
-        self._of_action = [variable.slot for variable in hidden if variable.name.startswith("action:")]
-        self._possible: list[int] = []
-        self._last: list[int] | None = None
+    def __init__(self, variables: Sequence[Variable], is_terminal: Callable[[list[int]], bool]) -> None:
+        self._variables, self._is_terminal = variables, is_terminal
+        self._hidden = [variable for variable in variables if variable.role == "hidden"]
+        self._clock = next((variable for variable in variables if variable.role == "clock"), None)
+        self._under_way = next((variable for variable in variables if variable.name == ir.UNDER_WAY), None)
+        self._expected: list[Indices] = []  # rows, each followed by a memory
+        self._time_at_start = 0
+        self.has_hidden = bool(self._hidden)
 
-    def complete(self, row: list[int]) -> list[int]:
-        """With its hidden slots filled in. If the action may be over, it is taken to be, so a new one is offered."""
-        rows = self._table.rows[self._possible]
-        fitting = (rows[:, self._seen] == np.array(row)[self._seen]).all(axis=1)
-        if fitting.any():
-            self._possible, rows = np.array(self._possible)[fitting].tolist(), rows[fitting]
-        else:
-            self._possible = []
-        known = rows[np.argmin(rows[:, self._of_action].sum(axis=1))].tolist() if len(rows) else self._last or row
-        return [known[slot] if slot in self._hidden else value for slot, value in enumerate(row)]
+    def update(self, state: Mapping[str, Any], step: int) -> list[Possibility]:
+        """What fits this observation. If the action may be over, that comes first, so that a new one is offered."""
+        state = as_state(self._variables, state)
+        if step:
+            verify_complete(self._variables, state)
+        if self._clock:
+            state = with_clock(self._variables, state, self._time_at_start + step)
+        row = encode(self._variables, state)
+        if self._clock:
+            self._time_at_start = row[self._clock.slot] - step
+        if not self._expected:
+            return [Possibility(row)]
+        expected = np.concatenate(self._expected)
+        given = np.delete(np.arange(len(row)), [each.slot for each in self._hidden if each.name not in state])
+        seen = np.array(row)[given]
+        if (fitting := (expected[:, given] == seen).all(axis=1)).any():
+            expected = expected[fitting]
+        else:  # the hidden variables move on before the step's outcome is known, so they still hold
+            expected[:, given] = seen
+        possible = [Possibility(list(each[:-1]), each[-1]) for each in sorted(set(map(tuple, expected.tolist())))]
+        if len(possible) > 1:
+            possible = [each for each in possible if not self._is_terminal(each.row)] or possible
+        return sorted(possible, key=lambda each: self.action_under_way(each.row) is not None)
 
-    def advance(self, row: list[int], state: int, action: int) -> None:
-        """`state` is the row's number, or -1. In any other that is possible, an action goes on."""
-        self._last = [0 if slot in self._of_action else value for slot, value in enumerate(row)]
-        actions = {each: int(self._fallback[each]) for each in self._possible if state in self._possible} | {
-            state: action
-        }
-        choices, first, successors = self._successors
-        found = find_sorted(choices, np.array([each * self._action_count + taken for each, taken in actions.items()]))
-        self._possible = sorted(
-            {after for each in found[found >= 0] for after in successors[first[each] : first[each + 1]].tolist()}
-        )
+    def expect(self, successors: Sequence[tuple[ArrayLike, int]]) -> None:
+        """The rows that may follow each possibility, with the memory that they then have."""
+        self._expected = [
+            np.column_stack([np.asarray(rows, np.int64), np.full(len(np.asarray(rows)), memory)])
+            for rows, memory in successors
+        ]
+
+    def action_under_way(self, row: Sequence[int]) -> str | None:
+        variable = self._under_way
+        return variable.members[row[variable.slot]] if variable and 0 < row[variable.slot] <= variable.high else None
+
+    def counted_down(self, row: list[int]) -> list[int]:
+        """For a step of which the model knows nothing: an action under way still ends when it is due."""
+        after = row.copy()
+        if self._under_way and self.action_under_way(row):
+            left = next(each.slot for each in self._hidden if each.name == ir.STEPS_LEFT)
+            after[left] = max(row[left] - 1, 0)
+            after[self._under_way.slot] *= after[left] > 0
+        return after

@@ -21,10 +21,11 @@ from mdplang.policy import Policy
 from mdplang.policy.named import NamedPolicy
 from mdplang.policy.plan import NO_ACTION, Plan, actions_of
 from mdplang.policy.table import TablePolicy
+from mdplang.policy.uniform import RANDOM, RandomPolicy
 from mdplang.variables import Variable, show_value
 
 _FORMS = (
-    "give `solution.policy`, a function of the state, an action for each state, "
+    'give `solution.policy`, a policy\'s name, "random", a function of the state, an action for each state, '
     "or a (states, actions) array of probabilities"
 )
 _SUM_TOLERANCE = 1e-6
@@ -76,12 +77,19 @@ class _MarkovEpisode:
     random: Random
 
     def act(self, state: Mapping[str, Any]) -> str:
+        if (under_way := state.get(ir.UNDER_WAY, ir.IDLE)) != ir.IDLE:
+            return under_way
         chances = self.policy.chances(state)
         return self.policy.actions[self.random.choices(list(chances), list(chances.values()))[0]].name
 
 
 def read_policy(given: Any, program: ir.Program, enumerated: Callable[[], tuple[Mdp, StateTable]]) -> Policy | Option:
     """Only an array needs the model to be enumerated, since its rows are the model's states."""
+    if isinstance(given, TablePolicy):
+        for clock in (each for each in given.states.variables if each.role == "clock"):
+            if program.horizon is not None and program.horizon > clock.high:
+                hint = f"score it on a model with `horizon {clock.high}`, or solve for the longer run"
+                raise fault(f"the policy stops after {clock.high} steps, but this model runs for longer", hint=hint)
     if isinstance(given, TablePolicy | Option):
         _verify_variables(
             (given.as_table() if isinstance(given, Option) else given).states.variables, program.variables
@@ -89,10 +97,12 @@ def read_policy(given: Any, program: ir.Program, enumerated: Callable[[], tuple[
         return given
     if isinstance(given, NamedPolicy) and given.program is not program:
         _verify_variables(given.program.variables, program.variables)
-        return MarkovPolicy(program.actions, lambda state: given.episode().act(state))
+        return MarkovPolicy(program.actions, given.ask)
     if isinstance(given, Policy):
         return given
     lines = {line.name: line for line in program.policies}
+    if isinstance(given, str) and given == RANDOM and given not in lines:
+        return RandomPolicy(program)
     if isinstance(given, str) and lines:
         if given not in lines:
             raise fault(
@@ -142,28 +152,28 @@ def _read_array(given: Any, actions: ActionSpace, mdp: Mdp, states: StateTable) 
         raise fault("the rows of this policy differ in length", hint=_FORMS) from None
     if table.ndim not in (1, 2) or len(table) != mdp.state_count or not table.size:
         raise fault(f"a policy of shape {table.shape} does not fit a model of {mdp.state_count} states", hint=_FORMS)
-    if table.shape[1:] == (len(mdp.action_names),) and _holds_chances(table, mdp):
+    clock = next((each for each in states.variables if each.role == "clock"), None)
+    horizon = clock.high if clock else mdp.horizon
+    if table.shape[1:] == (len(mdp.action_names),) and _holds_chances(table, mdp, horizon):
         weights = _distributions(table.astype(float), mdp, states)
         return MarkovPolicy(actions, lambda state: dict(enumerate(weights[states.index(state)].tolist())), weights)
-    if table.ndim == 2 and table.shape[1] != mdp.horizon:
+    if table.ndim == 2 and table.shape[1] != horizon:
         hint = f"{_FORMS}; with a horizon, a column of actions for each step works too"
         raise fault(f"a policy of shape {table.shape} has no column for each action or for each step", hint=hint)
+    if clock and table.ndim == 2:  # a state is met at just one step
+        table = table[np.arange(len(table)), np.minimum(states.rows[:, clock.slot], clock.high - 1)]
     by_step = _repeating_available(mdp, _action_numbers(actions, mdp, table.reshape(mdp.state_count, -1))).T
     steps, changed = np.nonzero(by_step[1:] != by_step[:-1])
     changes = np.array([steps + 1, changed, by_step[steps + 1, changed]], np.int32)
     return TablePolicy.of_plan(states, mdp.action_names, Plan(by_step[0], changes))
 
 
-def _holds_chances(table: NDArray[Any], mdp: Mdp) -> bool:
+def _holds_chances(table: NDArray[Any], mdp: Mdp, horizon: int | None) -> bool:
     """For a table with a column for each action. Whole numbers could also be an action for each step."""
-    if (
-        table.dtype.kind in "iu"
-        and table.shape[1] == mdp.horizon != 1
-        and (table[~mdp.terminal].sum(axis=1) == 1).all()
-    ):
+    if table.dtype.kind in "iu" and table.shape[1] == horizon != 1 and (table[~mdp.terminal].sum(axis=1) == 1).all():
         message = "this array may hold the probability of each action, or an action for each step"
         raise fault(message, hint="give probabilities as floats, or actions by name")
-    return table.dtype.kind in "fb" or (table.dtype.kind in "iu" and table.shape[1] != mdp.horizon)
+    return table.dtype.kind in "fb" or (table.dtype.kind in "iu" and table.shape[1] != horizon)
 
 
 def _action_numbers(actions: ActionSpace, mdp: Mdp, table: NDArray[Any]) -> Indices:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,8 +15,8 @@ from mdplang.diagnostics import fault
 from mdplang.logic import Memory
 from mdplang.mdp import Bools, Floats, Indices
 from mdplang.mdp.layout import find_sorted
-from mdplang.mdp.states import StateTable, as_state, encode, in_range, verify_complete, with_clock
-from mdplang.policy.belief import Belief, Successors
+from mdplang.mdp.states import StateTable, as_state, in_range
+from mdplang.policy.belief import Belief, Possibility, Successors
 from mdplang.policy.nearest import NearestNeighbour
 from mdplang.policy.plan import NO_ACTION, Plan
 from mdplang.storage import PathLike, reading_archive, write_archive
@@ -75,6 +75,9 @@ class TablePolicy:
         if number not in self._actions:
             self._actions[number] = Action.of(self.actions[number], self.signatures)
         return self._actions[number]
+
+    def is_terminal(self, row: Sequence[int]) -> bool:
+        return (state := self.states.find_row(row)) >= 0 and self.fallback[state] == NO_ACTION
 
     @cached_property
     def _actions(self) -> dict[int, Action]:
@@ -168,9 +171,7 @@ class TableEpisode:
         self.step = 0
         self.memory = 0
         self.on_plan = True  # until it meets a state, or a memory there, that the model and the requirements rule out
-        self._belief = policy.successors and Belief(
-            policy.states, policy.successors, policy.fallback, len(policy.actions)
-        )
+        self._belief = Belief(policy.states.variables, policy.is_terminal)
 
     @property
     def progress(self) -> Mapping[str, str]:
@@ -181,38 +182,56 @@ class TableEpisode:
 
         On the first step, a variable that is left out has its initial value. `time` and hidden ones can always be.
         """
-        policy = self.policy
+        policy, step, belief = self.policy, self.step, self._belief
         if isinstance(state, Mapping):
-            row, is_whole = self._row(as_state(policy.states.variables, state))
-            index = policy.states.find_row(row)
+            possible = belief.update(state, step)
+            if belief.has_hidden and step:
+                self.memory = possible[0].memory
+            index = policy.states.find_row(row := possible[0].row)
         else:
-            row, is_whole = policy.states.rows[index := self._verified(state)].tolist(), True
+            possible = [Possibility(row := policy.states.rows[index := self._verified(state)].tolist(), self.memory)]
         if index >= 0:
             action = self.choose(index)
         else:
-            _verify_running(policy, self.step)
-            if not is_whole or (action := int(policy.extrapolate(np.array([row]))[0])) == NO_ACTION:
-                raise policy.states.absence(row)
-            self.step, self.on_plan = self.step + 1, False
-        if self._belief:
-            self._belief.advance(row, index, action)
+            _verify_running(policy, step)
+            action = self._extrapolated(row, state)
+            self.step, self.on_plan = step + 1, False
+        if belief.has_hidden:
+            belief.expect([self._after(each, action, step) for each in possible])
         return policy.action(action)
 
-    def _row(self, state: Mapping[str, Any]) -> tuple[list[int], bool]:
-        """With whether all the spec's own variables were given."""
-        variables = self.policy.states.variables
-        if self.step:
-            verify_complete(variables, state)
-        roles = {each.role for each in variables if each.name not in state}
-        row = encode(variables, with_clock(variables, state, self.step) if "clock" in roles else state)
-        return self._belief.complete(row) if self._belief and "hidden" in roles else row, "own" not in roles
+    def _extrapolated(self, row: list[int], given: Any) -> int:
+        policy, variables = self.policy, self.policy.states.variables
+        is_whole = {each.name for each in variables if each.role == "own"} <= as_state(variables, given).keys()
+        if not is_whole or (action := int(policy.extrapolate(np.array([row]))[0])) == NO_ACTION:
+            raise policy.states.absence(row)
+        return self._taken(row, action)
+
+    def _taken(self, row: list[int], offered: int) -> int:
+        under_way = self._belief.action_under_way(row)
+        return self.policy.actions.index(under_way) if under_way else offered
+
+    def _after(self, possibility: Possibility, offered: int, step: int) -> tuple[Any, int]:
+        """The rows that may follow, and the memory then."""
+        policy, (row, memory), rows = self.policy, possibility, ()
+        state, action = policy.states.find_row(row), self._taken(row, offered)
+        if state >= 0:
+            # Only a formula that reads the action can make two possibilities ask for different ones.
+            self.on_plan &= self._planned(state, memory, step) == action
+            memory = int(policy.memory.after(memory, state, action, step))
+            if policy.successors:
+                rows = policy.states.rows[policy.successors.after(state * len(policy.actions) + action)]
+        return rows if len(rows) else [self._belief.counted_down(row)], memory
+
+    def _planned(self, state: int, memory: int, step: int) -> int:
+        found = self.policy.find_product_states(np.array([state], np.int32), np.array([memory], np.int32))[0]
+        return self.policy.plans[self.plan].action(found, step) if found >= 0 else NO_ACTION
 
     def choose(self, state: int) -> int:
         """`act`, in indices."""
         policy = self.policy
         _verify_running(policy, self.step)
-        product_state = policy.find_product_states(np.array([state], np.int32), np.array([self.memory], np.int32))[0]
-        action = policy.plans[self.plan].action(product_state, self.step) if product_state >= 0 else NO_ACTION
+        action = self._planned(state, self.memory, self.step)
         if action == NO_ACTION:
             action = int(policy.fallback[state])
             if action == NO_ACTION:

@@ -19,7 +19,7 @@ from mdplang.dynamics.generative import (
     GenerativeModel,
     States,
     StepFunctionModel,
-    availability,
+    has_many_combinations,
 )
 from mdplang.language import ir, walk
 from mdplang.logic.memory import JointMonitor, monitors_of
@@ -29,6 +29,7 @@ from mdplang.policy import Policy
 from mdplang.policy.forms import Option
 from mdplang.policy.named import NamedPolicy, with_actions_under_way
 from mdplang.policy.table import TableEpisodes, TablePolicy
+from mdplang.policy.uniform import RandomPolicy
 from mdplang.variables import show_state
 
 OPEN = -1  # the deciding step of a formula that was still undecided when the run was cut short
@@ -81,14 +82,13 @@ class Simulator:
         self.monitors = {monitor.name: JointMonitor([monitor]) for monitor in monitors_of(program)}
         self.atoms = list(dict.fromkeys(atom for monitor in self.monitors.values() for atom in monitor.atoms))
         self.model = model_with([atom.condition for atom in self.atoms])
+        self.without_masks = self.model if isinstance(self.model, StepFunctionModel) and not self.model.masks else None
 
     @staticmethod
     def of_step_function(program: ir.Program) -> Simulator:
         return Simulator(
             program,
-            lambda atoms: StepFunctionModel(
-                program, atoms, [availability(program)] if not program.actions.is_listed else ()
-            ),
+            lambda atoms: StepFunctionModel(program, atoms, masks=not has_many_combinations(program)),
         )
 
     @staticmethod
@@ -147,14 +147,14 @@ class Simulator:
                 break
             memories = episodes.memories[runs] if record else runs
             actions = episodes.act(time, runs, states)
-            if program.actions.is_listed:  # NO_ACTION reads the column TERMINAL, which is false here
+            if self.without_masks:
+                available = self.without_masks.allows(states, actions)
+            else:  # NO_ACTION reads the column TERMINAL, which is false here
                 available = seen[np.arange(len(runs)), model.columns.available.start + actions]
-            else:
-                available = model.observe_all(states, actions)[:, model.columns.labels.start]
             if np.count_nonzero(available) < len(runs):
                 if isinstance(policy, NamedPolicy):
                     raise policy.fault_in(model.values(states).rows[available.argmin()].tolist())
-                raise self.fault_at("the policy has no available action when", states, available.argmin())
+                raise self._unavailable(policy, states, actions, int(available.argmin()))
             atoms = (model.observe_all(states, actions) if reads_actions else seen)[:, model.columns.atoms]
             before = states.copy() if record else states
             found.step(time, Frame(runs, before, atoms, memories, actions, model.step_all(states, actions, rng).T))
@@ -174,8 +174,11 @@ class Simulator:
         found.stop(steps, zero, states[-1:], seen, zero, ended=bool(seen[0, TERMINAL]) or steps == self.program.horizon)
         return found.run(0)
 
-    def fault_at(self, message: str, states: States, run: int | np.integer) -> SpecError:
-        return fault(f"{message} {self.model.values(states).show(int(run))}", hint=_HINT)
+    def _unavailable(self, policy: Policy | Option, states: States, actions: Actions, run: int) -> SpecError:
+        message, hint = f"the policy has no available action when {self.model.values(states).show(run)}", _HINT
+        if not isinstance(policy, TablePolicy | Option):
+            hint = f"it chose `{self.program.actions[int(actions[run])].name}`, which its guard forbids there"
+        return fault(message, hint=hint)
 
     def _state_with(self, values: Mapping[str, Any]) -> Sequence[int]:
         if self._built:
@@ -289,6 +292,18 @@ class _NamedEpisodes:
         return self._policy.actions(self._model.values(states).rows)
 
 
+class _RandomEpisodes:
+    def __init__(self, simulator: Simulator, policy: RandomPolicy, count: int, rng: np.random.Generator) -> None:
+        self._simulator, self._policy, self._rng = simulator, policy, rng
+        self.plans = self.memories = np.zeros(count, np.int32)
+
+    def act(self, time: int, runs: Indices, states: States) -> Actions:
+        if tester := self._simulator.without_masks:
+            return self._policy.actions(states, lambda own, drawn: tester.allows(states[own], drawn), self._rng)
+        model = self._simulator.model
+        return self._policy.among(model.observe_all(states)[:, model.columns.available], self._rng)
+
+
 class _TableEpisodes:
     """The same for a table, in array operations. States match by value and actions by name."""
 
@@ -313,7 +328,9 @@ class _TableEpisodes:
 
 def _begin(
     simulator: Simulator, policy: Policy | Option, count: int, rng: np.random.Generator
-) -> _Episodes | _NamedEpisodes | _TableEpisodes:
+) -> _Episodes | _NamedEpisodes | _RandomEpisodes | _TableEpisodes:
+    if isinstance(policy, RandomPolicy):
+        return _RandomEpisodes(simulator, policy, count, rng)
     if isinstance(policy, NamedPolicy):
         return _NamedEpisodes(simulator, policy, count)
     policy = policy.as_table() if isinstance(policy, Option) else policy

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mdplang.diagnostics import fault
 from mdplang.dynamics import AT_HORIZON, RESTART, Row
 from mdplang.dynamics.generative import TERMINAL
-from mdplang.interop.gym.scenario import METADATA, STATUSES, Scenario
+from mdplang.interop.gym.scenario import METADATA, STATUSES, NamedActions, Scenario
 from mdplang.language.ir import NO_ACTION
 from mdplang.mdp import Bools, Floats
 from mdplang.solved import BaseModel
@@ -25,17 +25,19 @@ _MOST_INTERPRETED_RUNS = 32
 _STATUSES = np.array(STATUSES, object)
 
 
-class SpecVectorEnv(VectorEnv[Any, Any, Any]):
+class SpecVectorEnv(NamedActions, VectorEnv[Any, Any, Any]):
     """A run that has ended ignores its next action and begins again, as in Gymnasium's own vector environments."""
 
     metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
-    action_names: tuple[str, ...]
     _rows: Numbers
     _times: Numbers
     _memories: Numbers
     _resting: Numbers
     _mask_offsets: Numbers
     _atoms: Bools
+    _mask: Bools
+    _shown_mask: Bools  # the same, or that of the components of a `MultiDiscrete` space
+    _ended: Bools
     _all_runs: Bools
     _no_runs: Bools
     _over: Bools
@@ -56,7 +58,7 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
             options["compiled"] = True
         scenario = Scenario(path, model, params, options)
         self._scenario: Scenario = scenario
-        self.num_envs, self.action_names = int(num_envs), scenario.action_names
+        self.num_envs = int(num_envs)
         self.single_observation_space, self.single_action_space = scenario.observer.space, scenario.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
@@ -64,7 +66,7 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         self._rows = np.zeros((self.num_envs, scenario.model.width), np.int64)
         self._times, self._memories = np.zeros((2, self.num_envs), np.int64)
         self._resting = np.full(self.num_envs, NO_ACTION, np.int64)
-        self._mask_offsets = np.arange(self.num_envs) * len(self.action_names)
+        self._mask_offsets = np.arange(self.num_envs) * (0 if scenario.arrays else len(self.action_names))
         self._all_runs = np.ones(self.num_envs, np.bool_)
         self._over = self._no_runs = ~self._all_runs
         self._begun = False
@@ -87,6 +89,17 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
 
     def step(self, actions: Any) -> tuple[Any, Floats, Bools, Bools, dict[str, Any]]:
         self._verify_begun()
+        if arrays := self._scenario.arrays:
+            vectors, taken = arrays.read(actions, self.num_envs), self._resting.copy()
+            runs = np.flatnonzero(~(self._over | self._ended))
+            taken[runs] = self._scenario.allowed_actions(self._rows[runs], vectors[runs], self._mask[runs])
+        else:
+            taken = self._allowed_numbers(actions)
+        np.putmask(taken, self._ended, NO_ACTION)
+        np.putmask(taken, self._over, RESTART)
+        return self._move(taken)
+
+    def _allowed_numbers(self, actions: Any) -> Numbers:
         scenario, given = self._scenario, np.asarray(actions)
         if given.shape != (self.num_envs,) or given.dtype.kind not in "iu":
             message = f"the actions have shape {given.shape} and type {given.dtype}"
@@ -99,14 +112,13 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
             masked = (~allowed).nonzero()[0]
             taken[masked] = scenario.substitutes.many(taken.take(masked), self._mask.take(masked, axis=0))
             if not scenario.has_substituted:
-                scenario.report_masked(self._rows[masked[0]].tolist(), given[masked[0]], taken[masked[0]])
-        np.putmask(taken, self._ended, NO_ACTION)
-        np.putmask(taken, self._over, RESTART)
-        return self._move(taken)
+                for run in masked[scenario.has_choice(self._rows[masked])][:1]:
+                    scenario.report_masked(self._rows[run].tolist(), int(given[run]), int(taken[run]))
+        return taken
 
     def action_masks(self) -> Bools:
         self._verify_begun()
-        return self._mask.copy()
+        return self._shown_mask.copy()
 
     def render(self) -> tuple[Any, ...]:
         self._verify_begun()
@@ -151,15 +163,18 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
             for run in np.flatnonzero(~self._ended) if scenario.shield else ():
                 product_state = int(numbers[run]), int(self._memories[run]), int(times[run])
                 self._mask[run] = scenario.shielded(self._mask[run], *product_state)
+        arrays, self._shown_mask = scenario.arrays, self._mask
+        if arrays:
+            self._shown_mask = scenario.component_masks(rows, self._mask, seen[:, TERMINAL])
         info = self._everywhere(
-            action_mask=self._mask.view(np.int8).copy(),
+            action_mask=arrays.split(self._shown_mask) if arrays else self._mask.view(np.int8).copy(),
             labels=self._everywhere(
                 **dict(zip(scenario.label_names, seen[:, model.columns.labels].T.copy(), strict=True))
             ),
             costs=self._everywhere(**dict(zip(scenario.program.accounts, paid[1:], strict=True))),
             formulas=self._everywhere(**dict(zip(scenario.formula_names, statuses, strict=False))),
         )
-        info |= {"action": actions * acting, "_action": acting}
+        info |= {"action": arrays.vectors(actions * acting) if arrays else actions * acting, "_action": acting}
         return scenario.observer.many(shown, times), paid[0], terminated, truncated, info
 
     def _everywhere(self, /, **entries: Any) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
@@ -23,7 +24,7 @@ from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
 from mdplang.language.text.imports import Module, unknown_param
 from mdplang.language.text.mistakes import number_hint
-from mdplang.variables import ByMember, Domain, Variable
+from mdplang.variables import ByMember, Domain, Variable, parse_shown
 
 Plain = bool | int | Fraction | str | tuple["Plain", ...] | dict[str | int, "Plain"]
 
@@ -124,6 +125,9 @@ def param_value(grounder: Grounder, param: s.Param) -> Value:
 
 def _replaced(grounder: Grounder, param: s.Param, plain: Plain) -> Value:
     default = grounder.value(param.value)
+    if isinstance(plain, str) and isinstance(default, Items) and plain.startswith(("[", "{")):  # with bare names
+        with suppress(SpecError):
+            plain = _from_python(param.name.name, parse_shown(plain), 0)
     if isinstance(plain, str) and not isinstance(default, Symbol):
         message = f'the param `{param.name.name}` is {describe(default)}, but was set to the text "{plain}"'
         raise fault(

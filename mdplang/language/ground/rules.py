@@ -32,8 +32,6 @@ from mdplang.language.ground.world import World
 from mdplang.language.limits import HORIZON
 from mdplang.variables import Domain, Variable
 
-_NONE = "-"  # which no action can be named
-
 
 def rules_of(grounder: Grounder, world: World | None, actions: ActionSpace) -> tuple[ir.Rule, ...]:
     moves = grounder.attempt(lambda: mover_of(world).rule(built_in_moves(grounder)), None) if world else None
@@ -80,8 +78,8 @@ def _lasting(
     actions.verify_listed()
     numbers = [number for family in durations for number in actions.numbers_of(family)]
     domains = {
-        ir.UNDER_WAY: Domain.of_members([_NONE, *(actions[number].name for number in numbers)]),
-        "action:steps_left": Domain("int", 0, int(max(steps.high for steps in durations.values())) - 1),
+        ir.UNDER_WAY: Domain.of_members([ir.IDLE, *(actions[number].name for number in numbers)]),
+        ir.STEPS_LEFT: Domain("int", 0, int(max(steps.high for steps in durations.values())) - 1),
     }
     under_way, left = (grounder.place(replace(Variable.over(*each), role="hidden")) for each in domains.items())
     is_idle = apply("==", [read(under_way), constant(0)])
