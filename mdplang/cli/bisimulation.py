@@ -154,4 +154,4 @@ def _estimate(text: str) -> Fraction:
 
 def written(model: Model, state: int) -> str:
     """As `--pair` takes it."""
-    return model.states.show(state).replace(" ", "")
+    return model.states.show(state).replace(" = ", "=").replace(", ", ",").replace(": ", ":")

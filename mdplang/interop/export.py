@@ -305,10 +305,10 @@ def _variables(policy: TablePolicy, states: Indices) -> Iterator[NDArray[Any]]:
             yield stored
         else:
             values, positions = np.unique(stored, return_inverse=True)
-            texts = (show_value(variable.domain.decode(each)) for each in values.tolist())
-            yield _cells(["" if variable.name == ir.UNDER_WAY and text == ir.IDLE else text for text in texts])[
-                positions
-            ]
+            texts = [show_value(variable.domain.decode(each)) for each in values.tolist()]
+            if variable.name == ir.UNDER_WAY:
+                texts = ["" if text == ir.IDLE else text for text in texts]
+            yield _cells(texts)[positions]
 
 
 def _cells(texts: Sequence[str]) -> NDArray[np.object_]:

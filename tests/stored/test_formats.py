@@ -11,12 +11,39 @@ from pytest import approx
 import mdplang
 
 HERE = Path(__file__).parent
-VERSIONS = sorted(HERE.glob("v*"))
+V1, V2 = HERE / "v1", HERE / "v2"
 READERS = {"policy": mdplang.load_policy, "model": mdplang.load_model, "hierarchy": mdplang.load_hierarchy}
 
 
-@pytest.mark.parametrize("folder", VERSIONS, ids=lambda path: path.name)
-def test_stored_files_still_mean_the_same(folder):
+def version_of(path):
+    with np.load(path) as arrays:
+        return json.loads(str(arrays["header"]))["format_version"]
+
+
+def test_version_2_holds_cells_arrays_a_clock_and_hidden_variables():
+    model, policy = mdplang.load(V2 / "sample.mdp"), mdplang.load_policy(V2 / "policy.npz")
+    today, stored = model.solve(), mdplang.load_model(V2 / "model.npz")
+    assert (version_of(V2 / "policy.npz"), version_of(V2 / "model.npz")) == (2, 2)
+    assert model.evaluate(policy).value == approx(today.value) == stored.solve().value
+    assert sorted(map(repr, stored.states)) == sorted(map(repr, model.states))
+    episode, state = policy.episode(), {"place": {"red": (0, 0), "blue": (2, 0)}, "charged": False}
+    assert [episode.act(state) for _ in range(2)] == ["charge"] * 2
+    action = episode.act(state | {"charged": True})
+    assert (action.name, action.arguments["way"]["red"], episode.on_plan) == ("go", "right", True)
+
+
+@pytest.mark.parametrize(
+    ("lines", "version"),
+    [("action a(on[1..2]: bool) { n = 1 }", 1), ("action a { reward time }", 2), ("action a takes 2 { n = 1 }", 2)],
+)
+def test_a_file_has_the_least_version_that_holds_it(lines, version, tmp_path):
+    model = mdplang.loads(f"horizon 2\nvar n: int = 0\nreward n\n{lines}")
+    model.save(tmp_path / "model.npz"), model.solve().policy.save(tmp_path / "policy.npz")
+    assert [version_of(path) for path in tmp_path.iterdir()] == [version] * 2
+
+
+def test_version_1_still_means_the_same():
+    folder = V1
     result, model = json.loads((folder / "result.json").read_text("utf-8")), mdplang.load(HERE / "sample.mdp")
     today = model.solve()
     assert result.keys() <= today.to_json().keys()
@@ -32,7 +59,7 @@ def test_stored_files_still_mean_the_same(folder):
 
 @pytest.mark.parametrize("kind", READERS)
 def test_a_damaged_foreign_or_newer_file_is_explained(kind, tmp_path):
-    path, sample = tmp_path / "file.npz", VERSIONS[-1] / f"{kind}.npz"
+    path, sample = tmp_path / "file.npz", V1 / f"{kind}.npz"
 
     def message():
         with pytest.raises(mdplang.SpecError) as error:
@@ -44,7 +71,7 @@ def test_a_damaged_foreign_or_newer_file_is_explained(kind, tmp_path):
     assert "damaged" in message()
     np.savez(path, header=np.array([{"pickled": True}]))
     assert "not an mdplang" in message()
-    shutil.copy(VERSIONS[-1] / ("model.npz" if kind == "policy" else "policy.npz"), path)
+    shutil.copy(V1 / ("model.npz" if kind == "policy" else "policy.npz"), path)
     assert f"not a {kind} file" in message()
     with np.load(sample) as arrays:
         header = json.loads(str(arrays["header"])) | {"format_version": 99}

@@ -83,10 +83,14 @@ class ArrayActions:
         which, slots = self._slots(vector)
         return self._actions.families[which].text(slots)
 
-    def split(self, masks: NDArray[Any]) -> tuple[NDArray[np.int8], ...]:
+    def split(self, mask: NDArray[Any]) -> tuple[NDArray[np.int8], ...]:
         """A mask for each component, as `MultiDiscrete.sample` takes them."""
-        copy = masks.astype(np.int8)
+        copy = mask.astype(np.int8)
         return tuple(copy[..., first:end] for first, end in pairwise(self._offsets))
+
+    def split_each(self, masks: Bools) -> NDArray[np.object_]:
+        """The same for each run, as Gymnasium's own vector environments gather tuples."""
+        return np.fromiter(zip(*self.split(masks), strict=True), object, len(masks))
 
     def masks_among(self, available: Bools) -> Bools:
         """For each run, the values that each component has in some available action."""

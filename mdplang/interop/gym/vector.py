@@ -167,7 +167,7 @@ class SpecVectorEnv(NamedActions, VectorEnv[Any, Any, Any]):
         if arrays:
             self._shown_mask = scenario.component_masks(rows, self._mask, seen[:, TERMINAL])
         info = self._everywhere(
-            action_mask=arrays.split(self._shown_mask) if arrays else self._mask.view(np.int8).copy(),
+            action_mask=arrays.split_each(self._shown_mask) if arrays else self._mask.view(np.int8).copy(),
             labels=self._everywhere(
                 **dict(zip(scenario.label_names, seen[:, model.columns.labels].T.copy(), strict=True))
             ),

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
-from mdplang.actions import ActionSpace, Family
+from mdplang.actions import ACTIONS, ActionSpace, Family
 from mdplang.language import ir
 from mdplang.language.ground.actions import built_in_moves, code_of, signature
 from mdplang.language.ground.blocks import BlockGrounder
@@ -75,7 +75,8 @@ def _lasting(
     grounder: Grounder, actions: ActionSpace, rules: list[ir.Rule], durations: dict[Family, Term]
 ) -> list[ir.Rule]:
     """Two variables say which action is under way, and for how many more steps. Meanwhile it is the only choice."""
-    actions.verify_listed()
+    advice = "limit the arguments with a guard, or count the steps in a `var`"
+    ACTIONS.verify(sum(family.size for family in durations), "`takes`", next(iter(durations)).span, advice)
     numbers = [number for family in durations for number in actions.numbers_of(family)]
     domains = {
         ir.UNDER_WAY: Domain.of_members([ir.IDLE, *(actions[number].name for number in numbers)]),
