@@ -213,7 +213,7 @@ class TableEpisode:
 
     def _after(self, possibility: Possibility, offered: int, step: int) -> tuple[Any, int]:
         """The rows that may follow, and the memory then."""
-        policy, (row, memory), rows = self.policy, possibility, ()
+        policy, (row, memory), rows = self.policy, possibility, self.policy.states.rows[:0]
         state, action = policy.states.find_row(row), self._taken(row, offered)
         if state >= 0:
             # Only a formula that reads the action can make two possibilities ask for different ones.

@@ -217,7 +217,7 @@ class Scenario:
     def has_choice(self, states: States) -> Bools:
         """While an action is under way, the one that is given is ignored, and cannot be wrong."""
         rows = self.model.values(states).rows
-        return ~rows[:, self._under_way].any(axis=1)
+        return rows[:, self._under_way].sum(axis=1) == 0
 
     def report_masked(self, state: Any, action: Any, substitute: int) -> None:
         """For the first masked action: an error if `strict`, and otherwise a warning."""
