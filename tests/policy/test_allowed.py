@@ -104,6 +104,11 @@ def test_only_listing_them_meets_a_limit():
     assert "more than 100,000 actions" in checked.err and "more than 100,000 actions" in compiled.err
 
 
+def test_more_combinations_than_a_number_holds_are_refused_whatever_the_limits():
+    with limits_moved(combinations=2**80), pytest.raises(mdplang.LimitError, match="combinations"):
+        mdplang.loads(NETWORK.replace("1..40", "1..70"))
+
+
 def test_a_guard_with_too_many_cases_is_refused():
     model = mdplang.loads(NETWORK, most=6)
     with limits_moved(residuals=50), pytest.raises(mdplang.LimitError, match="the guard of `fix`"):

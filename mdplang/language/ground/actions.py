@@ -9,7 +9,7 @@ from itertools import product
 from typing import NamedTuple, cast
 
 from mdplang.actions import ACTIONS, ActionSpace, Family
-from mdplang.diagnostics import Span, did_you_mean, fault
+from mdplang.diagnostics import Diagnostic, LimitError, Span, did_you_mean, fault
 from mdplang.language import ir
 from mdplang.language.ground.contexts import GUARD
 from mdplang.language.ground.declarations import shaped
@@ -65,12 +65,12 @@ def _list(grounder: Grounder) -> ActionSpace:
             Family(name, rule, _arguments(grounder, line) if line else (), span=line.name.span if line else None)
         )
         total += families[-1].combinations
-        limit = (
-            COMBINATIONS
-            if any(each.first_index is not None for family in families for each in family.arguments)
-            else ACTIONS
-        )
-        limit.verify(total, "the spec", families[-1].span, "split one choice into several steps")
+        advice = "split one choice into several steps"
+        if not ActionSpace(tuple(families)).has_arrays:
+            ACTIONS.verify(total, "the spec", families[-1].span, advice)
+        elif total > COMBINATIONS.default:  # an action's number has 64 bits, so nothing can move this limit
+            message = f"the spec has more than {COMBINATIONS.default:,} {COMBINATIONS.unit}"
+            raise LimitError(Diagnostic(message, families[-1].span, f"{advice}, or take a few indices as arguments"))
     pruned = ActionSpace(tuple(_pruned(grounder, family) for family in families))
     return pruned if pruned.is_listed else ActionSpace(tuple(families))
 
