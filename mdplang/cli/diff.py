@@ -76,7 +76,7 @@ def _load_version(arguments: Namespace, path: Path) -> Model:
 
 def _verdict_lines(heading: str, result: Result) -> Iterator[str]:
     yield f"{heading}: {styled('equivalent', 'green') if result['equivalent'] else styled('different', 'red')}"
-    yield from (f"  {printable(change)}" for change in result["changes"])
+    yield from (f"  {printable(change)}" for change in (*result["changes"], *result["declared"]))
     if (run := result["run"]) is None:
         return
     rows = [[str(step), visit["action"] or "start", visit["old"], visit["new"]] for step, visit in enumerate(run)]

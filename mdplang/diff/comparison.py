@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,9 +18,11 @@ from mdplang.api import Model, Solution
 from mdplang.diagnostics import LimitError, SpecError
 from mdplang.diff.questions import Match, match_by_meaning, match_by_name, requirement_changes
 from mdplang.language import ir
+from mdplang.language.ground.ending import with_clock
 from mdplang.limits import limits_moved
 from mdplang.mdp import Indices, Mdp
 from mdplang.policy.named import NamedPolicy
+from mdplang.variables import Domain, Variable
 
 QUICK_SEARCH = {"pairs": 250_000, "transport": 20_000_000}
 
@@ -34,7 +37,7 @@ class Comparison:
     """`thorough` looks for the distance up to the usual limits, where otherwise a long search is given up."""
 
     def __init__(self, old: Model, new: Model, discount: Any = None, thorough: bool = False) -> None:
-        self.old, self.new = old, new
+        self.old, self.new = old, new = _timed_like(old, new), _timed_like(new, old)
         self.discount = float(distance_discount(old.mdp, discount))
         self._limits = {} if thorough else QUICK_SEARCH
         self.matches = match_by_name(old.program.questions, new.program.questions)
@@ -128,6 +131,18 @@ class Comparison:
         atoms = _atoms(matches)
         old = Side(self.old.mdp, [self.old.label(atom.condition) for atom, _ in atoms])
         return ModelPair(old, Side(self.new.mdp, [self.new.label(atom.condition) for _, atom in atoms]))
+
+
+def _timed_like(model: Model, other: Model) -> Model:
+    """A horizon ends the run in a terminal state only if the state counts the steps, so both must or neither."""
+    program = model.program
+    if program.horizon is None or program.has_clock or not other.program.has_clock or not program.rules:
+        return model
+    name = next(each.name for each in other.program.variables if each.role == "clock")
+    is_taken = any(each.name == name for each in program.variables)
+    clock = Variable.over(f"clock:{name}" if is_taken else name, Domain("int", 0, program.horizon))
+    clock = replace(clock, role="clock", slot=sum(len(each.slots) for each in program.variables))
+    return Model(with_clock(replace(program, variables=(*program.variables, clock)), clock), spec=model.spec)
 
 
 def _followed(model: Model, line: ir.NamedPolicy) -> Mdp:

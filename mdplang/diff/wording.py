@@ -10,6 +10,7 @@ from mdplang.answer import Figure, Score
 from mdplang.api import Solution
 from mdplang.diagnostics import SpecError
 from mdplang.diff.comparison import Comparison
+from mdplang.diff.declarations import declared_changes
 from mdplang.language import ir
 from mdplang.problem import Question
 from mdplang.report.verdict import achieved
@@ -30,6 +31,7 @@ def verdict(comparison: Comparison) -> Result:
         "equivalent": comparison.equivalent,
         "states": {"old": len(old.states), "new": len(new.states)},
         "changes": comparison.changes,
+        "declared": [] if comparison.equivalent else declared_changes(old.program, new.program),
         "run": run,
         "difference": difference and _sentence(comparison, difference),
     }

@@ -22,6 +22,9 @@ def deadlines_that_work(
     problem: Problem, lines: Sequence[ir.Requirement], tolerance: float
 ) -> list[tuple[str, Deadline]]:
     """At their own thresholds. Where chance leaves no deadline certain: nearly so, and with no deadline at all."""
+    followed = {variable.name for variable in problem.program.variables}
+    if len(problem.requirements) > 1 and any(f"met:{line.name}" in followed for line in lines):
+        return []  # its deadline is part of the model, so another would change what the other lines can be
     unbounded: Steps = {
         (line.name, each): None for line in lines for each in _deadlines(line.subject, wants_more(line))
     }
@@ -32,7 +35,8 @@ def deadlines_that_work(
     def works(steps: Steps, thresholds: Mapping[str, Fraction]) -> bool | None:
         """None if a formula with no deadline cannot be judged."""
         changed = [_changed(line, steps, thresholds) for line in problem.requirements if line.threshold is not None]
-        if isinstance(problem.criterion, Discounted) and not all(map(judges_endless_runs, changed)):
+        may_go_on = isinstance(problem.criterion, Discounted) and not problem.program.has_clock
+        if may_go_on and not all(map(judges_endless_runs, changed)):
             return None
         return bool(can_meet(ConstrainedMdp.following(problem, changed, prune=True), changed, tolerance))
 

@@ -37,10 +37,13 @@ def describe_loop(problem: Problem, chain: Mdp, base_state: Indices) -> PayingLo
 def circled_loop(problem: Problem, best: PolicyEvaluation) -> PayingLoop | None:
     """A loop that the best policy circles when there is a goal to go to: for ever, or until it slips into an end."""
     mdp = problem.mdp
-    if not mdp.terminal.any() or not (mdp.rewards > 0).any():
+    if not _ended_early(problem).any() or not (mdp.rewards > 0).any():
         return None
     states = np.arange(mdp.state_count, dtype=np.int32)
     choices = mdp.find_choices(states, best.plan.first)
+    if problem.program.has_clock:
+        mdp = _without_clock(problem, reachable(mdp.follow(choices), mdp.start > 0))
+        choices = mdp.find_choices(states, best.plan.first)
     paying = choices[(choices >= 0) & (mdp.rewards[choices] > 0)]
     if not (mdp.transitions[paying] @ mdp.terminal < 1 / 2).any() or not _has_goal(problem):
         return None
@@ -52,6 +55,29 @@ def circled_loop(problem: Problem, best: PolicyEvaluation) -> PayingLoop | None:
     if not chain.choice_count:
         return None
     return describe_loop(problem, chain, states) or _leaking_loop(problem, chain, states)
+
+
+def _without_clock(problem: Problem, visited: Bools) -> Mdp:
+    """A step leads to the earliest visited state that differs only in its step count, so that a run can circle."""
+    rows, slot = problem.states.rows, _clock_slot(problem)
+    order = np.flatnonzero(visited)
+    order = order[np.argsort(rows[order, slot], kind="stable")]
+    _, first, group = np.unique(np.delete(rows[order], slot, axis=1), axis=0, return_index=True, return_inverse=True)
+    earliest = np.arange(len(rows), dtype=np.int32)
+    earliest[order] = order[first][group.ravel()]
+    earliest = np.where(_ended_early(problem), np.arange(len(rows), dtype=np.int32), earliest)
+    return replace(problem.mdp, successors=earliest[problem.mdp.successors])
+
+
+def _clock_slot(problem: Problem) -> int:
+    return next(each.slot for each in problem.program.variables if each.role == "clock")
+
+
+def _ended_early(problem: Problem) -> Bools:
+    """The terminal states, but for those at the horizon."""
+    if not problem.program.has_clock:
+        return problem.mdp.terminal
+    return problem.mdp.terminal & (problem.states.rows[:, _clock_slot(problem)] != problem.program.horizon)
 
 
 def _leaking_loop(problem: Problem, chain: Mdp, states: Indices) -> PayingLoop | None:
@@ -71,7 +97,7 @@ def _leaking_loop(problem: Problem, chain: Mdp, states: Indices) -> PayingLoop |
     )
     chain = replace(chain, rewards=chain.rewards - once)
     loops = list(_closed_loops(_likely_outcomes(chain)))
-    distances = steps_to(_likely_outcomes(problem.mdp), problem.mdp.terminal) if loops else states
+    distances = steps_to(_likely_outcomes(problem.mdp), _ended_early(problem)) if loops else states
     for loop in loops:
         first = loop.owners[loop.rewards.argmax()]
         if distances[first] > 0:
@@ -127,7 +153,7 @@ def _has_goal(problem: Problem) -> bool:
     if "goal" in problem.program.labels:
         return True
     mdp = problem.mdp
-    ending = mdp.transitions @ mdp.terminal
+    ending = mdp.transitions @ _ended_early(problem)
     otherwise = np.full(len(mdp.action_names), -np.inf)
     np.maximum.at(otherwise, mdp.actions[ending == 0], mdp.rewards[ending == 0])
     usual = otherwise[mdp.actions]

@@ -275,7 +275,7 @@ class ColumnGeneration:
         multipliers = np.array(((self._master(end=1) if stalls > 1 else None) or master).multipliers)
         if self.rays:
             # At the master's own multipliers a ray breaks even. A shade beyond them it loses, and values are finite.
-            shade = (self.tolerance if self.objective else 1e-9) / 8
+            shade = max(self.tolerance / 64**stalls, 1e-11) / 8 if self.objective else 1e-9 / 8
             shaded = self._master([ray.raised(shade) for ray in self.rays], end=int(stalls > 1))
             multipliers = np.array(shaded.multipliers) if shaded else multipliers
             for index, row in enumerate(self.rows):

@@ -74,6 +74,7 @@ def plan(problem: ConstrainedMdp, tolerance: float, plans: Iterable[PolicyEvalua
     if isinstance(outcome, Unbounded):
         return Planned(replace(outcome, ceilings=tuple(ceilings)), search)
     if not isinstance(outcome, Solved):
+        outcome = _on_endless_costs(policies, rows, outcome)
         return Planned(_after_earlier_objectives(outcome) if witness else outcome, search)
     return Planned(
         Optimal(outcome.policy, (*ceilings, *[Ceiling(outcome.dual)] * bool(last))), search, outcome.multipliers
@@ -165,6 +166,7 @@ def _hold(
         return policies, Ceiling(found), [row], plans
     search, outcome = _optimise(policies, rows, objective, tolerance / 4, plans)
     if not isinstance(outcome, Solved):
+        outcome = _on_endless_costs(policies, rows, outcome)
         return Planned(_after_earlier_objectives(outcome) if any(row.tolerance for row in rows) else outcome, search)
     if search.objective is None:
         return search.pricing.policies, Ceiling(None, outcome.policy), rows, search.plans
@@ -203,8 +205,11 @@ def _optimise(
     if objective is None or _is_zero(policies, objective):
         search = ColumnGeneration(policies, rows, None, math.inf, plans)
         outcome = Solved(witness) if witness else search_with_rays(search)
+        if isinstance(outcome, Undecided) and (ending := _ending(policies, rows)):
+            outcome = Solved(ending)
         if isinstance(outcome, Solved):
-            policy = _ending(policies, rows, outcome.policy)
+            is_proper = all(each.is_proper for each in outcome.policy.plans)
+            policy = (not is_proper and _ending(policies, rows)) or outcome.policy
             outcome = Solved(policy, DualBound(policies, Lagrangian(objective), policies.timed_steps))
         return search, outcome
     if isinstance(objective.quantity, Total):
@@ -244,13 +249,28 @@ def _is_zero(policies: Admissible, objective: Objective) -> bool:
     return isinstance(total, Total) and not any(total.amounts(stage.mdp).any() for stage in policies.product.stages)
 
 
-def _ending(policies: Admissible, rows: Sequence[Row], policy: Mixture) -> Mixture:
-    """Where endless runs count too, prefer a policy that does as well and is sure to end."""
-    if not isinstance(policies.criterion, Satisfaction) or all(each.is_proper for each in policy.plans):
-        return policy
+def _ending(policies: Admissible, rows: Sequence[Row]) -> Mixture | None:
+    """Where endless runs count too: a policy that meets the rows and is sure to end, which is preferred."""
+    if not isinstance(policies.criterion, Satisfaction):
+        return None
     proper = Admissible(replace(policies.problem, criterion=ShortestPath()), policies.forbidden)
     outcome = search_with_rays(ColumnGeneration(proper, rows, None, math.inf)) if proper.exists else None
-    return outcome.policy if isinstance(outcome, Solved) else policy
+    return outcome.policy if isinstance(outcome, Solved) else None
+
+
+def _on_endless_costs(
+    policies: Admissible, rows: Sequence[Row], outcome: Infeasible | Unbounded | Undecided
+) -> Infeasible | Unbounded | Undecided:
+    """The search does not weigh the ways of staying for ever among costs of both signs, so it may end undecided."""
+    if not isinstance(outcome, Undecided) or not isinstance(policies.criterion, Satisfaction):
+        return outcome
+    inside = policies.accepting[1]
+    if not any((row.objective.gains(policies.product.tail)[inside] < 0).any() for row in rows if row.cancels):
+        return outcome
+    return Undecided(
+        "it could not be told whether an endless run can keep costs of both signs within their limits; "
+        "add a `discount` or a `horizon`"
+    )
 
 
 def _eased(row: Row, policy: Mixture, priority: float) -> Row:

@@ -33,14 +33,18 @@ def final_payments(grounder: Grounder, lines: list[s.Pay]) -> ir.Block:
     return tuple(block.out)
 
 
+def with_clock(program: ir.Program, time: Variable) -> ir.Program:
+    is_over = apply(">=", [read(time), constant(time.high)])
+    tick = ir.Assign(time, None, apply("+", [read(time), constant(1)]).expr)
+    return replace(
+        program, after=(*program.after, tick), terminal=connect("or", [is_over, _term(program.terminal)]).expr
+    )
+
+
 def with_ending(grounder: Grounder, program: ir.Program, final: ir.Block) -> ir.Program:
     """A step that ends the run pays for its last state too, discounted once more."""
     if time := grounder.done(CLOCK):
-        is_over = apply(">=", [read(time), constant(time.high)])
-        tick = ir.Assign(time, None, apply("+", [read(time), constant(1)]).expr)
-        program = replace(
-            program, after=(*program.after, tick), terminal=connect("or", [is_over, _term(program.terminal)]).expr
-        )
+        program = with_clock(program, time)
     if not final:
         return program
 
