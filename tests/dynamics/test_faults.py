@@ -23,7 +23,7 @@ FAULTS = [
     (COUNTER + GROWING + "seen[1] = chance(n * 0.75) #!\n }", "1.5 is not a probability", "n = 1", "`go(1)`"),
     (COUNTER + GROWING + "n = draw(1: 0.5, 1: n / 2) #!\n }", "add up to 1.5", "n = 1", "`go(1)`"),
     (COUNTER + GROWING + "n = uniform(n, 1) #!\n }", "uniform(2, 1) has no values", "n = 1", "`go(1)`"),
-    (COUNTER + GROWING + "cost fuel: 1 - n #!\n }", "the cost `fuel` is -1", "n = 1", "`go(1)`"),
+    (COUNTER + GROWING + "cost fuel: (1 - n) * 2e300 #!\n }", "the cost `fuel` is -2e+300", "n = 1", "`go(1)`"),
     (COUNTER + GROWING + "reward n * 2 ** 62 #!\n }", "overflows", "n = 1", "`go(1)`"),
     (COUNTER + "action go when 1 / (1 - n) > 0 { n = 1 } #!", "division by zero", "n = 1", "`go`"),
     (COUNTER + "action go { n = 1 }\nterminal when 1 / (1 - n) < 0 #!", "division by zero", "n = 1"),
