@@ -1,6 +1,7 @@
 """The one palette of pages and pictures, which suits light and dark alike, and the painting of a grid with it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import cycle
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,12 +20,24 @@ BLOCKS = (*ACTIONS[:7], "#c5e3a0", "#d9c3a5", "#b5e4ea", "#f8d3d8", "#9fb1d1")
 
 FLOOR = "#f1efe9"
 WALL = "#3b4252"
+DOOR = "#a3520a"
 INK = "#1c2330"
 RUN = "#e8590c"
 START = "#8ec4e8"
 GOAL = "#00a36c"
 
 _TINT = 0.55
+# All dark enough for white letters.
+_MARKERS = {
+    "blue": "#1a5fc8", "red": "#cf2e2e", "green": "#167d45", "purple": "#7d3cb5", "orange": "#c95c00",
+    "teal": "#087a85", "pink": "#c22a82", "brown": "#80522a", "yellow": "#9a7b00", "grey": "#5d6675",
+}  # fmt: skip
+
+
+def marker_colours(names: Sequence[str]) -> list[str]:
+    """A robot that is called `red` is red, and then no other is."""
+    spare = cycle([colour for name, colour in _MARKERS.items() if name not in names] or [INK])
+    return [_MARKERS.get(name) or next(spare) for name in names]
 
 
 def place_colours(grid: ir.Grid) -> dict[str, str]:

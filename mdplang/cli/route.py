@@ -15,6 +15,7 @@ from mdplang.cli import options
 from mdplang.cli.output import Exit, counted, print_result, say, table, tell, warn
 from mdplang.diagnostics import fault
 from mdplang.results import Result
+from mdplang.variables import Value, compact
 from mdplang.workspace.outputs import ROUTE, ROUTES_PAGE
 from mdplang.workspace.settings import digests_of
 
@@ -84,16 +85,17 @@ def run_route(arguments: Namespace) -> Exit:
 def _queries(model: Model, arguments: Namespace) -> list[Query]:
     import numpy as np
 
+    from mdplang.mdp.states import encode
     from mdplang.routing.queries import Query, evenly, read_queries
 
     single = (arguments.start, arguments.goal)
     if arguments.queries and not any(single):
         if not (grid := model.program.grid):
             raise fault("a .scen file names cells, and this spec has no grid", hint="give states with --from and --to")
-        return evenly(read_queries(arguments.queries, grid.width, grid.height), arguments.limit)
+        return evenly(read_queries(arguments.queries, grid.width, grid.height, _routed_cell(model)), arguments.limit)
     if arguments.save and not any(single):
         return []
-    hint = "give either `--queries FILE.scen`, or `--from x=1,y=2 --to x=9,y=9`"
+    hint = _usage(model)
     places = model.program.grid.places if model.program.grid else ()
     cells = [
         {"x": x, "y": y} for each in places if each.kind == "goal" for y, x in np.argwhere(each.cells.values).tolist()
@@ -105,8 +107,42 @@ def _queries(model: Model, arguments: Namespace) -> list[Query]:
         states.parse(arguments.start)  # a mistyped start is an error, which lists the nearest states
     elif np.count_nonzero(mdp.start) > 1:
         raise fault("the spec has several starts, so say which one the route has", hint=hint)
-    start = states.parse_values(arguments.start) if arguments.start else states[int(mdp.start.argmax())]
-    return [Query(start, states.parse_values(arguments.goal) if arguments.goal else cells if cells[1:] else cells[0])]
+
+    def values(text: str) -> dict[str, Value]:
+        """In the form that the model's own states have, so that a cell is shown as one."""
+        given = states.parse_values(text)
+        row = encode(states.variables, given)
+        variables = {each.name: each for each in states.variables}
+        structured = {name for name in given if variables[name].kind == "cell" or variables[name].axes}
+        return {name: variables[name].read(row) if name in structured else value for name, value in given.items()}
+
+    own = {each.name for each in states.variables if each.role == "own"}
+    usual = {name: value for name, value in states[int(mdp.start.argmax())].items() if name in own}
+    start = values(arguments.start) if arguments.start else usual
+    return [Query(start, values(arguments.goal) if arguments.goal else cells if cells[1:] else cells[0])]
+
+
+def _routed_cell(model: Model) -> str | None:
+    """The variable that a .scen file is about, or None for the built-in agent."""
+    if model.program.grid and model.program.grid.has_agent:
+        return None
+    first, *others = (each for each in model.program.variables if each.kind == "cell")
+    if others or first.shape:
+        names = ", ".join(f"`{each.name}`" for each in (first, *others))
+        message = f"a .scen file gives one cell for each end of a route, but this spec has several on its map ({names})"
+        raise fault(message, hint=_usage(model))
+    return first.name
+
+
+def _usage(model: Model) -> str:
+    from mdplang.mdp.states import initial_row
+
+    program = model.program
+    if program.grid is None or program.grid.has_agent:
+        return "give either `--queries FILE.scen`, or `--from x=1,y=2 --to x=9,y=9`"
+    cell = next(each for each in program.variables if each.kind == "cell")
+    example = f"{cell.name}={compact(cell.read(initial_row(program.variables)))}"
+    return f"give the goal with `--to`, and any start with `--from`, each written as `'{example}'`"
 
 
 def _answer_all(hierarchy: Hierarchy, queries: Sequence[Query], score: bool) -> tuple[list[QueryResult], list[int]]:

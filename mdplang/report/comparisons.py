@@ -1,12 +1,14 @@
-"""The delivered policy beside its alternatives: other approaches, and other thresholds."""
+"""The delivered policy beside its alternatives: other approaches, the spec's own policies, and other thresholds."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from mdplang import digits
 from mdplang.answer import CURVES, Figure, Score, Status
+from mdplang.diagnostics import Span
 from mdplang.report.plots import Band, Plot, Series, line_plot
 from mdplang.solved import BaseSolution
 
@@ -24,8 +26,7 @@ class Approach:
 def approaches(solution: BaseSolution) -> list[Approach]:
     """Plain, abstracted, constrained and both, as far as the spec has an abstraction and requirements."""
     abstraction, states, status = solution.abstraction, len(solution.model.states), solution.status
-    seconds = solution.seconds.get("solve", 0.0)
-    own = Score(solution.value, solution.policy_bounds, solution.requirements, solution.measures, seconds=seconds)
+    own = _own_score(solution)
     lifted = abstraction is not None and abstraction.lifted is not None and abstraction.lifted_value == own.value
     lifted &= status in (Status.APPROXIMATE, Status.VIOLATED)
     refined = solution.policy is not None and not lifted
@@ -50,6 +51,33 @@ def approaches(solution: BaseSolution) -> list[Approach]:
         rows.insert(1, Approach("Abstracted", f"{small}, requirements ignored", blocks, free, False, absence))
         rows.append(Approach("Both", f"{small}, with requirements", blocks, abstraction.lifted, lifted, "no policy"))
     return rows
+
+
+def _own_score(solution: BaseSolution) -> Score:
+    seconds = solution.seconds.get("solve", 0.0)
+    return Score(solution.value, solution.policy_bounds, solution.requirements, solution.measures, seconds=seconds)
+
+
+class ScoredPolicy(NamedTuple):
+    name: str | None  # None for the one that is delivered
+    score: Score
+    loss: str = digits.MISSING
+    span: Span | None = None
+
+
+def named_policies(solution: BaseSolution) -> list[ScoredPolicy]:
+    """The delivered policy first, if there is one and the spec names any."""
+    spans = {line.name: line.span for line in solution.model.program.policies}
+    rows = [ScoredPolicy(name, each, _loss(solution, each), spans[name]) for name, each in solution.policies.items()]
+    return [ScoredPolicy(None, _own_score(solution)), *rows] if rows and solution.policy else rows
+
+
+def _loss(solution: BaseSolution, score: Score) -> str:
+    if solution.policy is None or score.value is None or not (score.bounds and solution.policy_bounds):
+        return digits.MISSING
+    low, high = digits.difference(solution.policy_bounds, score.bounds)
+    is_level = low <= 0 <= high and score.proven and solution.status != Status.UNPROVEN
+    return "0" if is_level else digits.proven((low, high), 4)
 
 
 def trade_offs(solution: BaseSolution) -> list[tuple[Figure, Plot]]:

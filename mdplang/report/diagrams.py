@@ -14,6 +14,7 @@ from mdplang.report import verdict
 from mdplang.report.graph_layout import Obstacles, arranged, bows, labels_on, loop
 from mdplang.report.page import number, typeset
 from mdplang.report.shapes import Curve, Diagram, Drawing, Link, Node, Point, text_size
+from mdplang.scene.wording import describe, wording
 from mdplang.solved import BaseSolution
 from mdplang.variables import show_value
 
@@ -47,20 +48,21 @@ def model_diagrams(solution: BaseSolution) -> list[Drawing]:
     def values(state: int) -> str:
         return ",".join(map(show_value, states[state].values()))
 
-    meaning = f"A state shows {', '.join(variable.name for variable in model.program.variables) or 'its values'}."
+    def show(state: int) -> str:
+        return describe(states.variables, states.rows[state].tolist())
+
+    meaning = f"A state shows {', '.join(wording(each).label for each in model.program.variables) or 'its values'}."
     if abstraction is None:
-        naming = Naming(values, states.show, lambda state: None, meaning)
+        naming = Naming(values, show, lambda state: None, meaning)
         return [] if model.program.grid else [_draw("The model", model.mdp, naming)]
     blocks = abstraction.block_of_state
 
     def members(block: int) -> str:
         inside = np.flatnonzero(blocks == block)
         more = f"\nand {len(inside) - 4:,} more" if len(inside) > 4 else ""
-        return "\n".join(states.show(state) for state in inside[:4]) + more
+        return "\n".join(show(state) for state in inside[:4]) + more
 
-    full = Naming(
-        values, lambda state: f"{states.show(state)} (c{blocks[state]})", lambda state: blocks[state], meaning
-    )
+    full = Naming(values, lambda state: f"{show(state)} (c{blocks[state]})", lambda state: blocks[state], meaning)
     small = Naming(lambda block: f"c{block}", members, int, "A state is a block of the full model's.")
     shared = f", and repeat after {len(colours.BLOCKS)}" * (abstraction.blocks > len(colours.BLOCKS))
     key = f"Colours are blocks{shared}."

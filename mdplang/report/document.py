@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from markupsafe import Markup
 
 from mdplang.diagnostics import Span
-from mdplang.report.comparisons import approaches, trade_offs
+from mdplang.language import ir
+from mdplang.report.comparisons import approaches, named_policies, trade_offs
 from mdplang.report.diagrams import model_diagrams
 from mdplang.report.influence import influence_diagram
 from mdplang.report.maps import values_of
@@ -20,9 +21,10 @@ from mdplang.solved import BaseSolution
 from mdplang.storage import PathLike, write_text
 from mdplang.version import __version__
 
-_SCRIPTS = ("dom", "data", "induction", "view", "values", "layers", "controls", "caption", "places", "legend", "paint")
+_SCRIPTS = ("dom", "data", "induction", "view", "values", "layers", "controls", "caption", "places", "markers")
 _SCRIPTS_OF_DETAILS = (
-    *("board", "picture", "lines", "inspector", "neighbourhood", "search", "table", "timeline", "player", "start"),
+    *("legend", "paint", "board", "picture", "lines", "inspector", "neighbourhood", "search", "table", "timeline"),
+    *("player", "start"),
 )
 
 _MOST_CHARACTERS = 60_000  # over all the files, since a drawn map can be as large as the rest of the page
@@ -44,6 +46,8 @@ def write_report(solution: BaseSolution, path: PathLike, index: str | None = Non
         program=program,
         mdp=model.mdp,
         approaches=approaches(solution),
+        policies=named_policies(solution),
+        inputs=_inputs(program),
         curves=trade_offs(solution),
         has_values=values is not None,
         samples=samples,
@@ -53,6 +57,12 @@ def write_report(solution: BaseSolution, path: PathLike, index: str | None = Non
         listing=Listing(program.sources),
     )
     write_text(path, page)
+
+
+def _inputs(program: ir.Program) -> list[tuple[str, int]]:
+    """The name and size of each table and map."""
+    specs = {Path(name).resolve() for name in program.sources}
+    return [(Path(name).name, len(data)) for name, data in program.inputs.items() if Path(name).resolve() not in specs]
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from mdplang.mdp import Bools, Floats, Indices, Mdp
 from mdplang.mdp.layout import offsets
 from mdplang.policy.plan import NO_ACTION, Plan
 from mdplang.policy.table import TablePolicy
+from mdplang.report.clock import at_own_times, memories_after, times_of
 from mdplang.solve import evaluate
 from mdplang.solved import BaseSolution
 
@@ -48,6 +49,8 @@ class Evaluation:
         if mdp.horizon is None and attains_optimum(solution):
             return None
         steps = mdp.horizon or max(policy.memory.begins[-1], *(plan.settles for plan in policy.plans))
+        if times_of(policy.states) is not None:
+            policy, steps = at_own_times(policy), 0
         if (steps and len(mdp.successors) > most_outcomes) or mdp.state_count * len(policy.memory) > _MOST_PAIRS:
             return None
         backups_for_each = max(1.0, steps * len(mdp.successors) / max(mdp.choice_count, 1))
@@ -71,7 +74,7 @@ class Evaluation:
         actions = np.where(planned == NO_ACTION, policy.fallback[states], planned)
         choices = mdp.find_choices(states, actions)
         acting = choices >= 0
-        after = policy.memory.after(memories[acting], states[acting], actions[acting], self.steps)
+        after = memories_after(policy, memories[acting], states[acting], actions[acting], self.steps)
         owners, outcomes = spread(mdp.first_outcome, choices[acting])
         return replace(
             mdp,

@@ -7,6 +7,7 @@ from typing import assert_never
 
 from mdplang.language import ir, walk
 from mdplang.report.shapes import Diagram, Drawing, Kind, Link, Node, text_size
+from mdplang.scene.wording import wording
 
 # Brackets keep these apart from any variable's name.
 ACTION, CHANCE = "(action)", "(chance)"
@@ -90,31 +91,31 @@ def influence_diagram(program: ir.Program) -> Drawing | None:
 
 def _bayes_net(program: ir.Program) -> Diagram:
     targets = {name: sources for name, sources in influences(program).items() if sources or name[0] != "("}
-    names = [variable.name for variable in program.variables]
-    size = max((text_size(_label(name), 14) for name in [*targets, "next step"]), key=abs)
+    names = {variable.name: wording(variable).label for variable in program.variables}
+
+    def label(name: str) -> str:
+        return names.get(name, name.strip("()"))
+
+    size = max((text_size(label(name), 14) for name in [*targets, "next step"]), key=abs)
     column = 2 * size.real + _BETWEEN_COLUMNS
     diagram = Diagram([Node(-34j + x, text, "heading", size) for x, text in ((0, "this step"), (column, "next step"))])
     left = {
-        name: Node(row * _ROW * 1j, _label(name), "action" if name == ACTION else "variable", size)
+        name: Node(row * _ROW * 1j, label(name), "action" if name == ACTION else "variable", size)
         for row, name in enumerate([*names, ACTION])
     }
     diagram.nodes.extend(left.values())
     for row, (name, sources) in enumerate(targets.items()):
         kind: Kind = "payment" if name not in left else "random" if CHANCE in sources else "variable"
-        node = Node(column + row * _ROW * 1j, _label(name), kind, size)
+        node = Node(column + row * _ROW * 1j, label(name), kind, size)
         diagram.nodes.append(node)
         feeding = [source for source in left if source in sources]
         for rank, source in enumerate(feeding):
             start = left[source].centre + size.real
             end = node.centre - size.real + (rank - (len(feeding) - 1) / 2) * min(7, 18 / len(feeding)) * 1j
-            tooltip, tone = f"{_label(source)} feeds {_label(name)}", 1 if source == ACTION else None
+            tooltip, tone = f"{label(source)} feeds {label(name)}", 1 if source == ACTION else None
             diagram.links.append(Link((start, start + 70, end - 70, end), tooltip, tone=tone))
     return diagram
 
 
 def _account(name: str | None) -> str:
     return "(reward)" if name is None else f"(cost {name})"
-
-
-def _label(name: str) -> str:
-    return name.strip("()")

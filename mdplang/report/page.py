@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
 from hashlib import sha256
@@ -67,18 +67,24 @@ def duration(seconds: float | None) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else f"{seconds:,.1f} s"
 
 
-def param(value: object) -> str:
-    """As a spec would write it, with long lists cut short."""
+def param(value: object, most: int | None = _MOST_ITEMS) -> str:
+    """As a spec would write it, with lists cut short after so many items."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str | PurePath):
         return f'"{value}"'
+    if isinstance(value, Mapping):
+        return f"{{{_first_of((f'{key}: {param(item, most)}' for key, item in value.items()), most)}}}"
     if isinstance(value, Iterable):
-        items = [param(item) for item in islice(value, _MOST_ITEMS + 1)]
-        return f"[{', '.join(items[:_MOST_ITEMS] + ['...'] * (len(items) > _MOST_ITEMS))}]"
+        return f"[{_first_of((param(item, most) for item in value), most)}]"
     if isinstance(value, Fraction) and value.denominator > 1 and Fraction(str(float(value))) == value:
         return str(float(value))
     return str(value)
+
+
+def _first_of(items: Iterable[str], most: int | None) -> str:
+    shown = list(islice(items, most and most + 1))
+    return ", ".join(shown[:most] + ["..."] * (most is not None and len(shown) > most))
 
 
 def _tone(status: str) -> str:

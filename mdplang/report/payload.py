@@ -5,26 +5,32 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
 from mdplang import colours
+from mdplang.actions import Action
 from mdplang.dynamics.labels import steps_to_fault
 from mdplang.language import ir
 from mdplang.logic.product import spread
-from mdplang.mdp import Floats, Indices, Mdp
+from mdplang.mdp import Bools, Floats, Indices, Mdp
 from mdplang.policy.plan import Plan
 from mdplang.policy.table import TablePolicy
+from mdplang.report.clock import at_own_times
 from mdplang.report.evaluation import Evaluation, attains_optimum
 from mdplang.report.maps import likeliest_start, opening_states
 from mdplang.report.packing import dictionary_coded, rounded, to_script_json
 from mdplang.report.samples import Samples
 from mdplang.report.selection import Selection, detailed_states, rare_decisions, select_states
+from mdplang.scene.markers import Scene
+from mdplang.scene.walls import segments
+from mdplang.scene.wording import wording
 from mdplang.simulation.runs import Run
 from mdplang.solved import BaseModel, BaseSolution
-from mdplang.variables import Variable
+from mdplang.variables import Variable, compact
 
 MOST_BYTES = 4_600_000
 MOST_STATES = 1_100_000
@@ -46,6 +52,7 @@ _DIGITS_FOR_INDUCTION = 11  # since rounding adds up over its steps
 
 _SNAPSHOTS = (64, 16, 4, 1)
 _MOST_MEMORIES = 500
+_MOST_OPENINGS = 8  # markers for which the page knows how a run first reaches each cell
 
 
 @dataclass(frozen=True)
@@ -69,12 +76,14 @@ def _data(
     solution: BaseSolution, values: Floats | None, samples: Samples, evaluation: Evaluation | None, share: int
 ) -> dict[str, Any]:
     model, policy = solution.model, evaluation.policy if evaluation else solution.policy
+    policy = policy and at_own_times(policy)
     mdp, rows, grid = model.mdp, model.states.rows, model.program.grid
-    opening = opening_states(solution, grid) if grid else np.zeros(0, np.int32)
-    opening = opening[opening >= 0]
+    scene = Scene(model.program, grid) if grid else None
+    openings = [opening_states(solution, scene, each) for each in scene.markers[:_MOST_OPENINGS]] if scene else []
+    opening = np.unique(np.concatenate([np.zeros(0, np.int32), *(each[each >= 0] for each in openings)]))
     priority, most_choices = _priorities(solution, samples, opening, share)
     most_states = min(MOST_STATES, MOST_SLOT_VALUES // max(1, rows.shape[1])) // share
-    selection = select_states(model, priority > 0, most_states)
+    selection = select_states(model, scene and scene.markers[0], priority > 0, most_states)
     states = selection.states
     digits = min(6 if len(states) <= _MOST_STATES_IN_FULL_PRECISION else 4, int(-math.log10(solution.tolerance)) or 1)
     whole = _fits_whole(mdp, selection, share)
@@ -93,6 +102,8 @@ def _data(
             if name[0].isupper() and isinstance(colour, str | tuple)
         },
         "actions": mdp.action_names,
+        "briefActions": _brief_actions(model),
+        "variables": list(map(_variable, model.states.variables)),
         "accounts": model.program.accounts,
         "slots": [slot for variable in model.states.variables for slot in _slots(variable, model, states)],
         "terminal": mdp.terminal[states],
@@ -105,6 +116,7 @@ def _data(
         "hasRequirements": bool(solution.requirements),
         "hasRewards": model.program.has_rewards,
         "horizon": mdp.horizon,
+        "lastTime": model.program.horizon,
         "discount": float(mdp.discount),
         "visits": samples.state_visits[states],
         "sampled": samples.count,
@@ -113,7 +125,7 @@ def _data(
         "choices": choices,
         "optimalQ": _optimal_q(solution, states[detailed]) if needs_q else None,
         "policy": plans,
-        "grid": _grid(model, grid, selection, opening) if grid else None,
+        "grid": _grid(model, scene, selection, openings) if scene else None,
         "runs": [_run(caption, run, samples, selection) for caption, run in samples.shown.items()],
     }
 
@@ -131,20 +143,66 @@ def _priorities(solution: BaseSolution, samples: Samples, opening: Indices, shar
     return priority, most_choices
 
 
+def _brief_actions(model: BaseModel) -> list[str] | None:
+    """For where there is little room: an array of truths is written as the indices at which it holds."""
+    signatures = model.program.actions.signatures
+
+    def is_subset(argument: Variable) -> bool:
+        return argument.kind == "bool" and len(argument.shape) == 1
+
+    def shown(argument: Variable, value: Any) -> str:
+        if not is_subset(argument):
+            return compact(value)
+        (axis,) = argument.shape
+        chosen = (compact(axis.decode(index)) for index, holds in zip(axis.stored, value, strict=True) if holds)
+        return f"{{{','.join(chosen)}}}"
+
+    def brief(text: str) -> str:
+        action = Action.of(text, signatures)
+        arguments = [shown(each, action.arguments[each.name]) for each in signatures.get(action.name, ())]
+        return f"{action.name}({','.join(arguments)})" if arguments else text
+
+    has_subsets = any(is_subset(each) for arguments in signatures.values() for each in arguments)
+    return list(map(brief, model.mdp.action_names)) if has_subsets else None
+
+
+def _variable(variable: Variable) -> dict[str, Any]:
+    label, phrases = wording(variable)
+    shape = [{"size": axis.size, "members": axis.members or None} for axis in variable.shape]
+    return {"name": label, "phrases": phrases, "shape": shape}
+
+
 def _slots(variable: Variable, model: BaseModel, states: Indices) -> Iterator[dict[str, Any]]:
-    for element, slot in enumerate(variable.slots):
-        index = "" if variable.first_index is None else f"[{variable.first_index + element}]"
+    label = wording(variable).label
+    for name, slot in zip(variable.element_names(), variable.slots, strict=True):
         yield {
-            "name": variable.name + index,
-            "variable": variable.name,
+            "name": name if variable.shape else label,
+            "variable": label,
             "kind": variable.kind,
+            "role": variable.role,
             "words": ("false", "true") if variable.kind == "bool" else variable.members or None,
             "column": model.states.rows[states, slot],
         }
 
 
-def _grid(model: BaseModel, grid: ir.Grid, selection: Selection, opening: Indices) -> dict[str, Any]:
-    colour_of = colours.place_colours(grid)
+def _grid(model: BaseModel, scene: Scene, selection: Selection, openings: list[Indices]) -> dict[str, Any]:
+    def shut(door: ir.Place | ir.ThinWall) -> Bools | None:
+        return model.label(door.shut).at_rest[selection.states] if door.shut else None
+
+    grid, colour_of = scene.grid, colours.place_colours(scene.grid)
+    markers = [
+        {
+            "name": marker.name,
+            "sign": marker.sign,
+            "colour": marker.colour,
+            "axes": marker.slots,
+            "travels": marker.travels,
+            "heading": marker.heading and marker.heading.slot,
+            "arrows": scene.arrows(marker),
+            "opening": None if opening is None else np.isin(selection.states, opening, kind="table"),
+        }
+        for marker, opening in zip_longest(scene.markers, openings)
+    ]
     places = [
         {
             "name": place.name,
@@ -153,7 +211,7 @@ def _grid(model: BaseModel, grid: ir.Grid, selection: Selection, opening: Indice
             "terminal": place.terminal,
             "reward": float(place.reward or 0),
             "cells": np.flatnonzero(place.cells.values),
-            "shut": model.label(place.shut).at_rest[selection.states] if place.shut else None,
+            "shut": shut(place),
         }
         for place in grid.places
     ]
@@ -163,8 +221,9 @@ def _grid(model: BaseModel, grid: ir.Grid, selection: Selection, opening: Indice
         "stride": selection.stride,
         "walls": grid.walls.values.ravel(),
         "places": places,
-        "opening": np.isin(selection.states, opening, kind="table"),
-        "directions": [grid.directions.get(name) for name in model.mdp.action_names],
+        "thinWalls": [{"lines": segments(wall).ravel(), "shut": shut(wall)} for wall in grid.thin_walls],
+        "markers": markers,
+        "directions": [each._asdict() for each in scene.directions],
         "frame": grid.frame,
     }
 

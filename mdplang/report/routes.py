@@ -12,9 +12,11 @@ import numpy as np
 from mdplang.colours import paint_clusters, paint_map
 from mdplang.language import ir
 from mdplang.mdp import Indices
+from mdplang.report.maps import first_in_each
 from mdplang.report.page import render
 from mdplang.report.plots import Series, line_plot
-from mdplang.report.thumbnails import png_uri
+from mdplang.report.thumbnails import png_uri, thin_walls_svg
+from mdplang.scene.markers import Marker, Scene
 from mdplang.storage import PathLike, write_text
 
 if TYPE_CHECKING:
@@ -30,8 +32,9 @@ _MOST_CORNERS = 4_000
 class Drawing:
     title: str
     image: str
+    caption: str
     dots: Sequence[tuple[int, int]] = ()
-    path: Sequence[tuple[int, int]] = ()
+    paths: Sequence[tuple[Marker, Sequence[tuple[int, int]]]] = ()
 
 
 def write_route_report(
@@ -59,22 +62,29 @@ def write_route_report(
         mean_loss=mean(loss for loss, _ in points) if points else None,
         break_even=int(np.ceil(prepare_seconds / mean(saved))) if saved and mean(saved) > 0 else None,
         plot=line_plot("extra cost (%)", "speed-up over a flat solve", [dots]) if points else None,
-        drawings=list(_drawings(program.grid, hierarchy, example)) if program.grid else [],
+        drawings=list(_drawings(Scene(program, program.grid), hierarchy, example)) if program.grid else [],
+        thin_walls=thin_walls_svg(program.grid) if program.grid else "",
     )
     write_text(path, page)
 
 
-def _drawings(grid: ir.Grid, hierarchy: Hierarchy, example: Sequence[int]) -> Iterator[Drawing]:
-    x, y = hierarchy.states.column("x"), hierarchy.states.column("y")
+def _drawings(scene: Scene, hierarchy: Hierarchy, example: Sequence[int]) -> Iterator[Drawing]:
+    grid, rows, first = scene.grid, hierarchy.states.rows, scene.markers[0]
 
-    def cells(states: Indices | Sequence[int]) -> list[tuple[int, int]]:
-        return list(zip(x[states].tolist(), y[states].tolist(), strict=True))
+    def cells(marker: Marker, states: Indices | Sequence[int]) -> list[tuple[int, int]]:
+        return [(cell % grid.width, cell // grid.width) for cell in marker.cells(rows[states]).tolist()]
 
     if example:
-        corners = cells([*example[:: 1 + len(example) // _MOST_CORNERS], example[-1]])
-        yield Drawing(f"A sampled route of {len(example) - 1:,} steps", png_uri(paint_map(grid)), path=corners)
+        corners = [*example[:: 1 + len(example) // _MOST_CORNERS], example[-1]]
+        paths = [(marker, cells(marker, corners)) for marker in scene.markers]
+        title = f"A sampled route of {len(example) - 1:,} steps"
+        yield Drawing(title, png_uri(paint_map(grid)), "From the ring to the dot.", paths=paths)
+    shown = first_in_each(first.cells(rows), grid.width * grid.height)
+    caption = "Each cluster has an option that leads to its centre."
+    if np.count_nonzero(shown >= 0) < len(rows):
+        caption += f" A cell shows the cluster of the first state in which {first.name} reaches it."
     for height, (cluster_of, centres) in enumerate(hierarchy.clusterings(), 1):
-        clusters = np.full((grid.height, grid.width), -1, np.int32)
-        clusters[y, x] = cluster_of
-        dots = cells(centres) if len(centres) <= _MOST_CENTRES else []
-        yield Drawing(f"Level {height}: {len(centres):,} clusters", png_uri(paint_clusters(grid, clusters)), dots)
+        clusters = np.append(cluster_of, -1)[shown].reshape(grid.height, grid.width)
+        dots = cells(first, centres[np.isin(centres, shown)]) if len(centres) <= _MOST_CENTRES else []
+        title = f"Level {height}: {len(centres):,} clusters"
+        yield Drawing(title, png_uri(paint_clusters(grid, clusters)), caption, dots)

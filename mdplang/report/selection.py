@@ -7,6 +7,7 @@ import numpy as np
 
 from mdplang.mdp import Bools, Indices, Mdp
 from mdplang.policy.table import TablePolicy
+from mdplang.scene.markers import Marker
 from mdplang.solved import BaseModel
 
 _OUTCOMES_READ_FOR_CHOICE = 60  # on average
@@ -20,13 +21,13 @@ class Selection:
     stride: int  # on a grid: one cell in so many is kept, each way
 
 
-def select_states(model: BaseModel, favoured: Bools, most: int) -> Selection:
+def select_states(model: BaseModel, marker: Marker | None, favoured: Bools, most: int) -> Selection:
     rows = model.states.rows
-    position_slots = [_slot(model, "x"), _slot(model, "y")] if model.program.grid else []
+    position_slots = sorted(set(marker.slots)) if marker else []
     other_slots = [slot for slot in range(rows.shape[1]) if slot not in position_slots]
     kept, stride = np.arange(len(rows)) < most, 1
-    if position_slots and not kept.all():
-        kept, stride = _whole_maps(model, other_slots, favoured, most)
+    if marker and not kept.all():
+        kept, stride = _whole_maps(model, marker, other_slots, favoured, most)
     states = np.flatnonzero(kept | favoured).astype(np.int32)
     if rows.shape[1]:
         states = states[np.lexsort([rows[states, slot] for slot in (*position_slots, *reversed(other_slots))])]
@@ -35,7 +36,9 @@ def select_states(model: BaseModel, favoured: Bools, most: int) -> Selection:
     return Selection(states, position, stride)
 
 
-def _whole_maps(model: BaseModel, other_slots: list[int], favoured: Bools, most: int) -> tuple[Bools, int]:
+def _whole_maps(
+    model: BaseModel, marker: Marker, other_slots: list[int], favoured: Bools, most: int
+) -> tuple[Bools, int]:
     """The most favoured settings of the other variables, each with all its cells, or thinned if one is too many."""
     keys = np.zeros(len(model.states), np.int64)
     for slot in other_slots:
@@ -45,12 +48,9 @@ def _whole_maps(model: BaseModel, other_slots: list[int], favoured: Bools, most:
     ranked = np.argsort(-np.bincount(settings[favoured], minlength=len(sizes)), kind="stable")
     fits = np.zeros(len(sizes), np.bool_)
     fits[ranked[np.cumsum(sizes[ranked]) <= most * stride**2]] = True
-    on_lattice = (model.states.column("x") % stride == 0) & (model.states.column("y") % stride == 0)
+    y, x = np.divmod(marker.cells(model.states.rows), marker.width)
+    on_lattice = (x % stride == 0) & (y % stride == 0)
     return fits[settings] & on_lattice, stride
-
-
-def _slot(model: BaseModel, name: str) -> int:
-    return next(variable.slot for variable in model.states.variables if variable.name == name)
 
 
 def rare_decisions(policy: TablePolicy) -> Indices:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from numbers import Real
 from typing import Any
@@ -26,23 +26,40 @@ class Column:
     name: str
     group: str | None = None  # "requirements" or "measures"
     kind: str = "value"
+    policy: str | None = None  # one that the spec names, in place of the optimum
 
     @property
     def title(self) -> str:
-        return f"{self.kind} of {self.name}" if self.group else self.name
+        return (f"{self.kind} of {self.name}" if self.group else self.name) + f" under {self.policy}" * bool(
+            self.policy
+        )
+
+    def _score(self, row: Row) -> Row | None:
+        return row["policies"].get(self.policy) if self.policy else row
+
+    def figure(self, row: Row) -> Row:
+        score = self._score(row) or {}
+        return score.get(self.group, {}).get(self.name, {}) if self.group else score
 
     def read(self, row: Row, key: str | None = None) -> float | None:
-        found = row[self.group].get(self.name, {}).get(key or self.kind) if self.group else row["value"]
+        found = self.figure(row).get(key or self.kind)
         return found if found is not None and math.isfinite(found) else None
 
     def complement_bounds(self, row: Row) -> Sequence[float] | None:
-        found = row[self.group].get(self.name, {}).get("complement_bounds") if self.group else None
+        found = self.figure(row).get("complement_bounds")
         return None if found is None or None in found else found
 
     def text(self, row: Row, prefix: str = "") -> str:
-        if self.group is None:
-            return digits.stored_value(row)
-        return digits.stored_figure(row[self.group].get(self.name, {}), prefix)
+        if not (figure := self.figure(row)):
+            return digits.MISSING
+        return digits.stored_figure(figure, prefix) if self.group else digits.stored_value(figure)
+
+    def lapse(self, row: Row) -> str | None:
+        """Why it has no value, if it has none."""
+        score = self._score(row)
+        if score is None or not self.policy:
+            return row["status"] if row["value"] is None else None
+        return "may never end" if score["value"] is None else None
 
 
 @dataclass(frozen=True)
@@ -65,7 +82,8 @@ def write_sweep_report(rows: Sequence[Row], varied: Sequence[str], title: str, p
         across=sweep.across,
         rows=rows[:_MOST_ROWS],
         counts=Counter(row["status"] for row in rows),
-        columns=sweep.columns,
+        columns=[replace(column, policy=policy) for policy in (None, *sweep.policies) for column in sweep.columns],
+        policies=sweep.policies,
         groups=[(len(lines), sweep.plots(lines)) for lines in groups],
         settings=len(sweep.lines),
         turns=turns[:_MOST_ROWS],
@@ -88,10 +106,12 @@ class _Sweep:
         figures = (
             Column(name, group, "total" if "total" in figure else "probability")
             for row in rows
+            for score in (row, *row["policies"].values())
             for group in ("requirements", "measures")
-            for name, figure in row[group].items()
+            for name, figure in score[group].items()
         )
         self.columns = [Column("value"), *dict.fromkeys(figures)]
+        self.policies = list(dict.fromkeys(name for row in rows for name in row["policies"]))
 
     def groups(self) -> list[Lines]:
         """The lines, dealt out so that each group spans the settings."""
@@ -102,15 +122,26 @@ class _Sweep:
         bands, plots = list(self._bands()), []
         all_text = all(text.startswith('"') for text in self.categories)
         categories = [text[1:-1] or text if all_text else text for text in self.categories]
-        for column in self.columns:
-            if known := [row for rows in lines.values() for row in rows if column.read(row) is not None]:
+        for columns in self._compared(len(lines)):
+            figures = [(column, row) for column in columns for rows in lines.values() for row in rows]
+            if known := [(column, row) for column, row in figures if column.read(row) is not None]:
                 # Probabilities that are all near 1 would share one spot on the axis, so their complements are drawn.
-                risks = [(column.complement_bounds(row) or (0, 1))[1] for row in known]
+                risks = [(column.complement_bounds(row) or (0, 1))[1] for column, row in known]
                 flipped = 0 < max(risks) < digits.NEAR_ONE
-                series = [self._series(setting, rows, column, flipped) for setting, rows in lines.items()]
-                title = f"{'1 - ' * flipped}{column.title}"
-                plots.append(line_plot(self.across, title, series, bands=bands, categories=categories))
+                series = [
+                    self._series(_line_name(setting, column, len(columns) > 1), rows, column, flipped)
+                    for column in columns
+                    for setting, rows in lines.items()
+                ]
+                title, shaded = f"{'1 - ' * flipped}{columns[0].title}", [] if columns[0].policy else bands
+                plots.append(line_plot(self.across, title, series, bands=shaded, categories=categories))
         return plots
+
+    def _compared(self, settings: int) -> Iterator[list[Column]]:
+        """The columns of each plot. Named policies share the optimum's, unless the lines would be too many."""
+        for column in self.columns:
+            alike = [replace(column, policy=policy) for policy in (None, *self.policies)]
+            yield from [alike] if settings * len(alike) <= _MOST_LINES else ([each] for each in alike)
 
     def turns(self) -> Iterator[Turn]:
         for setting, rows in self.lines.items():
@@ -131,7 +162,7 @@ class _Sweep:
             else:
                 labels[x] = column.text(row)
             points.append((x, y))
-        lapses = {self._x(row): row["status"] for row in rows if row["value"] is None}
+        lapses = {self._x(row): why for row in rows if (why := column.lapse(row))}
         return Series(setting, points, lapses, labels=labels)
 
     def _bands(self) -> Iterator[Band]:
@@ -148,9 +179,14 @@ class _Sweep:
                 yield Band(edges[stretch[0]], edges[stretch[-1] + 1], " or ".join(sorted(map(str, found))))
 
 
+def _line_name(setting: str, column: Column, among_policies: bool) -> str:
+    policy = f"policy {column.policy}" if column.policy else "the optimum"
+    return ", ".join(filter(None, [policy * among_policies, setting]))
+
+
 def _in_full(value: object) -> str:
     """Lists that were cut short could read the same, and would then be taken for one setting."""
-    return f"[{', '.join(map(_in_full, value))}]" if isinstance(value, list | tuple) else param(value)
+    return param(value, most=None)
 
 
 def _is_number(value: object) -> bool:

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import math
 from base64 import b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
 
 import numpy as np
+from markupsafe import Markup
+from numpy.typing import NDArray
 from PIL import Image
 
 from mdplang import colours
 from mdplang.language import ir
 from mdplang.mdp import Floats, Indices
-from mdplang.report.maps import opening_actions, opening_states, values_of
+from mdplang.mdp.states import initial_row
+from mdplang.report.maps import likeliest_start, opening_actions, opening_states, values_of
 from mdplang.report.page import fragment
+from mdplang.scene.markers import NO_ARROW, Scene, layout, offset_of
+from mdplang.scene.walls import segments
+from mdplang.scene.wording import wording
 from mdplang.solved import BaseModel, BaseSolution
 
 _MOST_PIXELS = 160
@@ -29,10 +35,12 @@ def notebook_html(subject: BaseModel | BaseSolution) -> str:
     if isinstance(subject, BaseSolution):
         solution, model, picture = subject, subject.model, thumbnail(subject)
     else:
-        solution, model, picture = None, subject, map_picture(subject.program) if subject.program.grid else ""
+        solution, model, grid = None, subject, subject.program.grid
+        picture = map_picture(Scene(model.program, grid), initial_row(model.program.variables)) if grid else ""
     states = len(model.states) if "built" in vars(model) else None
     context = {"solution": solution, "program": model.program, "states": states, "picture": picture}
-    return str(fragment("notebook.html", **context))
+    names = [wording(each).label for each in model.program.variables if each.role != "hidden"]
+    return str(fragment("notebook.html", variables=names, **context))
 
 
 def thumbnail(solution: BaseSolution) -> str:
@@ -41,14 +49,17 @@ def thumbnail(solution: BaseSolution) -> str:
     values = np.full(len(model.states), np.nan) if values is None else np.where(model.mdp.terminal, np.nan, values)
     actions = opening_actions(solution.policy) if solution.policy else np.full(len(model.states), -1, np.int32)
     if grid := model.program.grid:
-        states = opening_states(solution, grid)
-        return map_picture(model.program, np.append(values, np.nan)[states], np.append(actions, -1)[states])
+        scene, rows = Scene(model.program, grid), model.states.rows
+        states = opening_states(solution, scene, scene.markers[0])
+        arrows = scene.arrows_in(scene.markers[0], rows[states], np.append(actions, -1)[states])
+        return map_picture(scene, rows[likeliest_start(model)].tolist(), np.append(values, np.nan)[states], arrows)
     return _svg(160, 110, _bars(model, values, actions))
 
 
-def map_picture(program: ir.Program, cell_values: Floats | None = None, cell_actions: Indices | None = None) -> str:
-    grid = program.grid
-    assert grid is not None
+def map_picture(
+    scene: Scene, start: Sequence[int], cell_values: Floats | None = None, arrows: NDArray[np.int8] | None = None
+) -> str:
+    grid = scene.grid
     longest = max(grid.width, grid.height)
     width, height = (max(side, math.ceil(longest / _MOST_ELONGATED)) for side in (grid.width, grid.height))
     size = (
@@ -61,20 +72,37 @@ def map_picture(program: ir.Program, cell_values: Floats | None = None, cell_act
         f'<image width="{width}" height="{height}" preserveAspectRatio="none" '
         f'style="image-rendering:{rendering}" href="{image}"/>'
     ]
-    if longest <= _WIDEST_WITH_ARROWS and cell_actions is not None:
-        shapes += _arrows(grid, [grid.directions.get(action.name) for action in program.actions], cell_actions)
-    return _svg(width, height, [*shapes, *_markers(grid, width, height)])
+    if longest <= _WIDEST_WITH_ARROWS and arrows is not None:
+        shapes += _arrows(grid, arrows)
+    stretch = f'transform="scale({width / grid.width:.4g} {height / grid.height:.4g})"'
+    shapes += [f"<g {stretch}>{thin_walls_svg(grid)}</g>"] * bool(grid.thin_walls)
+    return _svg(width, height, [*shapes, *_symbols(grid, width, height), *_markers(scene, start, width, height)])
 
 
-def _arrows(grid: ir.Grid, directions: list[tuple[int, int] | None], actions: Indices) -> Iterator[str]:
+def thin_walls_svg(grid: ir.Grid) -> Markup:
+    """In units of a cell. A door is dashed."""
+    thickness = max(0.12, max(grid.width, grid.height) / 250)
+    return Markup().join(
+        Markup('<path class="{}" fill="none" stroke="{}" stroke-width="{:.2f}" stroke-dasharray="{}" d="{}"/>').format(
+            "thin-door" if wall.shut else "thin-wall",
+            colours.DOOR if wall.shut else colours.WALL,
+            thickness,
+            ".2" if wall.shut else "none",
+            "".join("M{} {}L{} {}".format(*line) for line in segments(wall).tolist()),
+        )
+        for wall in grid.thin_walls
+    )
+
+
+def _arrows(grid: ir.Grid, arrows: NDArray[np.int8]) -> Iterator[str]:
     yield f'<defs><path id="a" fill="{colours.INK}" opacity=".8" d="M-.26-.04H.04V-.15L.28 0 .04.15V.04H-.26Z"/></defs>'
-    for cell in np.flatnonzero(actions >= 0):
-        (y, x), (dx, dy) = divmod(cell, grid.width), directions[actions[cell]] or (0, 0)
+    for cell in np.flatnonzero(arrows != NO_ARROW):
+        (y, x), (dx, dy) = divmod(cell, grid.width), offset_of(int(arrows[cell]))
         if dx or dy:
             yield f'<use href="#a" transform="translate({x}.5 {y}.5)rotate({math.degrees(math.atan2(dy, dx)):.0f})"/>'
 
 
-def _markers(grid: ir.Grid, width: int, height: int) -> Iterator[str]:
+def _symbols(grid: ir.Grid, width: int, height: int) -> Iterator[str]:
     radius, colour_of = max(0.27, max(width, height) / 36), colours.place_colours(grid)
     for place in grid.places:
         cells = np.argwhere(place.cells.values)
@@ -86,6 +114,17 @@ def _markers(grid: ir.Grid, width: int, height: int) -> Iterator[str]:
                     f'<circle cx="{x:.2f}" cy="{y:.2f}" r="{0.87 * radius:.2f}" fill="{fill}" stroke="{stroke}" '
                     f'stroke-width="{radius / 4:.2f}"/>'
                 )
+
+
+def _markers(scene: Scene, row: Sequence[int], width: int, height: int) -> Iterator[str]:
+    """The built-in agent has the ring of its start."""
+    scale, across, down = max(0.8, max(width, height) / 12), width / scene.grid.width, height / scene.grid.height
+    markers = [each for each in scene.markers if not each.is_agent][:_MOST_MARKERS]
+    for marker, centre, radius in layout(markers, row):
+        yield (
+            f'<circle cx="{centre.real * across:.2f}" cy="{centre.imag * down:.2f}" r="{scale * radius:.2f}" '
+            f'fill="{marker.colour}" stroke="white" stroke-width="{scale * radius / 4:.2f}"/>'
+        )
 
 
 def _bars(model: BaseModel, values: Floats, actions: Indices) -> Iterator[str]:

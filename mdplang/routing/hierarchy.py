@@ -18,6 +18,7 @@ from mdplang.routing.model import Forbidden
 from mdplang.routing.route import FlatPlan, Route, StateFinder, StateLike, Unreachable, ending_at, marked
 from mdplang.solve import evaluate, optimise
 from mdplang.storage import PathLike, reading_archive, write_archive
+from mdplang.variables import show_value
 
 SCALES = (Scale(), Scale(ground=Sizes(200, 2400, 2000)))  # the second is for when the first does badly
 SMALLEST_COMPONENT = 16  # states
@@ -88,7 +89,9 @@ class Hierarchy:
         origin, goals = self._finder.state(start), self._finder.matching(goal)
         if not len(goals):
             shown = (
-                ", ".join(f"{name} = {value}" for name, value in goal.items()) if isinstance(goal, Mapping) else goal
+                ", ".join(f"{name} = {show_value(value)}" for name, value in goal.items())
+                if isinstance(goal, Mapping)
+                else goal
             )
             hint = "a model has only the states that can be reached from its `start`"
             raise Unreachable(Diagnostic(f"the goal is unreachable: the model has no state with {shown}", hint=hint))

@@ -24,6 +24,7 @@ class RouteModel(NamedTuple):
 
 
 def route_model(program: ir.Program, own_build: Callable[[], Built]) -> RouteModel:
+    _verify_no_history(program)
     invariants = {each.name: list(_invariants_of(each)) for each in program.requirements}
     has_goal = program.grid is not None and any(place.kind == "goal" for place in program.grid.places)
     built = build(language.without_goals(program)) if has_goal else own_build()
@@ -35,6 +36,17 @@ def route_model(program: ir.Program, own_build: Callable[[], Built]) -> RouteMod
             allowed &= holds.by_choice(built.mdp) == wanted
             forbidden[name] |= holds.at_rest != wanted
     return RouteModel(replace(built.mdp.restrict(allowed), horizon=program.horizon), built.states, forbidden)
+
+
+def _verify_no_history(program: ir.Program) -> None:
+    """A route acts on the variables that it is given, and these would have to be followed along the run."""
+    for variable in program.variables:
+        if variable.name == ir.UNDER_WAY:
+            hint = "charge for the time instead, as with `reward -4` in the action's block; or use `mdplang compile`"
+            raise fault("a route chooses afresh at every step, but this spec has an action with `takes`", hint=hint)
+        if variable.name.startswith("met:"):
+            message = "a route keeps no memory of its run, which `met` needs"
+            raise fault(message, variable.span, "a route ends at its own goal: remove `met`, or use `mdplang compile`")
 
 
 def _invariants_of(requirement: ir.Requirement) -> Iterator[tuple[ir.Expr, bool]]:

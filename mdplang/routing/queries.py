@@ -10,7 +10,7 @@ from mdplang.diagnostics import Span, fault
 from mdplang.language.files import Files
 from mdplang.routing.hierarchy import Hierarchy
 from mdplang.routing.route import Route, Unreachable
-from mdplang.variables import show_value
+from mdplang.variables import Cell, show_value
 
 _COLUMNS = "bucket, map, map width, map height, start x, start y, goal x, goal y, length"
 
@@ -29,8 +29,11 @@ class Query(NamedTuple):
         ]
 
 
-def read_queries(path: Path, width: int, height: int) -> list[Query]:
-    """The queries for a map of this size. The map's name is not read, as it is often wrong."""
+def read_queries(path: Path, width: int, height: int, cell: str | None = None) -> list[Query]:
+    """The queries for a map of this size, about a `cell` variable or else the built-in agent.
+
+    The map's name is not read, as it is often wrong.
+    """
     queries: list[Query] = []
     for number, line in enumerate(Files().text(path).split("\n"), 1):
         words, span = line.split(), Span(str(path), number, 1, len(line), line)
@@ -45,7 +48,8 @@ def read_queries(path: Path, width: int, height: int) -> list[Query]:
             raise fault(message, span, "use the .scen file that belongs to the spec's map")
         if max(start_x, goal_x) >= width or max(start_y, goal_y) >= height:
             raise fault(f"this query is off the {width} x {height} map", span, f"a row holds: {_COLUMNS}")
-        queries.append(Query({"x": start_x, "y": start_y}, {"x": goal_x, "y": goal_y}))
+        start, goal = Cell(start_x, start_y), Cell(goal_x, goal_y)
+        queries.append(Query({cell: start}, {cell: goal}) if cell else Query(start._asdict(), goal._asdict()))
     if not queries:
         raise fault(f"{path} has no queries", hint=f"after `version 1`, each row holds: {_COLUMNS}")
     return queries
@@ -82,7 +86,7 @@ class QueryResult:
 
 def answer(hierarchy: Hierarchy, query: Query) -> QueryResult:
     if query.start not in hierarchy.states:
-        shown = ", ".join(f"{name} = {value}" for name, value in query.start.items())
+        shown = ", ".join(f"{name} = {show_value(value)}" for name, value in query.start.items())
         return QueryResult(query, 0.0, obstacle=f"the model has no state with {shown} to start from")
     began = perf_counter()
     try:

@@ -3,32 +3,29 @@
 const MOST_NAMES = 8;
 const actionsOfPlans = [];
 
-function actionsOf(plan) {
-  const taken = new Uint8Array(data.actions.length);
-  const { first, changes } = policy.plans[plan];
-  for (const actions of [first, changes[2]]) for (const action of actions) if (action >= 0) taken[action] = 1;
-  return range(taken.length).filter((action) => taken[action]);
-}
-
 function unshownActions() {
-  const names = (actionsOfPlans[view.plan] ??= actionsOf(view.plan)).filter((action) => !shown.tally.counts[action]).map((action) => data.actions[action]);
+  const unseen = (action) => !shown.tally.counts[action] && !(drawsMarkers && mapped().arrows[action] >= 0);
+  const names = (actionsOfPlans[view.plan] ??= actionsOf(view.plan)).filter(unseen).map((action) => briefActions[action]);
   const more = names.length > MOST_NAMES ? ` and ${showCount(names.length - MOST_NAMES)} more` : "";
   return names.length > 0 && `Outside this view, ${planName()} also takes ${names.slice(0, MOST_NAMES).join(", ")}${more}.`;
 }
 
 function sharingInWords() {
-  if (!grid) return "Where several states match, the most visited is shown.";
-  if (heldSlots().length) return "Where several states match, a cell shows the first that a run can reach, or else the most visited.";
-  return "Each cell shows the state in which a run from the start can first reach it.";
+  if (!mapped()?.opening) return "Where several states match, the most visited is shown.";
+  const turned = policy && mapped().heading !== null && heldValues()[mapped().heading] === null ? ", after any turns on the spot" : "";
+  if (heldSlots().length || markers.length > 1) return `Where several states match, a cell shows the first that a run can reach${turned}, or else the most visited.`;
+  return `Each cell shows the state in which a run from the start can first reach it${turned}.`;
 }
 
 function caption() {
   const { filled, shared } = shown.sheet;
   const sentences = [
     !filled && "The page holds no state with these values.",
+    markers.length > 1 && `Each cell stands for ${mapped().name} being there.`,
     onBoard() ? shown.layer.caption : hasValues && `${shown.values.name} is ${shown.values.meaning}.`,
     view.layer === "Value" && grid?.places.some(({ reward, terminal }) => reward && !terminal) && "A cell's value leaves out the reward for arriving there.",
-    grid && policy && `Arrows are the actions of ${planName()}.`,
+    grid && policy && (markers.length > 1 ? `Arrows are where ${planName()} means to move it; other actions go by name.` : `Arrows are the actions of ${planName()}.`),
+    drawsMarkers && `Markers${thinWalls.some(({ shut }) => shut) ? " and thin doors" : ""} are as in the selected state.`,
     shown.tally.fallsBack && `${onBoard() ? "Faint marks" : "Hollow dots"} are its fallback, where the plan never comes with this progress.`,
     shared && sharingInWords(),
     view.memory === null && (shared && grid ? "It has the earliest progress possible there." : "Each state is shown with the earliest progress that it can have."),

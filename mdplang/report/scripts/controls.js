@@ -1,6 +1,7 @@
 // The controls that choose the layer and the rest of the state.
 
 const MOST_OPTIONS = 24;
+const MOST_CELL_OPTIONS = 400;
 const ANY = "any";
 let syncControls = [];
 let controlledAxes;
@@ -29,7 +30,7 @@ function slotControl(slot) {
   const read = () => view.fixed[number];
   const write = (value) => lookElsewhere({ fixed: view.fixed.with(number, value) });
   const choice = (at) => (at ? [slot.values[at - 1], showStored(slot, slot.values[at - 1])] : [null, ANY]);
-  if (slot.values.length > MOST_OPTIONS) {
+  if (slot.values.length > (slot.kind === "cell" ? MOST_CELL_OPTIONS : MOST_OPTIONS)) {
     return slider(slot.name, slot.values.length + 1, choice, () => slot.values.indexOf(read()) + 1, write);
   }
   return menu(slot.name, range(slot.values.length + 1).map(choice), read, write);
@@ -44,16 +45,24 @@ function tickBox(slot, title) {
   return box;
 }
 
-function variableControls(variable) {
+function variableControls({ name: variable, shape }) {
   const own = slotsOf(variable).filter((slot) => !view.axes.includes(slots.indexOf(slot)));
   if (own.every((slot) => slot.values.length === 1)) return [];
   const place = grid?.places.find((each) => each.name === variable && ["flag", "rock"].includes(each.kind));
   if (place || (own.length > 1 && own[0].kind === "bool")) {
     const where = (at) => (place?.kind === "rock" ? ` at ${showCell(place.cells[at])}` : "");
-    const boxes = own.map((slot, at) => tickBox(slot, slot.name + where(at)));
+    const named = shape.length > 1 || shape[0]?.members;
+    const labelled = (slot, box) => (named ? html("label", {}, box, slot.name.slice(variable.length + 1, -1)) : box);
+    const boxes = own.map((slot, at) => labelled(slot, tickBox(slot, slot.name + where(at))));
     return [[place ? `has ${variable}` : variable, html("div", { class: "row" }, boxes)]];
   }
   return own.map((slot) => [slot.name, slotControl(slot)]);
+}
+
+function markerControls() {
+  const options = markers.map((marker) => [marker, marker.name]);
+  const choose = (marker) => select(view.selected, { axes: marker.axes }, view.axes, companionSlots(marker, view.selected));
+  return markers.length > 1 ? [["map over", menu("map over", options, mapped, choose)]] : [];
 }
 
 function axisControls() {
@@ -93,7 +102,7 @@ function policyControls() {
 function drawControls() {
   if (controlledAxes !== String(view.axes)) {
     [controlledAxes, syncControls] = [String(view.axes), []];
-    const rows = [...axisControls(), ...policyControls(), ...variables.flatMap(variableControls)];
+    const rows = [...markerControls(), ...axisControls(), ...policyControls(), ...variables.flatMap(variableControls)];
     const reset = html("button", { id: "reset", class: "plain", "data-key": "reset", onclick: () => update(openingView()) }, "Back to the start");
     refill(byId("controls"), rows.map(([name, control]) => [html("label", {}, name), control]), rows.length > 0 && reset);
   }
@@ -104,4 +113,3 @@ function drawControls() {
 }
 
 const onBoard = () => view.axes[1] !== null;
-const showCell = (cell) => `(${cell % grid.width}, ${Math.floor(cell / grid.width)})`;

@@ -38,7 +38,7 @@ function distinctValues(column) {
 }
 
 const data = await unpack(JSON.parse(byId("data").textContent));
-const { slots, grid, policy, colours } = data;
+const { slots, variables, grid, policy, colours } = data;
 const stateCount = data.terminal.length;
 const firstChoice = offsets(data.choices.choiceCounts);
 const firstOutcome = offsets(data.choices.outcomeCounts);
@@ -48,25 +48,60 @@ const rewardOf = (choice) => rewards.distinct[rewards.codes[choice]];
 const probabilityOf = (outcome) => probabilities.distinct[probabilities.codes[outcome]];
 for (const slot of slots) slot.values = distinctValues(slot.column);
 
-const showStored = (slot, stored) => slot.words?.[stored] ?? String(stored);
+const showCell = (cell) => `(${cell % grid.width}, ${Math.floor(cell / grid.width)})`;
+const showStored = (slot, stored) => (slot.kind === "cell" ? showCell(stored) : (slot.words?.[stored] ?? String(stored)));
 const showSlot = (slot, state) => showStored(slot, slot.column[state]);
-const slotsOf = (variable) => slots.filter((slot) => slot.variable === variable);
-const variables = [...new Set(slots.map((slot) => slot.variable))];
+const slotsOf = (name) => slots.filter((slot) => slot.variable === name);
+const variableNamed = (name) => variables.find((variable) => variable.name === name);
+const clock = slots.find(({ role }) => role === "clock");
+const briefActions = data.briefActions ?? data.actions;
 
 const ONLY_STATE = "the only state";
 
+// The elements of an array in brackets, as the command line writes them.
+function nested(texts, [axis, ...inner]) {
+  if (!axis) return texts[0];
+  const length = texts.length / axis.size;
+  const parts = range(axis.size).map((at) => nested(texts.slice(at * length, (at + 1) * length), inner));
+  return axis.members ? `{${parts.map((part, at) => `${axis.members[at]}: ${part}`).join(", ")}}` : `[${parts.join(", ")}]`;
+}
+
+// A hidden variable has phrases, as in scene/wording.py, and none for its value of 0.
+function phraseOf(slot, state) {
+  const stored = slot.column[state];
+  return stored !== 0 && variableNamed(slot.variable).phrases[Number(stored > 1)].replace("{}", () => showSlot(slot, state));
+}
+
 function showState(state) {
-  const parts = variables.map((variable) => {
-    const own = slotsOf(variable);
-    const values = own.map((slot) => showSlot(slot, state)).join(", ");
-    return `${variable} = ${own[0].name === variable ? values : `[${values}]`}`;
+  const parts = variables.map(({ name, phrases, shape }) => {
+    const own = slotsOf(name);
+    return phrases ? phraseOf(own[0], state) : `${name} = ${nested(own.map((slot) => showSlot(slot, state)), shape)}`;
   });
-  return parts.join(", ") || ONLY_STATE;
+  return parts.filter(Boolean).join(", ") || ONLY_STATE;
 }
 
 function showChange(from, to) {
   const changed = slots.filter((slot) => slot.column[from] !== slot.column[to]);
-  return changed.map((slot) => `${slot.name} = ${showSlot(slot, to)}`).join(", ") || "no change";
+  const parts = changed.map((slot) => (slot.role === "hidden" ? phraseOf(slot, to) : `${slot.name} = ${showSlot(slot, to)}`));
+  return parts.filter(Boolean).join(", ") || (changed.length ? "done" : "no change");
+}
+
+// A marker's `axes` are the slots of its column and its row: `x` and `y`, or one `cell` variable twice.
+const markers = grid?.markers ?? [];
+const isAgent = ({ axes }) => axes[0] !== axes[1];
+
+function cellOfMarker({ axes }, state) {
+  const [across, up] = axes.map((slot) => slots[slot].column[state]);
+  return axes[0] === axes[1] ? across : up * grid.width + across;
+}
+
+// Arrows are numbered as in scene/markers.py. Whatever is not a direction has no offset.
+const ALONG_HEADING = 9;
+const offsetOf = (arrow) => (arrow >= 0 ? [(arrow % 3) - 1, Math.floor(arrow / 3) - 1] : []);
+const directionAt = (slot) => grid.directions.find((each) => each.slot === slot);
+
+function arrowOf({ arrows, heading }, action, state) {
+  return offsetOf(arrows[action] === ALONG_HEADING ? directionAt(heading).arrows[slots[heading].column[state]] : arrows[action]);
 }
 
 // Null for a state whose actions were left out to fit.
@@ -99,6 +134,13 @@ function plannedAt(plan, step, replaced) {
     planned[changed[at]] = actions[at];
   }
   return planned;
+}
+
+function actionsOf(plan) {
+  const taken = new Uint8Array(data.actions.length);
+  const { first, changes } = policy.plans[plan];
+  for (const actions of [first, changes[2]]) for (const action of actions) if (action >= 0) taken[action] = 1;
+  return range(taken.length).filter((action) => taken[action]);
 }
 
 // For every state: the action, the product state, and the memory, which is -1 where the policy only has its fallback.

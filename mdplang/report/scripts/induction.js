@@ -10,7 +10,7 @@ if (evaluation) policy.states.forEach((state, at) => (productIndex[policy.memori
 
 function memoryAfter(memory, state, action, step) {
   const { begins, moves, memoryCount, letters, letterCount } = evaluation;
-  const phase = begins.findLastIndex((first) => first <= step);
+  const phase = begins.findLastIndex((first) => first <= (clock?.column[state] ?? step));
   const letter = letters[letters.length > stateCount ? state * data.actions.length + action : state];
   return moves[(phase * memoryCount + memory) * letterCount + letter];
 }

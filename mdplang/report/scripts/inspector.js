@@ -6,8 +6,10 @@ const CHOICES_LEFT_OUT = "This state's actions were left out to keep the page sm
 
 const fact = (name, text, id) => html("div", {}, html("dt", {}, name), html("dd", { id }, text));
 const note = (id, ...children) => html("p", { class: "note", id }, children);
+const breakable = (name) => name.split(/(?<=,)/).map((part, at) => [at > 0 && html("wbr"), part]);
 const hasEnded = (state) => data.terminal[state] || pastHorizon();
-const endInWords = (state) => (data.terminal[state] ? "The run ends here." : "The run ends here, at its horizon.");
+const isOutOfTime = (state) => clock?.column[state] === data.lastTime;
+const endInWords = (state) => (data.terminal[state] && !isOutOfTime(state) ? "The run ends here." : "The run ends here, at its horizon.");
 
 function outcomeList(state, choice) {
   const { action, outcomes, reward } = choice;
@@ -43,7 +45,7 @@ function choiceList(state, taken) {
       html(
         "summary",
         { "data-key": `action ${choice.action}` },
-        html("span", { class: "name" }, data.actions[choice.action]),
+        html("span", { class: "name", title: data.briefActions && data.actions[choice.action] }, breakable(briefActions[choice.action])),
         html("span", { class: Number.isFinite(choice.value) && "gauge" }, Number.isFinite(choice.value) && html("i", { style: `width: ${share(choice.value)}%` })),
         valued && html("span", { class: own ? "num" : "num aside" }, showValue(choice.value)),
       ),
@@ -88,7 +90,7 @@ function stateParts(state) {
   const facts = html(
     "dl",
     { class: "facts" },
-    taken >= 0 && fact(memories[state] < 0 ? "Fallback" : "Action", data.actions[taken], "action"),
+    taken >= 0 && fact(memories[state] < 0 ? "Fallback" : "Action", breakable(data.actions[taken]), "action"),
     valued && (own || !policy) && fact(own ? name : name + optimumTerms, showValue(of(state)), "state-value"),
     data.sampled > 0 && fact(`Visits ${perRun}`, showNumber(data.visits[state] / data.sampled, 2)),
     data.blocks && fact("Block", `c${data.blocks[state]}`, "block"),
@@ -102,9 +104,9 @@ function stateParts(state) {
 }
 
 function vacantParts(cell) {
-  const { across, up, width, turn, cellOf } = shown.sheet;
+  const { across, up, width, turn, cellOf, prominence } = shown.sheet;
   const place = [[across, cell % width], [up, turn(Math.floor(cell / width))]].filter(([axis]) => axis.name);
-  const title = place.map(([axis, at]) => `${axis.name} = ${axis.label(at)}`).join(", ");
+  const title = grid && !isAgent(mapped()) ? `${mapped().name} = ${showCell(cell)}` : place.map(([axis, at]) => `${axis.name} = ${axis.label(at)}`).join(", ");
   if (grid?.walls[cell]) return [title, note("vacancy", "This cell is a wall."), []];
   let other = -1;
   for (let state = 0; state < stateCount; state++) {

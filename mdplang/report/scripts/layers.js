@@ -17,10 +17,18 @@ function makeRamp(stops) {
 const valueRamp = makeRamp(colours.value_scale);
 const timeRamp = makeRamp(colours.time_scale);
 const blockColours = colours.blocks.map(toRgb);
-const fewActions = data.actions.length <= colours.actions.length && !data.actions.every((name) => /\(-?\d+\)$/.test(name));
-const actionColours = data.actions.map((_, action) =>
-  fewActions ? toRgb(colours.actions[action]) : valueRamp(action / Math.max(1, data.actions.length - 1)),
-);
+const actionColours = colourActions();
+
+// A ramp suits amounts. Other actions get colours of their own, if the policy takes few enough of them.
+function colourActions() {
+  const all = range(data.actions.length);
+  const ramp = all.map((action) => valueRamp(action / Math.max(1, all.length - 1)));
+  if (data.actions.every((name) => /\(-?\d+\)$/.test(name))) return ramp;
+  if (all.length <= colours.actions.length) return all.map((action) => toRgb(colours.actions[action]));
+  const taken = policy ? [...new Set([...range(policy.plans.length).flatMap(actionsOf), ...new Set(policy.fallback)])].filter((action) => action >= 0) : all;
+  if (taken.length <= blockColours.length) taken.sort((a, b) => a - b).forEach((action, at) => (ramp[action] = blockColours[at]));
+  return ramp;
+}
 
 const rampLegend = (text, low, high, stops) => [{ text, low, high, stops }];
 
@@ -54,11 +62,11 @@ function valueLayer({ cells }) {
 function actionLayer({ cells }, { actions }) {
   const { counts } = shown.tally;
   const used = range(counts.length).filter((action) => counts[action]);
-  const entry = (action) => ({ text: `${data.actions[action]} × ${showCount(counts[action])}`, paint: square(toCss(actionColours[action])) });
+  const entry = (action) => ({ text: `${briefActions[action]} × ${showCount(counts[action])}`, paint: square(toCss(actionColours[action])) });
   return {
     colour: (cell) => actionColours[actions[cells[cell]]],
     text: () => "",
-    legend: used.length > 16 ? rampLegend("Action", data.actions[0], data.actions.at(-1), colours.value_scale) : used.map(entry),
+    legend: used.length > 16 ? rampLegend("Action", briefActions[0], briefActions.at(-1), colours.value_scale) : used.map(entry),
     caption: `Colour is the action that ${planName()} takes.`,
   };
 }

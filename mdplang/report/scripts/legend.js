@@ -30,15 +30,17 @@ function runEntries() {
   if (!view.showRun) return [];
   const { caption, verdicts } = data.runs[view.run];
   const line = (pen) => {
-    pen.fillStyle = colours.run;
-    pen.fillRect(1, SWATCH / 2 - 2, SWATCH - 2, 4);
+    trails().forEach(({ colour }, at, { length }) => {
+      pen.fillStyle = colour;
+      pen.fillRect(1 + ((SWATCH - 2) * at) / length, SWATCH / 2 - 2, (SWATCH - 2) / length, 4);
+    });
   };
   const cross = (pen) => paintCross(pen, SWATCH / 2, SWATCH / 2, 6);
   const failed = verdicts.filter(({ holds, step }) => !holds && step >= 0).map(({ name }) => name);
   return [{ text: caption, paint: line }, ...(failed.length ? [{ text: `where it fails ${failed.join(", ")}`, paint: cross }] : [])];
 }
 
-const legends = () => (onBoard() ? [shown.layer.legend, [...placeEntries(), ...runEntries()]] : [[], []]);
+const legends = () => (onBoard() ? [shown.layer.legend, [...markerEntries(), ...placeEntries(), ...thinWallEntries(), ...runEntries()]] : [[], []]);
 
 function legendItem({ text, paint, low, high, stops }) {
   if (stops) {

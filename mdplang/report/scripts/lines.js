@@ -36,7 +36,7 @@ function linePanels(margin) {
       title: "Action",
       ys: actions,
       span: [first, last],
-      ticks: actionTicks.map((action) => [action, shortenToFit(data.actions[action], margin, TICK_SIZE)]),
+      ticks: actionTicks.map((action) => [action, shortenToFit(briefActions[action], margin, TICK_SIZE)]),
       height: clamp(26 * actionTicks.length, 50, 150),
       tone: 1,
       style: "steps",

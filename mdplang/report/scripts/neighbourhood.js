@@ -6,10 +6,10 @@ const NEAR_OUTCOMES = 9;
 const NEAR_LINE = 15;
 const NEAR_PADDING = 20; // of a box, across or down
 
-// Lines break after a space or an underscore.
+// Lines break after a space, an underscore, or a comma within a list.
 function wrap(text, room) {
   const lines = [];
-  for (const word of text.split(/(?<=[ _])/)) {
+  for (const word of text.split(/(?<=[ _])|(?<=,)(?! )/)) {
     if (lines.length && widestText([lines.at(-1) + word.trimEnd()], 12) <= room) lines.push(lines.pop() + word);
     else lines.push(word);
   }
@@ -61,7 +61,7 @@ function nearGraph(state, choices, taken, room) {
   const left = 2;
   const leastSpan = 32;
   const textRoom = room - 2 * left - leastSpan - chanceWidth;
-  const actionColumn = boxColumn(choices.map(({ action }) => data.actions[action]), 0.45 * textRoom);
+  const actionColumn = boxColumn(choices.map(({ action }) => briefActions[action]), 0.45 * textRoom);
   const targetColumn = boxColumn(nexts.map((next) => showChange(state, next)), textRoom - actionColumn.width, arriving.map(({ length }) => length));
   const span = leastSpan + clamp(textRoom - actionColumn.width - targetColumn.width, 0, 90);
   const chancesAt = left + actionColumn.width + span;

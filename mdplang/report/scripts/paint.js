@@ -5,8 +5,9 @@ const LEAST_MARK = 13;
 const LEAST_TEXT = 40;
 const LEAST_SPOT = 3;
 const ARROW = new Path2D("M-.5 -.075H.08V-.27L.52 0L.08 .27V.075H-.5Z");
+const DOT = new Path2D("M-.2 0a.2 .2 0 1 0 .4 0a.2 .2 0 1 0 -.4 0");
 const oneRule = new Set(data.actions.map((name) => name.split("(")[0])).size === 1;
-const shortActions = data.actions.map((name) => (oneRule ? (name.match(/\((.*)\)/)?.[1] ?? name) : name));
+const shortActions = briefActions.map((name) => (oneRule ? (name.match(/\((.*)\)/)?.[1] ?? name) : name));
 let raster = {};
 
 // One pixel for each cell. Areas are tinted here while the cells are too small to hatch.
@@ -66,9 +67,11 @@ function paintSheet(pen, frame) {
   if (size < LEAST_SPOT && view.layer === "Action") paintRareSpots(pen, frame);
   if (view.showRun) paintRun(pen, frame, size);
   paintMarks(pen, frame, size);
+  paintThinWalls(pen, frame);
   pen.restore();
   paintSymbols(pen, frame, size);
   paintSelection(pen, frame, size);
+  paintMarkers(pen, frame, size);
   pen.restore();
   paintAxes(pen, frame);
 }
@@ -149,7 +152,7 @@ function paintMarks(pen, frame, size) {
     if (action < 0) return;
     pen.globalAlpha = decisions.memories[state] < 0 ? 0.28 : every > 1 && !shown.tally.rare[action] ? 0.5 : 0.9;
     const length = every > 1 ? 10 : Math.min(size * (roomy ? 0.42 : 0.62), 36);
-    paintAction(pen, action, x, text ? y - Math.max(grid ? 0 : 6, size * 0.04) : y, length, frame.cellWidth * every);
+    paintAction(pen, action, state, x, text ? y - Math.max(grid ? 0 : 6, size * 0.04) : y, length, frame.cellWidth * every);
   });
   pen.globalAlpha = 1;
 }
@@ -164,19 +167,19 @@ function paintCellText(pen, cell, text, ...place) {
   pen.fillText(text, ...place);
 }
 
-function paintAction(pen, action, x, y, length, room) {
-  const [dx, dy] = grid?.directions[action] ?? [];
-  if (dx || dy) {
-    pen.save();
-    pen.translate(x, y);
-    pen.rotate(Math.atan2(dy, dx));
-    pen.scale(length, length);
-    pen.fill(ARROW);
-    pen.restore();
-  } else if (dx === 0) {
-    pen.beginPath();
-    pen.arc(x, y, length / 5, 0, 2 * Math.PI);
-    pen.fill();
+function paintArrow(pen, [dx, dy], x, y, length) {
+  pen.save();
+  pen.translate(x, y);
+  pen.rotate(Math.atan2(dy, dx));
+  pen.scale(length, length);
+  pen.fill(dx || dy ? ARROW : DOT);
+  pen.restore();
+}
+
+function paintAction(pen, action, state, x, y, length, room) {
+  const offset = grid ? arrowOf(mapped(), action, state) : [];
+  if (offset.length) {
+    paintArrow(pen, offset, x, y, length);
   } else {
     const height = clamp(length * 0.8, 9, 13);
     const fits = Math.floor(room / (0.62 * height));
@@ -203,26 +206,41 @@ function paintSymbols(pen, frame, size) {
   }
 }
 
-function paintRun(pen, frame, size) {
+// One line for each marker that moves, side by side so that none hides another.
+function trails() {
+  const { states } = data.runs[view.run];
+  if (markers.length < 2) return [{ cellOf: shown.sheet.cellOf, colour: colours.run }];
+  const all = markers.map((marker) => ({ cellOf: (state) => cellOfMarker(marker, state), colour: isAgent(marker) ? colours.run : marker.colour }));
+  return all.filter(({ cellOf }) => states.some((state) => cellOf(state) !== cellOf(states[0])));
+}
+
+function paintTrail(pen, frame, { cellOf, colour }, width, shift) {
   const { states } = data.runs[view.run];
   const trace = (end) => {
     pen.beginPath();
-    for (const state of states.subarray(0, end)) pen.lineTo(...centreOf(frame, shown.sheet.cellOf(state)));
+    for (const state of states.subarray(0, end)) pen.lineTo(...centreOf(frame, cellOf(state)).map((at) => at + shift));
   };
-  const stroke = (colour, width, alpha) => {
-    [pen.strokeStyle, pen.lineWidth, pen.globalAlpha] = [colour, width, alpha];
+  const stroke = (ink, thickness, alpha) => {
+    [pen.strokeStyle, pen.lineWidth, pen.globalAlpha] = [ink, thickness, alpha];
     pen.stroke();
   };
-  const width = clamp(size / 9, 2, 9);
   pen.lineJoin = pen.lineCap = "round";
   trace(states.length);
   stroke("white", width + 2, 0.6);
-  stroke(colours.run, width, view.moment === null ? 0.85 : 0.3);
+  stroke(colour, width, view.moment === null ? 0.85 : 0.3);
   if (view.moment !== null) {
     trace(view.moment + 1);
-    stroke(colours.run, width, 0.85);
+    stroke(colour, width, 0.85);
   }
   pen.globalAlpha = 1;
+}
+
+function paintRun(pen, frame, size) {
+  const { states } = data.runs[view.run];
+  const all = trails();
+  const width = clamp(size / (5 + 4 * all.length), all.length > 1 ? 1.5 : 2, 9);
+  const gap = Math.min(width + 2, (0.7 * size) / all.length);
+  all.forEach((trail, at) => paintTrail(pen, frame, trail, width, gap * (at - (all.length - 1) / 2)));
   for (const { holds, step } of data.runs[view.run].verdicts) {
     if (holds || step < 0) continue;
     paintCross(pen, ...centreOf(frame, shown.sheet.cellOf(states[step])), clamp(size / 5, 6, 14));
@@ -270,6 +288,6 @@ function paintAxes(pen, frame) {
   [pen.font, pen.textAlign] = [`600 12px ${FONT}`, "center"];
   pen.fillText(across.name, frame.left + frame.width / 2, frame.top + frame.height + 28);
   pen.translate(8, frame.top + frame.height / 2);
-  pen.rotate(grid ? 0 : -Math.PI / 2);
+  pen.rotate(grid && up.name.length === 1 ? 0 : -Math.PI / 2);
   pen.fillText(up.name, 0, 0);
 }

@@ -14,7 +14,8 @@ function goToMoment(wanted) {
   const memory = policy?.progress.some((stage) => stage.memory === run.memories[moment]) ? run.memories[moment] : null;
   const progress = policy && run.sampled ? { plan: run.plan, memory, step: moment } : {};
   const flags = range(slots.length).filter((slot) => slots[slot].kind === "bool");
-  select(run.states[moment], { moment, showRun: true, ...progress }, grid ? [...flags, ...steadySlots()] : []);
+  const companions = grid ? companionSlots(mapped(), run.states[moment]) : [];
+  select(run.states[moment], { moment, showRun: true, ...progress }, grid ? [...flags, ...steadySlots()] : [], companions);
 }
 
 function pause() {

@@ -85,7 +85,7 @@ function listenToTable() {
     table.page = clamp(table.page + by, 0, Math.ceil(matches().states.length / PAGE_ROWS) - 1);
     drawTable();
   };
-  const example = view.axes.filter((slot) => slot !== null).map((slot) => `${slots[slot].name} = ${showSlot(slots[slot], data.start)}`);
+  const example = [...new Set(view.axes)].filter((slot) => slot !== null).map((slot) => `${slots[slot].name} = ${showSlot(slots[slot], data.start)}`);
   byId("search").placeholder = `Search: ${example.join(", ")}`;
   byId("search").oninput = drawTable;
   byId("search").onkeydown = ({ key }) => key === "Enter" && matches().states.length > 0 && select(matches().states[0]);

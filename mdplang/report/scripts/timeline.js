@@ -65,7 +65,8 @@ function accountTrack(run, { name, paid }) {
 
 function drawTimeline(run) {
   const along = (slot) => Float64Array.from(run.states, (state) => slot.column[state]);
-  const changing = slots.filter((slot, at) => !(grid && (view.axes.includes(at) || slot.kind === "bool")) && new Set(along(slot)).size > 1);
+  const onMap = (slot, at) => grid && (slot.kind === "bool" || markers.some(({ axes, heading }) => axes.includes(at) || heading === at));
+  const changing = slots.filter((slot, at) => !onMap(slot, at) && slot !== clock && !(slot.role === "hidden" && slot.words) && new Set(along(slot)).size > 1);
   refill(
     byId("timeline"),
     changing.slice(0, MOST_VARIABLE_TRACKS).map((slot) => curveTrack(slot.name, along(slot), (low, high) => `${showStored(slot, low)} to ${showStored(slot, high)}`)),

@@ -4,10 +4,9 @@ const MOST_CELLS = 4_000_000;
 const TICK_SIZE = 11; // as in page.css
 const MOST_MARGIN = 0.4; // of a picture's width, for the labels at its side
 const RARE_SHARE = 0.1; // of an even share of the cells
-const slotNamed = (name) => slots.findIndex((slot) => slot.name === name);
 
 const view = {
-  axes: grid ? [slotNamed("x"), slotNamed("y")] : widestAxes(), // slots across and up; either may be null
+  axes: grid ? markers[0].axes : widestAxes(), // slots across and up; either may be null
   fixed: slots.map((slot) => slot.column[data.start]), // the other slots' values; null is "any"
   plan: 0,
   memory: 0,
@@ -31,6 +30,7 @@ function remembered(name, inputs, make) {
   return made[name].result;
 }
 
+const mapped = () => markers.find(({ axes }) => axes[0] === view.axes[0]); // the marker that the map is over
 const heldValues = () => view.fixed.map((value, slot) => (view.axes.includes(slot) ? null : value));
 const heldSlots = () => range(slots.length).filter((slot) => heldValues()[slot] !== null);
 const plainSheet = () => remembered("plain", [JSON.stringify([view.axes, heldValues()])], () => makeSheet(view.axes, heldValues()));
@@ -66,11 +66,16 @@ function lookElsewhere(changes) {
   update(state >= 0 ? { selected: state, vacant: null } : { vacant: cell });
 }
 
-// `holding` are slots to hold at the state's values, besides those held already.
-function select(state, changes = {}, holding = []) {
-  const fixed = view.fixed.map((value, slot) => (value === null && !holding.includes(slot) ? null : slots[slot].column[state]));
+// `holding` are slots to hold at the state's values, besides those held already, and `freeing` are slots not to hold.
+function select(state, changes = {}, holding = [], freeing = []) {
+  const isFree = (value, slot) => freeing.includes(slot) || (value === null && !holding.includes(slot));
+  const fixed = view.fixed.map((value, slot) => (isFree(value, slot) ? null : slots[slot].column[state]));
   update({ selected: state, vacant: null, fixed, moment: null, ...changes });
 }
+
+// The slots of the markers in the same cell as this one. To hold a parcel still would leave its carrier just one cell.
+const companionSlots = (marker, state) =>
+  markers.filter((other) => other !== marker && cellOfMarker(other, state) === cellOfMarker(marker, state)).flatMap(({ axes }) => axes);
 
 function selectCell(cell) {
   if (shown.sheet.cells[cell] >= 0) select(shown.sheet.cells[cell]);
@@ -106,8 +111,11 @@ function drawnStep() {
   return policy?.steps ? policy.steps.findLast((kept) => kept <= step) : step;
 }
 
+// Time goes across, and hidden variables are left to the reader.
 function widestAxes() {
-  const widest = range(slots.length).sort((a, b) => slots[b].values.length - slots[a].values.length);
+  const own = range(slots.length).filter((slot) => slots[slot].role !== "hidden");
+  const width = (slot) => (slots[slot] === clock ? stateCount + 1 : slots[slot].values.length);
+  const widest = own.sort((a, b) => width(b) - width(a));
   const [across = null, up = null] = widest;
   return [across, up !== null && slots[up].values.length > 1 && fitsSheet(across, up) ? up : null];
 }
@@ -116,9 +124,15 @@ function fitsSheet(across, up) {
   return slots[across].values.length * slots[up].values.length <= MOST_CELLS;
 }
 
-function makeAxis(number, size) {
+function mapAxes(axes) {
+  const [across, up] = axes.map((slot) => slots[slot].column);
+  const axis = (name, size, place) => ({ name, size, label: String, labelWidth: widestText([String(size - 1)], TICK_SIZE), place });
+  if (across !== up) return [axis("x", grid.width, (state) => across[state]), axis("y", grid.height, (state) => up[state])];
+  return [axis("column", grid.width, (state) => across[state] % grid.width), axis("row", grid.height, (state) => Math.floor(up[state] / grid.width))];
+}
+
+function makeAxis(number) {
   const slot = slots[number] ?? { name: "", values: [0], column: new Int8Array(stateCount) };
-  if (grid) return { name: slot.name, size, label: String, labelWidth: widestText([String(size - 1)], TICK_SIZE), place: (state) => slot.column[state] };
   const places = new Map(slot.values.map((value, place) => [value, place]));
   const label = (place) => showStored(slot, slot.values[place]);
   const labelWidth = widestText(slot.words ?? [0, slot.values.length - 1].map(label), TICK_SIZE);
@@ -127,7 +141,9 @@ function makeAxis(number, size) {
 
 // Rows run down the page: on a grid y does too, and in a chart the second variable rises.
 function makeSheet(axes, held) {
-  const [across, up] = [makeAxis(axes[0], grid?.width), makeAxis(axes[1], grid?.height)];
+  const [across, up] = grid ? mapAxes(axes) : axes.map(makeAxis);
+  const opening = mapped()?.opening;
+  const prominence = (state) => (opening?.[state] ? Infinity : data.terminal[state] ? -1 : data.visits[state]);
   const turn = (place) => (grid ? place : up.size - 1 - place);
   const cellOf = (state) => turn(up.place(state)) * across.size + across.place(state);
   const excluded = new Uint8Array(stateCount);
@@ -148,10 +164,9 @@ function makeSheet(axes, held) {
     else shared = true;
     if (cells[cell] < 0 || prominence(state) > prominence(cells[cell])) cells[cell] = state;
   }
-  return { across, up, width: across.size, height: up.size, turn, cellOf, cells, visits, filled, shared };
+  return { across, up, width: across.size, height: up.size, turn, cellOf, prominence, cells, visits, filled, shared };
 }
 
-const prominence = (state) => (grid?.opening[state] ? Infinity : data.terminal[state] ? -1 : data.visits[state]);
 const holdingStart = (chosen) => slots.map((slot, at) => (chosen.includes(at) ? slot.column[data.start] : null));
 
 // The slots off the axes that can be held at one value without leaving most of the picture empty.
@@ -168,7 +183,7 @@ function steadySlots() {
 function openingView() {
   const weights = policy?.plans.map(({ weight }) => weight) ?? [1];
   const plan = weights.indexOf(Math.max(...weights));
-  const held = grid ? [] : steadySlots();
+  const held = grid ? steadySlots().filter((slot) => markers.some(({ axes }) => axes.includes(slot)) && !companionSlots(mapped(), data.start).includes(slot)) : steadySlots();
   const covered = (memory) => {
     const { memories } = decide(plan, memory, 0);
     return makeSheet(view.axes, holdingStart(held)).cells.reduce((count, state) => count + (memories[state] >= 0), 0);
