@@ -83,7 +83,7 @@ def _data(
     opening = np.unique(np.concatenate([np.zeros(0, np.int32), *(each[each >= 0] for each in openings)]))
     priority, most_choices = _priorities(solution, samples, opening, share)
     most_states = min(MOST_STATES, MOST_SLOT_VALUES // max(1, rows.shape[1])) // share
-    selection = select_states(model, scene and scene.markers[0], priority > 0, most_states)
+    selection = select_states(model, scene.markers[0] if scene else None, priority > 0, most_states)
     states = selection.states
     digits = min(6 if len(states) <= _MOST_STATES_IN_FULL_PRECISION else 4, int(-math.log10(solution.tolerance)) or 1)
     whole = _fits_whole(mdp, selection, share)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from mdplang.language import ir, walk
 from mdplang.language.resolve.builtins import DIRECTIONS
 from mdplang.variables import Domain, Variable
 
 
-class Element(NamedTuple):
+@dataclass(frozen=True)
+class Element:
     """A variable, or one element of an array. `x` stands for the built-in agent's cell."""
 
     variable: Variable

@@ -8,6 +8,7 @@ const ARROW = new Path2D("M-.5 -.075H.08V-.27L.52 0L.08 .27V.075H-.5Z");
 const DOT = new Path2D("M-.2 0a.2 .2 0 1 0 .4 0a.2 .2 0 1 0 -.4 0");
 const oneRule = new Set(data.actions.map((name) => name.split("(")[0])).size === 1;
 const shortActions = briefActions.map((name) => (oneRule ? (name.match(/\((.*)\)/)?.[1] ?? name) : name));
+const mapStride = () => (grid && mapped() === markers[0] ? grid.stride : 1); // only the first marker's cells are thinned
 let raster = {};
 
 // One pixel for each cell. Areas are tinted here while the cells are too small to hatch.
@@ -16,7 +17,7 @@ function rasterOf(sheet, layer, tinted) {
   if (raster.layer === layer && raster.tinted === tinted && raster.spent === spent) return raster.canvas;
   const { width, height } = sheet;
   const image = new ImageData(width, height);
-  const [floor, wall, stride] = [toRgb(colours.floor), toRgb(colours.wall), grid?.stride ?? 1];
+  const [floor, wall, stride] = [toRgb(colours.floor), toRgb(colours.wall), mapStride()];
   for (let cell = 0; cell < width * height; cell++) {
     const nearby = stride === 1 ? cell : cell - ((cell % width) % stride) - (Math.floor(cell / width) % stride) * width;
     const rgb = grid?.walls[cell] ? wall : (layer.colour(cell) ?? layer.colour(nearby) ?? floor);
@@ -36,7 +37,7 @@ function rasterOf(sheet, layer, tinted) {
 function eachVisibleCell(frame, every, visit) {
   const { width, height } = shown.sheet;
   const span = (origin, size, start, length, count) => {
-    const first = Math.floor((start - origin) / size / every) * every + Math.floor(every / 2 / (grid?.stride ?? 1)) * (grid?.stride ?? 1);
+    const first = Math.floor((start - origin) / size / every) * every + Math.floor(every / 2 / mapStride()) * mapStride();
     return [Math.max(first, first % every, 0), Math.min(count, (start + length - origin) / size)];
   };
   const [firstColumn, endColumn] = span(frame.x, frame.cellWidth, frame.left, frame.width, width);
@@ -135,7 +136,7 @@ function eachMarkedCell(frame, every, visit) {
 
 function paintMarks(pen, frame, size) {
   const { sheet, layer, decisions } = shown;
-  const stride = grid?.stride ?? 1;
+  const stride = mapStride();
   const every = size >= LEAST_MARK || !grid ? 1 : Math.ceil(24 / size / stride) * stride;
   if (!grid && size < LEAST_MARK) return;
   const roomy = frame.cellWidth >= LEAST_TEXT && frame.cellHeight >= (grid ? LEAST_TEXT : 32);
