@@ -12,6 +12,9 @@ from mdplang import colours
 from mdplang.cli.main import main
 from mdplang.interop.picture import Picture
 from mdplang.mdp.states import encode
+from mdplang.policy.plan import Plan
+from mdplang.policy.table import TablePolicy
+from mdplang.report.clock import at_own_times
 from mdplang.report.maps import policy_arrows
 from mdplang.report.page import param
 from mdplang.report.thumbnails import thumbnail
@@ -235,3 +238,12 @@ def test_a_route_takes_a_cell_variable_round_a_thin_wall(tmp_path, capsys):
 def test_a_route_that_cannot_be_is_refused_with_the_cause(tmp_path, capsys, more, arguments, cause):
     code, printed = route(tmp_path, capsys, LONE + more, *arguments)
     assert code == 2 and cause in printed
+
+
+def test_a_plan_that_changes_is_read_at_each_states_own_time():
+    timed = mdplang.loads("horizon 3\naction a { reward time }\naction b { }")
+    assert [state["time"] for state in timed.states] == [0, 1, 2, 3]
+    changes = np.array([[1, 1, 1, 2, 2], [0, 1, 2, 1, 2], [1, 1, 1, 0, 0]], np.int32)  # b from step 1, and a from 2
+    policy = TablePolicy.of_plan(timed.states, ("a", "b"), Plan(np.array([0, 0, 0, -1], np.int32), changes))
+    (plan,) = at_own_times(policy).plans
+    assert (plan.first.tolist(), plan.settles) == ([0, 1, 0, -1], 0)
