@@ -14,6 +14,7 @@ from mdplang.cli.output import Exit, counted, exit_code, print_result, say, tabl
 from mdplang.diagnostics import LimitError
 from mdplang.report.verdict import achieved
 from mdplang.results import Result
+from mdplang.scene.wording import describe
 
 if TYPE_CHECKING:
     from mdplang.answer import Figure, Score
@@ -106,7 +107,15 @@ def _trace_lines(trace: Trace, exact: Solution | Score | None) -> Iterator[str]:
             f"{name} {'holds' if holds else 'fails'}" for name, (holds, at) in trace.verdicts.items() if at == step
         ]
         reward = digits.number(trace.rewards[step], 7) if action else ""
-        rows.append([str(step), trace.states.show(step), action, reward, ", ".join(decided)])
+        rows.append(
+            [
+                str(step),
+                describe(trace.states.variables, trace.states.rows[step].tolist()),
+                action,
+                reward,
+                ", ".join(decided),
+            ]
+        )
     yield table(rows)
     facts = [f"value {digits.number(trace.value)} (expected: {_expected(exact)})"]
     facts += [f"{account} {digits.number(total)}" for account, total in trace.costs.items()]

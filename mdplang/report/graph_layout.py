@@ -111,6 +111,8 @@ def _folded(points: Points, columns: int) -> Points:
 
 def _stress_majorization(nodes: int, links: Sequence[tuple[int, int]]) -> Points:
     """Points whose distances come close to the number of links between them."""
+    if nodes == 1:
+        return np.zeros(1, complex)
     hops = np.where(np.eye(nodes), 0.0, np.inf)
     for start, end in links:
         hops[start, end] = hops[end, start] = 1

@@ -20,10 +20,11 @@ from mdplang.language.ground.pruning import possible_codes
 from mdplang.language.ground.terms import FALSE, TRUE, Binder, Term, add_up, apply, connect, constant, made_of
 from mdplang.language.ground.values import Items, Scope, Value, value_at
 from mdplang.language.ground.world import world_of
-from mdplang.language.limits import COMBINATIONS
 from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
 from mdplang.variables import Domain, Variable
+
+_MOST_COMBINATIONS = 2**62  # an action's number has 64 bits
 
 
 class Signature(NamedTuple):
@@ -68,8 +69,8 @@ def _list(grounder: Grounder) -> ActionSpace:
         advice = "split one choice into several steps"
         if not ActionSpace(tuple(families)).has_arrays:
             ACTIONS.verify(total, "the spec", families[-1].span, advice)
-        elif total > COMBINATIONS.default:  # an action's number has 64 bits, so nothing can move this limit
-            message = f"the spec has more than {COMBINATIONS.default:,} {COMBINATIONS.unit}"
+        elif total > _MOST_COMBINATIONS:
+            message = f"the spec has more than {_MOST_COMBINATIONS:,} combinations of its actions' arguments"
             raise LimitError(Diagnostic(message, families[-1].span, f"{advice}, or take a few indices as arguments"))
     pruned = ActionSpace(tuple(_pruned(grounder, family) for family in families))
     return pruned if pruned.is_listed else ActionSpace(tuple(families))
