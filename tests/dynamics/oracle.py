@@ -124,6 +124,12 @@ class Path:
                 return self.value(expr.outside)
             case ir.Doing():
                 return self.action in expr.actions
+            case ir.Search():
+                keys, key = expr.table.values.tolist(), self.value(expr.key)
+                return keys.index(key) if key in keys else -1
+            case ir.Guarded():
+                require(self.value(expr.condition))
+                return self.value(expr.value)
             case ir.Apply():
                 return self.apply(expr.operator, expr.operands, expr.type)
             case ir.Choose():
