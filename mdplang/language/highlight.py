@@ -67,7 +67,7 @@ class MdpLexer(RegexLexer):
                 bygroups(Keyword, Whitespace, Keyword),
             ),
             (r"in[^\S\n]+place\b(?=[^\S\n]*(?:[\n;#]|$))|unknown[^\S\n]+free\b|terminal\b", Keyword),
-            (r"(?:and|or|until|U|W)\b", Operator.Word, ("#pop", "value")),
+            (r"(?:and|or|until|U|W|not[^\S\n]+in)\b", Operator.Word, ("#pop", "value")),
             (r"x(?![^\W\d])", Keyword, ("#pop", "value")),
             (words((*_CONNECTING, "at"), suffix=r"\b"), Keyword, ("#pop", "value")),
             (r"\.\.|[-+*/%<>=!&|~]+", Operator, ("#pop", "value")),

@@ -80,6 +80,8 @@ class _Episode:
 def with_actions_under_way(program: ir.Program, rows: NDArray[np.integer], actions: Actions) -> Actions:
     """While an action with `takes` lasts there is no choice, whatever a policy says."""
     for variable in (each for each in program.variables if each.name == ir.UNDER_WAY):
+        if not variable.members:  # there are too many to name
+            return np.where(rows[:, variable.slot] > 0, rows[:, variable.slot] - 1, actions)
         members, which = np.unique(rows[:, variable.slot], return_inverse=True)
         numbers = [program.actions.number(variable.members[each]) if each else NO_ACTION for each in members.tolist()]
         return np.where(rows[:, variable.slot] > 0, np.array(numbers, np.int64)[which], actions)

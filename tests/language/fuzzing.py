@@ -12,13 +12,18 @@ from random import Random
 
 from PIL import Image
 
-from mdplang.diagnostics import SpecError
+from mdplang.diagnostics import LimitError, SpecError
 from mdplang.dynamics import build
 from mdplang.language import estimate_size, format_source, parse_program
+from mdplang.language.files import Files, plain_lines
 from mdplang.language.highlight import MdpLexer
+from mdplang.language.reading import analyse
+from mdplang.language.text.imports import gather
 from mdplang.language.text.parser import grammar
+from mdplang.language.text.source import Source
 from mdplang.limits import limits_moved
 from tests.language.invented import Inventor
+from tests.language.random_models import random_model
 
 CASES = [path.read_text("utf-8") for path in sorted((Path(__file__).parents[1] / "cases").rglob("*.mdp"))]
 WORD = re.compile(r'"""[\s\S]*?"""|#.*|\w+(?:\.\d+)?|<->|[-+<>=!]=|->|\.\.|\*\*|//|\|\||\s+|.')
@@ -73,6 +78,8 @@ def program_or_none(text, files=None):
 def try_spec(text):
     """Whether it is valid. Whatever it is, nothing but a `SpecError` may come of it."""
     assert "".join(part for *_, part in MdpLexer().get_tokens_unprocessed(text)) == text
+    with suppress(LimitError):
+        analyse(gather(Source("spec", plain_lines(text), Path()), Files({})))
     program = program_or_none(text)
     try:
         formatted = format_source(text)
@@ -90,6 +97,8 @@ def try_spec(text):
 
 def spec_for(seed):
     random = Random(seed)
+    if seed % 8 == 1:
+        return random.choice([respaced, mutated])(random, random_model(seed))
     if seed % 2:
         return mutated(random, random.choice(CASES))
     text = Inventor(random, random.choice([0, 0, 0.01, 0.1])).spec()

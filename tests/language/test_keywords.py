@@ -31,6 +31,15 @@ USES = [  # each pays 2
     "action a { for @ in 2..2 { reward @ } }",
     "reward sum(@ for @ in 2..2)",
     "var m: {@, other} = @\nreward 2 when m == @",
+    "type @ = 2..2\nvar n[@, @]: @ = 2\nreward sum(n[i, i] for i in @)",
+    "type t = {@, other}\nparam w = {@: 2, other: 1}\nreward w[@] when @ in {@} and other not in {@, @}",
+    "type t = {other, @}\nreward {other: 1, @: 2}[@]",
+    "param @ = 1\naction a when @ > 0 takes @ { reward 2 * @ }",
+    "param @ = [2]\naction a { for i in @ { reward i } }",
+    "let @ = true\nreward sum(i for i in 2..2 if @)",
+    "action a(@[0..0]: 2..2) {\n  let b = @\n  reward weighted(@: @ for @ in b)\n}",
+    "action @ { reward 2 }\npolicy @: if true then @ else @",
+    "reward 2\nmeasure @: X true\nterminal when met(@) and false",
     "cost @: 1\nreward 2\nrequire @: total(@) <= 1",
 ]
 

@@ -7,10 +7,10 @@ from typing import cast
 
 from mdplang.diagnostics import Span, fault
 from mdplang.language import ir
-from mdplang.language.ground.arrays import as_items
 from mdplang.language.ground.comparison import compare
+from mdplang.language.ground.contexts import why_not_constant
 from mdplang.language.ground.declarations import keyed
-from mdplang.language.ground.domains import fixed_passes, listed, passes
+from mdplang.language.ground.domains import Entry, entries, listed, named_type, passes
 from mdplang.language.ground.formulas import Truth, junction
 from mdplang.language.ground.grounder import Grounder, mismatch
 from mdplang.language.ground.terms import (
@@ -26,7 +26,7 @@ from mdplang.language.ground.terms import (
     guarded,
     negate,
 )
-from mdplang.language.ground.values import Items, Scope, Sublist, Symbol, Value, map_terms
+from mdplang.language.ground.values import Items, Scope, Selection, Sublist, Symbol, Value, map_terms
 from mdplang.language.resolve.symbols import Local
 from mdplang.language.text import syntax as s
 from mdplang.variables import Domain
@@ -34,14 +34,25 @@ from mdplang.variables import Domain
 Kept = tuple[Term, Term]  # a term, and whether the filters keep it
 
 
-def generated_list(grounder: Grounder, expr: s.Comprehension, scope: Scope) -> Items:
+def generated_list(grounder: Grounder, expr: s.Comprehension, scope: Scope) -> Items | Selection:
     """One that runs over an enumeration takes its members as indices too."""
-    scopes = fixed_passes(grounder, expr.generator, scope, expr)
+    found = list(passes(grounder, expr.generator, scope))
+    if any(kept.random for _, kept in found):
+        raise fault("the filter of a list cannot draw", expr.span, "draw first, with a `let`")
+    items = tuple(_only_if(kept, grounder.value(expr.body, inner)) for inner, kept in found)
+    if not all(kept.constant for _, kept in found):
+        return Selection(Items(items), tuple(kept for _, kept in found))
     counters = [part.counter.name for part in expr.generator if isinstance(part, s.Clause)]
-    members = [each.text for inner in scopes if isinstance(each := inner.locals[counters[0]], Symbol) and each.text]
-    by_member = len(counters) == 1 and 0 < len(set(members)) == len(scopes)
-    items = tuple(grounder.value(expr.body, inner) for inner in scopes)
+    members = [each.text for inner, _ in found if isinstance(each := inner.locals[counters[0]], Symbol) and each.text]
+    by_member = len(counters) == 1 and 0 < len(set(members)) == len(found)
     return Items(items, Domain.of_members(members) if by_member else None, is_list=True)
+
+
+def _only_if(kept: Term, value: Value) -> Value:
+    def change(term: Term) -> Term:
+        return choose(kept, term, FALSE if term.type == "bool" else constant(0)) if term.constant is None else term
+
+    return value if kept.constant else map_terms(value, change)
 
 
 def mapping(grounder: Grounder, expr: s.Mapping, scope: Scope) -> Items:
@@ -53,8 +64,11 @@ def mapping(grounder: Grounder, expr: s.Mapping, scope: Scope) -> Items:
             value, inner
         )
 
-    scopes = fixed_passes(grounder, expr.generator, scope, expr)
-    return keyed([entry(*each, inner) for inner in scopes for each in expr.entries], expr.span)
+    found = list(passes(grounder, expr.generator, scope))
+    if kept := next((kept for _, kept in found if kept.constant is None), None):
+        message = f"the filter of a mapping must be constant, but {why_not_constant(kept)}"
+        raise fault(message, expr.span, "give every key a value, as in `if c then e else 0`")
+    return keyed([entry(*each, inner) for inner, _ in found for each in expr.entries], expr.span)
 
 
 def over_generator(grounder: Grounder, name: str, expr: s.Comprehension, scope: Scope) -> Value:
@@ -67,22 +81,22 @@ def over_generator(grounder: Grounder, name: str, expr: s.Comprehension, scope: 
 
 def over_list(grounder: Grounder, name: str, expr: s.Expr, scope: Scope) -> Value:
     value = grounder.value(expr, scope)
-    if not isinstance(value, Items | Sublist):
+    if not isinstance(value, Items | Sublist | Selection):
         raise fault(f"`{name}` of one value needs a list or an array", expr.span, f"write `{name}(e for i in a..b)`")
-    items = _flat(grounder, value, expr.span)
-    grounder.spend(len(items), expr.span)
+    items = _flat(grounder, value, TRUE, expr)
     if name in ("any", "all"):
-        truths = [grounder.as_truth(item, expr) for item in items]
+        truths = [_filtered(name, grounder.as_truth(item, expr), kept, (expr, scope)) for item, kept in items]
         return junction("and" if name == "all" else "or", truths, [(expr, scope)] * len(items), expr.span)
-    if odd := next((item for item in items if not isinstance(item, Term)), None):
+    if odd := next((item for item, _ in items if not isinstance(item, Term)), None):
         raise mismatch(odd, expr, "a list of numbers")
-    return _of_numbers(grounder, name, [(cast("Term", item), TRUE) for item in items], expr.span)
+    return _of_numbers(grounder, name, cast("list[Kept]", items), expr.span)
 
 
-def _flat(grounder: Grounder, value: Value, span: Span) -> list[Value]:
-    if not isinstance(value, Items | Sublist):
-        return [value]
-    return [each for item in as_items(grounder, value, span).items for each in _flat(grounder, item, span)]
+def _flat(grounder: Grounder, value: Value, kept: Term, expr: s.Expr) -> list[Entry]:
+    if not isinstance(value, Items | Sublist | Selection):
+        return [(value, kept)]
+    inner = entries(grounder, value, expr)
+    return [each for item, is_in in inner for each in _flat(grounder, item, connect("and", [kept, is_in]), expr)]
 
 
 def _filtered(name: str, truth: Truth, kept: Term, source: tuple[s.Expr, Scope]) -> Truth:
@@ -129,17 +143,27 @@ def _product(factors: Sequence[Term], span: Span) -> Term:
     return apply("*", [_product(factors[:half], span), _product(factors[half:], span)], span)
 
 
+def _ends(grounder: Grounder, source: s.Range | s.Expr, scope: Scope) -> tuple[Value, Value] | None:
+    if isinstance(source, s.Range):
+        return grounder.value(source.low, scope), grounder.value(source.high, scope)
+    domain = named_type(grounder, source) if isinstance(source, s.Name) else None
+    return (constant(domain.low), constant(domain.high)) if domain and domain.kind == "int" else None
+
+
 def membership(grounder: Grounder, expr: s.Membership, scope: Scope) -> Term:
     binder, source, span = Binder(grounder.new_local), expr.source, expr.span
     item = map_terms(grounder.value(expr.item, scope), binder.once)
-    if isinstance(source, s.Range):
-        low, high = (grounder.value(end, scope) for end in (source.low, source.high))
+    if ends := _ends(grounder, source, scope):
+        low, high = ends
         tests = [compare("<=", low, item, span), compare("<=", item, high, span)]
         whole = [apply("==", [apply("floor", [item]), item])] if isinstance(item, Term) and item.type == "float" else []
         return binder.around(connect("and", [*tests, *whole], span))
-    members = listed(grounder, source, scope).items
+    members = entries(grounder, listed(grounder, source, scope), source)
     if isinstance(item, Symbol) and not isinstance(source, s.SetOf):  # only what is written out can be a misspelling
-        members = tuple(
-            each for each in members if not isinstance(each, Symbol) or set(each.members) & set(item.members)
-        )
-    return binder.around(connect("or", [compare("==", item, each, span) for each in members] or [FALSE], span))
+        members = [
+            (each, kept)
+            for each, kept in members
+            if not isinstance(each, Symbol) or set(each.members) & set(item.members)
+        ]
+    tests = [connect("and", [kept, compare("==", item, each, span)], span) for each, kept in members]
+    return binder.around(connect("or", tests, span))

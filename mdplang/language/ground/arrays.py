@@ -18,6 +18,7 @@ from mdplang.language.ground.terms import (
     add_up,
     apply,
     choose,
+    connect,
     constant,
     guarded,
     is_within,
@@ -29,6 +30,7 @@ from mdplang.language.ground.values import (
     Cell,
     Formula,
     Items,
+    Selection,
     Sublist,
     Symbol,
     Value,
@@ -41,7 +43,7 @@ from mdplang.language.ground.values import (
     verify_members,
 )
 from mdplang.language.numbers import show
-from mdplang.variables import Domain, Variable
+from mdplang.variables import WHOLE, Domain, Variable
 
 
 def variable_value(variable: Variable, given: Sequence[Term] = (), span: Span | None = None) -> Value:
@@ -138,6 +140,8 @@ def _item(grounder: Grounder, base: Value, index: Value, name: str, span: Span) 
         if base.outer.leaves:
             index = _position(grounder, base.outer.leaves[0][len(base.indices)], True, index, name, span)
         return _pick(grounder, Sublist(base.outer, (*base.indices, index), base.name), span)
+    if isinstance(base, Selection):
+        return _item(grounder, base.outer, _among_all(grounder, base, index, name, span), name, span)
     if not isinstance(base, Items):
         hint = "read `column(c)` and `row(c)`" if isinstance(base, Cell) else "only lists and arrays can"
         raise fault(f"`{name}` is {describe(base)}, so it cannot be indexed", span, hint)
@@ -147,6 +151,18 @@ def _item(grounder: Grounder, base: Value, index: Value, name: str, span: Span) 
     if position.constant is not None and not position.broken:
         return base.items[int(position.constant)]
     return _pick(grounder, Sublist(base, (position,), name), span)
+
+
+def _among_all(grounder: Grounder, selection: Selection, index: Value, name: str, span: Span) -> Term:
+    """From a position among the items that are kept: it lies past each item up to which no more are kept."""
+    binder, counts = Binder(grounder.new_local), [constant(0)]
+    position = binder.shared(stored_index(grounder, WHOLE, index, name, span))
+    for kept in selection.kept:
+        counts.append(binder.shared(add_up([counts[-1], kept])))
+    inside = connect("and", [is_within(position, 0, len(counts)), apply("<", [position, counts[-1]])])
+    message = "the index ", ir.Detail(position.expr), " is out of range: the filter keeps ", ir.Detail(counts[-1].expr)
+    found = add_up([apply("<=", [count, position]) for count in counts[1:]])
+    return binder.around(guarded(inside, found, message, "test `len(...)` first", span))
 
 
 def _position(grounder: Grounder, axis: Domain, is_list: bool, index: Value, name: str, span: Span) -> Term:
@@ -170,14 +186,16 @@ def as_items(grounder: Grounder, value: Items | Sublist, span: Span) -> Items:
             raise _random_row(value.name, span)
         row = rows[0]
     indices = (value_at(row.axis, constant(each)) for each in row.axis.stored)
-    return Items(tuple(_item(grounder, value, index, value.name, span) for index in indices), row.indices, row.is_list)
+    return row.holding(_item(grounder, value, index, value.name, span) for index in indices)
 
 
 def _random_row(name: str, span: Span) -> SpecError:
     return fault(f"a random index cannot pick a whole row of `{name}`", span, "draw it first, with a `let`")
 
 
-def length(grounder: Grounder, value: Items | Sublist, span: Span) -> Value:
+def length(grounder: Grounder, value: Items | Sublist | Selection, span: Span) -> Value:
+    if isinstance(value, Selection):
+        return add_up(value.kept, span)
     if isinstance(value, Items):
         return constant(len(value.items), span)
     if value.outer.array is not None:

@@ -11,7 +11,7 @@ from mdplang.language import ir
 from mdplang.language.ground.arrays import flat_index, variable_index
 from mdplang.language.ground.contexts import START_BLOCK, STEP_BLOCK
 from mdplang.language.ground.declarations import declared_variable
-from mdplang.language.ground.domains import listed, spread, stored_as
+from mdplang.language.ground.domains import entries, listed, spread, stored_as
 from mdplang.language.ground.formulas import misplaced
 from mdplang.language.ground.grounder import BlockBuilder
 from mdplang.language.ground.moves import mover_of
@@ -91,9 +91,10 @@ class BlockGrounder(BlockBuilder):
 
     def _loop(self, step: s.Loop, scope: Scope) -> None:
         written: set[Element] = set()
-        for value in self._kept(listed(self.grounder, step.clause.source, scope), step).items:
+        source = step.clause.source
+        for value, kept in entries(self.grounder, self._kept(listed(self.grounder, source, scope), step), source):
             begun = len(self.out)
-            self.block(step.body, scope.plus(step.clause.counter.name, value))
+            self.write_if(kept, self.under(kept).block(step.body, scope.plus(step.clause.counter.name, value)))
             nodes = list(walk(self.out[begun:]))
             writes = {_element(node) for node in nodes if isinstance(node, ir.Assign)}
             # An element that this pass writes too is a running total, which is meant.

@@ -16,7 +16,7 @@ from mdplang.language.ground.grounder import Grounder
 from mdplang.language.ground.moves import mover_of
 from mdplang.language.ground.progress import is_met
 from mdplang.language.ground.terms import Binder, Term, apply, clamp, nearest_whole, old
-from mdplang.language.ground.values import Formula, Items, Scope, Sublist, Value, describe, map_terms
+from mdplang.language.ground.values import Formula, Items, Scope, Selection, Sublist, Value, describe, map_terms
 from mdplang.language.ground.world import world_of
 from mdplang.language.resolve.builtins import AGGREGATES, DRAWS
 from mdplang.language.resolve.symbols import BuiltIn
@@ -55,7 +55,7 @@ def call(grounder: Grounder, expr: s.Call, scope: Scope) -> Value:
             return draws.among_indices(grounder, expr, scope)
         case "len":
             value = grounder.value(first, scope)
-            if not isinstance(value, Items | Sublist):
+            if not isinstance(value, Items | Sublist | Selection):
                 raise fault(f"`len` needs a list or an array, not {describe(value)}", first.span, "write `len([1, 2])`")
             return length(grounder, value, span)
     if name in AGGREGATES and len(expr.arguments) == 1:
@@ -90,7 +90,7 @@ def _expand(grounder: Grounder, function: s.Function, expr: s.Call, scope: Scope
     # The scope is kept with the result, so that no other value can take the identity of an argument.
     key = function, scope.bare, scope.in_step, *(_identity(argument) for argument in arguments)
     _, result = grounder.once(key, expr.function, lambda: (inner, grounder.value(function.body, inner)), function)
-    if binder.bound and isinstance(result, Items | Sublist | Formula):
+    if binder.bound and isinstance(result, Items | Sublist | Selection | Formula):
         message = f"`{function.name.name}` gives {describe(result)}, so its arguments cannot be random"
         raise fault(message, expr.span, "draw first, with a `let` in a block")
     return map_terms(result, binder.around) if binder.bound else result

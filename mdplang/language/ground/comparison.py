@@ -14,6 +14,7 @@ from mdplang.language.ground.values import (
     compare_symbols,
     coordinates,
     describe,
+    side_by_side,
 )
 
 
@@ -35,11 +36,9 @@ def compare(operator: ir.Operator, left: Value, right: Value, span: Span) -> Ter
     if isinstance(left, Cell) and isinstance(right, Cell):
         return apply(operator, [left.number, right.number], span)
     if isinstance(left, Items) and isinstance(right, Items):
-        if left.axis.members and set(left.axis.members) == set(right.axis.members):
-            by_member = dict(zip(right.axis.members, right.items, strict=True))
-            right = Items(tuple(by_member[member] for member in left.axis.members))
-        if len(left.items) != len(right.items):
+        _, first, second = side_by_side(left, right, span)
+        if len(first) != len(second):
             return constant(operator == "!=", span)
-        tests = [compare(operator, *pair, span) for pair in zip(left.items, right.items, strict=True)]
+        tests = [compare(operator, *pair, span) for pair in zip(first, second, strict=True)]
         return connect("and" if operator == "==" else "or", tests, span)
     raise fault(f"cannot compare {describe(left)} with {describe(right)}", span, "compare values of the same kind")

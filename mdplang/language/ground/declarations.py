@@ -13,7 +13,7 @@ from numbers import Integral
 from typing import Any, cast
 
 from mdplang.diagnostics import Diagnostic, Span, SpecError, fault
-from mdplang.language.ground.domains import domain_of, spread, stored_as
+from mdplang.language.ground.domains import domain_of, spread, stored_as, verify_bounded
 from mdplang.language.ground.grounder import Grounder, known, mismatch
 from mdplang.language.ground.terms import Term, constant
 from mdplang.language.ground.values import Cell, Items, Symbol, Value, describe
@@ -77,13 +77,15 @@ def keyed(entries: Sequence[tuple[Value, Value]], span: Span) -> Items:
         repeated = next(key for key, count in Counter(keys).items() if count > 1)
         raise fault(f"the key `{repeated}` is given twice", span, "keep one of them")
     if keys and all(isinstance(key, str) for key in keys):
-        return Items(tuple(by_key.values()), Domain.of_members(cast("list[str]", keys)))
+        return Items(tuple(by_key.values()), Domain.of_members(cast("list[str]", keys)), is_mapping=True)
     numbers = [key for key in keys if type(key) is int]
     if not keys or len(numbers) < len(keys) or max(numbers) - min(numbers) >= len(keys):
         raise fault(
             "the keys of a mapping are members, or whole numbers with no gap", span, "for others, use a `table`"
         )
-    return Items(tuple(by_key[key] for key in sorted(numbers)), Domain("int", min(numbers), max(numbers)))
+    return Items(
+        tuple(by_key[key] for key in sorted(numbers)), Domain("int", min(numbers), max(numbers)), is_mapping=True
+    )
 
 
 def as_plain(value: Value, expr: s.Expr, role: str) -> Plain:
@@ -139,6 +141,10 @@ def shaped(grounder: Grounder, line: s.Var | s.Argument) -> Variable:
     name = line.name.name
     domain = domain_of(grounder, line.domain, f"the range of `{name}`")
     shape = [domain_of(grounder, axis, f"the range of indices of `{name}`") for axis in line.axes]
+    for written, each in zip(line.axes, shape, strict=True):
+        verify_bounded(each, written)
+    if isinstance(line, s.Argument) and not isinstance(line.domain, s.Range):
+        verify_bounded(domain, line.domain)
     SLOTS.verify(math.prod(axis.size for axis in shape), f"`{name}`", line.axes[0].span if shape else None)
     return Variable.over(name, domain, shape, line.name.span)
 

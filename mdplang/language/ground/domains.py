@@ -7,18 +7,18 @@ from collections.abc import Iterator, Sequence
 
 from mdplang.diagnostics import fault
 from mdplang.language.ground.arrays import as_items
-from mdplang.language.ground.contexts import why_not_constant
 from mdplang.language.ground.grounder import Grounder, mismatch
 from mdplang.language.ground.terms import TRUE, Term, connect, constant
 from mdplang.language.ground.values import (
     Formula,
     Items,
     Scope,
+    Selection,
     Sublist,
     Symbol,
     Value,
+    aligned,
     as_cell,
-    coordinates,
     is_random,
     show_members,
     value_at,
@@ -29,6 +29,8 @@ from mdplang.language.resolve.builtins import TYPES
 from mdplang.language.resolve.symbols import BuiltIn
 from mdplang.language.text import syntax as s
 from mdplang.variables import BOOL, WHOLE, Domain
+
+Entry = tuple[Value, Term]  # an item of a list, and whether its filter keeps it
 
 
 def domain_of(grounder: Grounder, written: s.Domain, role: str) -> Domain:
@@ -80,29 +82,41 @@ def _domain_of_list(value: Value, expr: s.Expr, role: str) -> Domain:
     raise fault(f"{role} {problem}", expr.span, hint)
 
 
-def members_of(grounder: Grounder, domain: Domain, node: s.Node) -> list[Value]:
-    """Each of its values. Walls are no cells."""
+def verify_bounded(domain: Domain, node: s.Node) -> None:
+    if domain == WHOLE:
+        raise fault(f"`{node.text:.40}` has too many values to list", node.span, "give a range, such as `0..9`")
+
+
+def in_use(grounder: Grounder, domain: Domain, node: s.Node) -> Sequence[int]:
+    """Its stored values. Walls are no cells."""
+    verify_bounded(domain, node)
     grounder.spend(domain.size, node.span)
-    stored: Sequence[int] = domain.stored
-    if domain.kind == "cell":
-        stored = (~world_of(grounder, s.Name("cell", extent=node.extent)).walls().values).ravel().nonzero()[0].tolist()
-    return [value_at(domain, constant(each, node.span)) for each in stored]
+    if domain.kind != "cell":
+        return domain.stored
+    return (~world_of(grounder, s.Name("cell", extent=node.extent)).walls().values).ravel().nonzero()[0].tolist()
 
 
-def listed(grounder: Grounder, source: s.Range | s.Expr, scope: Scope) -> Items:
+def entries(grounder: Grounder, value: Items | Sublist | Selection, node: s.Node) -> list[Entry]:
+    if isinstance(value, Selection):
+        grounder.spend(len(value.kept), node.span)
+        return list(zip(value.outer.items, value.kept, strict=True))
+    items = as_items(grounder, value, node.span)
+    axis = items.axis
+    return [(items.items[each - axis.low], TRUE) for each in in_use(grounder, axis, node)]
+
+
+def listed(grounder: Grounder, source: s.Range | s.Expr, scope: Scope) -> Items | Selection:
     """A range, a type or a list."""
     if isinstance(source, s.Range):
         low, high = (grounder.whole(end, "the end of a loop's range", scope) for end in (source.low, source.high))
         grounder.spend(max(0, high - low + 1), source.span)
         return Items(tuple(constant(each, source.span) for each in range(low, high + 1)))
     if isinstance(source, s.Name) and (domain := named_type(grounder, source)):
-        return Items(tuple(members_of(grounder, domain, source)))
+        return Items(tuple(value_at(domain, constant(each, source.span)) for each in in_use(grounder, domain, source)))
     value = grounder.value(source, scope)
-    if not isinstance(value, Items | Sublist):
+    if not isinstance(value, Items | Sublist | Selection):
         raise mismatch(value, source, "a range, a type or a list")
-    items = as_items(grounder, value, source.span)
-    grounder.spend(len(items.items), source.span)
-    return items
+    return as_items(grounder, value, source.span) if isinstance(value, Sublist) else value
 
 
 def passes(grounder: Grounder, generator: s.Generator, scope: Scope, kept: Term = TRUE) -> Iterator[tuple[Scope, Term]]:
@@ -116,27 +130,22 @@ def passes(grounder: Grounder, generator: s.Generator, scope: Scope, kept: Term 
         if condition.constant is not False:
             yield from passes(grounder, generator[1:], scope, connect("and", [kept, condition]))
     else:
-        for value in listed(grounder, first.source, scope).items:
+        if kept.random:  # every pass would draw again
+            raise fault("a filter that draws must follow the last `for`", first.span, "draw first, with a `let`")
+        for value, is_in in entries(grounder, listed(grounder, first.source, scope), first.source):
             if is_random(value):
                 raise fault("a `for` cannot run through draws", first.source.span, "draw them first, with a `let`")
-            yield from passes(grounder, generator[1:], scope.plus(first.counter.name, value), kept)
-
-
-def fixed_passes(grounder: Grounder, generator: s.Generator, scope: Scope, node: s.Node) -> list[Scope]:
-    """Where the number of results must be known beforehand."""
-    found = list(passes(grounder, generator, scope))
-    if kept := next((kept for _, kept in found if kept.constant is None), None):
-        message = f"the filter of a list must be constant, but {why_not_constant(kept)}"
-        raise fault(message, node.span, "filter in `sum`, `min`, `any` or `draw`, or write `if c then e else 0`")
-    return [inner for inner, _ in found]
+            inner = scope.plus(first.counter.name, value)
+            yield from passes(grounder, generator[1:], inner, connect("and", [kept, is_in]))
 
 
 def stored_as(domain: Domain, name: str, value: Value, expr: s.Expr) -> Term:
-    """The number that stands for a value. It is -1 for a member or a cell that is not in the domain."""
+    """The number that stands for a value. It is negative for a member or a cell that is not in the domain."""
     if domain.kind == "enum":
         if not isinstance(value, Symbol):
             message = f"`{name}` holds one of {show_members(domain.members)}, which `{expr.text[:40]}` is not"
-            raise fault(message, expr.span, "use one of those names")
+            is_hidden = expr.text in domain.members  # by another meaning of the word
+            raise fault(message, expr.span, f'write `"{expr.text}"`' if is_hidden else "use one of those names")
         verify_members(value, domain.members, expr.span)
         return value.among(domain.members)
     if domain.kind == "cell":
@@ -155,22 +164,16 @@ def spread(
     if not shape:
         return [value]
     size, rest = math.prod(axis.size for axis in shape), shape[1:]
-    if not isinstance(value, Items | Sublist) or (domain.kind == "cell" and coordinates(value)):
+    is_cell = domain.kind == "cell" and as_cell(value, domain.width, domain.size // domain.width)
+    if is_cell or not isinstance(value, Items | Sublist):
         return [value] * size
-    items, axis = as_items(grounder, value, expr.span), shape[0]
-    if items.axis.kind == "enum" and axis.kind == "enum":
-        by_member = dict(zip(items.axis.members, items.items, strict=True))
-        if odd := sorted(by_member.keys() ^ set(axis.members)):
-            problem = "is not one of its indices" if odd[0] in by_member else "is given no value"
-            raise fault(
-                f"for `{name}`, `{odd[0]}` {problem}", expr.span, f"its indices are {show_members(axis.members)}"
-            )
-        parts = [by_member[member] for member in axis.members]
-    elif len(items.items) == axis.size:
-        parts = list(items.items)
-    elif len(items.items) == size:
-        parts, rest = list(items.items), ()
-    else:
-        message = f"`{name}` has {axis.size} elements, but this list has {len(items.items)}"
+    axis = shape[0]
+    parts = aligned(as_items(grounder, value, expr.span), axis, f"`{name}`", expr.span)
+    if axis.kind == "cell" and len(parts) == len(cells := in_use(grounder, axis, expr)):
+        by_cell = dict(zip(cells, parts, strict=True))
+        parts = [by_cell.get(each, parts[0]) for each in axis.stored]
+    if len(parts) not in (axis.size, size):
+        message = f"`{name}` has {axis.size} elements, but this list has {len(parts)}"
         raise fault(message, expr.span, "a range includes both its ends")
+    rest = rest if len(parts) == axis.size else ()
     return [each for part in parts for each in spread(grounder, rest, domain, name, part, expr)]

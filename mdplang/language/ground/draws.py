@@ -7,10 +7,10 @@ from typing import cast
 
 from mdplang.diagnostics import Span, fault
 from mdplang.language.ground.arrays import as_items
-from mdplang.language.ground.domains import passes
+from mdplang.language.ground.domains import entries, in_use, passes
 from mdplang.language.ground.grounder import Grounder, mismatch
 from mdplang.language.ground.terms import Binder, Term, add_up, apply, choose, constant, draw, guarded
-from mdplang.language.ground.values import Items, Scope, Sublist, Value, merge, value_at
+from mdplang.language.ground.values import Items, Scope, Selection, Sublist, Value, describe, merge, value_at
 from mdplang.language.ground.world import as_cells
 from mdplang.language.text import syntax as s
 
@@ -35,15 +35,19 @@ def among_outcomes(grounder: Grounder, expr: s.Weighted, scope: Scope) -> Value:
 def among_indices(grounder: Grounder, expr: s.Call, scope: Scope) -> Value:
     """`draw(list)` gives an index of the list: a position, or a member for a mapping."""
     value = grounder.value(source := expr.arguments[0], scope)
+    if isinstance(value, Selection):
+        hint = f"filter the outcomes, as in `{expr.function.name}(i: w for i in T if c)`"
+        raise fault(f"`{expr.function.name}` cannot take {describe(value)}", source.span, hint)
     if not isinstance(value, Items | Sublist):
         hint = f"for example: `{expr.function.name}([0.2, 0.8])` or `draw(1: 0.8, 0: else)`"
         raise fault(f"`{expr.function.name}` needs a list of weights, or `value: weight` pairs", source.span, hint)
     items = as_items(grounder, value, source.span)
     if odd := next((item for item in items.items if not isinstance(item, Term)), None):
         raise mismatch(odd, source, "a list of numbers")
-    grounder.spend(len(items.items), source.span)
-    indices = [constant(each) if items.is_list else value_at(items.axis, constant(each)) for each in items.axis.stored]
-    return _draw(grounder, expr.function, indices, cast("Sequence[Term]", items.items), expr.span)
+    stored = in_use(grounder, items.axis, source)
+    indices = [constant(each) if items.is_list else value_at(items.axis, constant(each)) for each in stored]
+    weights = [cast("Term", weight) for weight, _ in entries(grounder, items, source)]
+    return _draw(grounder, expr.function, indices, weights, expr.span)
 
 
 def _draw(

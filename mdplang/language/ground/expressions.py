@@ -7,14 +7,26 @@ from typing import Literal, assert_never, cast
 from mdplang.diagnostics import Span, SpecError, fault
 from mdplang.language import ir
 from mdplang.language.ground import aggregates, draws, tables
-from mdplang.language.ground.arrays import element
+from mdplang.language.ground.arrays import as_items, element
 from mdplang.language.ground.calls import call
 from mdplang.language.ground.comparison import compare
 from mdplang.language.ground.formulas import Truth, as_formula, joined, junction, opposite, over, spelling, verify_reach
 from mdplang.language.ground.grounder import Grounder
 from mdplang.language.ground.names import named
 from mdplang.language.ground.terms import Binder, Term, add_up, apply, choose, connect, constant
-from mdplang.language.ground.values import Cell, Formula, Items, Scope, Symbol, Value, map_terms, merge
+from mdplang.language.ground.values import (
+    Cell,
+    Formula,
+    Items,
+    Scope,
+    Sublist,
+    Symbol,
+    Value,
+    is_random,
+    map_terms,
+    merge,
+    side_by_side,
+)
 from mdplang.language.ground.world import as_cells, world_of
 from mdplang.language.limits import DEADLINE
 from mdplang.language.numbers import COMPARISONS, read_number
@@ -117,7 +129,9 @@ def _temporal(
 def _chain(grounder: Grounder, chain: s.Chain, scope: Scope) -> Value:
     word = chain.operators[0].word
     if word in COMPARISONS:
-        return _comparison(grounder, chain, [grounder.value(operand, scope) for operand in chain.operands], 0)
+        values = [grounder.value(operand, scope) for operand in chain.operands]
+        rows = [as_items(grounder, v, chain.span) if isinstance(v, Sublist) and not is_random(v) else v for v in values]
+        return _comparison(grounder, chain, rows, 0)
     if word not in ("and", "or", "->", "<->", "U", "W"):
         return _arithmetic(grounder, chain, scope)
     verify_reach(chain)
@@ -174,8 +188,8 @@ def _conditional(grounder: Grounder, expr: s.Conditional, scope: Scope) -> Value
     if isinstance(condition, Term) and condition.constant is not None:
         return arms[0] if condition.constant else arms[1]
     if isinstance(condition, Term) and not any(isinstance(arm, Formula) for arm in arms):
-        then, otherwise = as_cells(grounder, arms, expr) if condition.random else arms
-        return _either(condition, then, otherwise, span)
+        then, otherwise = as_cells(grounder, arms, expr) if condition.random or any(map(is_random, arms)) else arms
+        return _either(grounder, condition, then, otherwise, span)
     holds = as_formula(condition, spelling(expr.condition, scope), expr.condition.span)
     cases = []
     for case, arm, source in zip((holds, joined("not", [holds], span)), arms, (expr.then, expr.otherwise), strict=True):
@@ -184,10 +198,10 @@ def _conditional(grounder: Grounder, expr: s.Conditional, scope: Scope) -> Value
     return joined("or", cases, span)
 
 
-def _either(condition: Term, then: Value, otherwise: Value, span: Span) -> Value:
-    if isinstance(then, Items) and isinstance(otherwise, Items) and not condition.random:
-        if then.axis != otherwise.axis:
-            raise fault("these two lists differ in their indices", span, "index each one inside its branch")
-        pairs = zip(then.items, otherwise.items, strict=True)
-        return Items(tuple([_either(condition, *pair, span) for pair in pairs]), then.indices, then.is_list)
+def _either(grounder: Grounder, condition: Term, then: Value, otherwise: Value, span: Span) -> Value:
+    if isinstance(then, Items | Sublist) and isinstance(otherwise, Items | Sublist) and not condition.random:
+        model, first, second = side_by_side(as_items(grounder, then, span), as_items(grounder, otherwise, span), span)
+        if len(first) != len(second):
+            raise fault("these two lists differ in length", span, "index each one inside its branch")
+        return model.holding([_either(grounder, condition, *pair, span) for pair in zip(first, second, strict=True)])
     return merge([then, otherwise], lambda terms: choose(condition, terms[0], terms[1], span), span)

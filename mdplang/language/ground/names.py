@@ -15,7 +15,7 @@ from mdplang.language.ground.terms import constant, made_of, read
 from mdplang.language.ground.timing import clock
 from mdplang.language.ground.values import TOP, Scope, Symbol, Value
 from mdplang.language.ground.world import world_of
-from mdplang.language.resolve.builtins import DIRECTIONS
+from mdplang.language.resolve.builtins import DIRECTIONS, TYPES
 from mdplang.language.resolve.symbols import Adopted, BuiltIn, Local, Supplied
 from mdplang.language.text import syntax as s
 
@@ -58,6 +58,8 @@ def named(grounder: Grounder, name: s.Name, scope: Scope) -> Value:
             return read(clock(grounder, name), span=name.span)
         case BuiltIn("pi"):
             return constant(Fraction(math.pi), name.span, math.ulp(math.pi))
+        case BuiltIn() if word in TYPES:
+            return listed(grounder, name, TOP)
         case BuiltIn() if word in DIRECTIONS:
             return Symbol.of(word, name.span)
     return world_of(grounder, name).named(name, scope.bare)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from typing import cast
 
 from mdplang.actions import ActionSpace, Family
@@ -25,6 +26,7 @@ from mdplang.language.ground.terms import (
     guarded,
     is_within,
     made_of,
+    old,
     read,
     table_of,
 )
@@ -70,24 +72,23 @@ def _duration(grounder: Grounder, family: Family) -> Term | None:
         guarded(is_within(steps, 1, most), apply("floor", [steps]), message, hint, line.duration.span)
     )
     steps = grounder.finished(steps, line.duration, DURATION, certain=guard.constant is True)
-    return None if steps.constant == 1 else steps._replace(high=most)
+    return None if steps.constant == 1 else old(steps)._replace(high=most)  # by then `met` has moved on
 
 
 def _lasting(
     grounder: Grounder, actions: ActionSpace, rules: list[ir.Rule], durations: dict[Family, Term]
 ) -> list[ir.Rule]:
     """Two variables say which action is under way, and for how many more steps. Meanwhile it is the only choice."""
-    actions.verify_listed()
-    numbers = [number for family in durations for number in actions.numbers_of(family)]
+    firsts, which = _numbering(actions, list(durations))
     domains = {
-        ir.UNDER_WAY: Domain.of_members([_NONE, *(actions[number].name for number in numbers)]),
+        ir.UNDER_WAY: which,
         "action:steps_left": Domain("int", 0, int(max(steps.high for steps in durations.values())) - 1),
     }
     under_way, left = (grounder.place(replace(Variable.over(*each), role="hidden")) for each in domains.items())
     is_idle = apply("==", [read(under_way), constant(0)])
     changed = [replace(rule, guard=connect("and", [is_idle, made_of(rule.guard, [])]).expr) for rule in rules]
     for family, steps in durations.items():
-        rule, own = rules[family.rule], _member(grounder, family, 1 + numbers.index(actions.numbers_of(family)[0]))
+        rule, own = rules[family.rule], _member(grounder, family, firsts[family])
         remaining = apply("-", [choose(is_idle, steps, read(left)), constant(1)])
         is_last = apply("==", [read(left), constant(0)]).expr
         finish, wait = (ir.Assign(under_way, None, each.expr) for each in (constant(0), own))
@@ -95,6 +96,15 @@ def _lasting(
         guard = choose(is_idle, made_of(rule.guard, []), apply("==", [read(under_way), own]))
         changed[family.rule] = replace(rule, guard=guard.expr, body=body)
     return changed
+
+
+def _numbering(actions: ActionSpace, lasting: list[Family]) -> tuple[dict[Family, int], Domain]:
+    """The value of each family's first action, and all the values. If too many to name, they are 1 + its number."""
+    if not actions.is_listed:
+        return {family: 1 + actions.numbers_of(family)[0] for family in lasting}, Domain("int", 0, len(actions))
+    firsts = dict(zip(lasting, accumulate((family.size for family in lasting), initial=1), strict=False))
+    names = [actions[number].name for family in lasting for number in actions.numbers_of(family)]
+    return firsts, Domain.of_members([_NONE, *names])
 
 
 def _member(grounder: Grounder, family: Family, first: int) -> Term:

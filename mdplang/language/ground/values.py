@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
@@ -23,7 +23,9 @@ from mdplang.language.ground.terms import (
     widest,
 )
 from mdplang.language.types.model import DESCRIPTIONS
-from mdplang.variables import LARGEST_WHOLE, Domain, Variable
+from mdplang.variables import LARGEST_WHOLE, Domain, Variable, compact
+
+_FAR = 2**30  # cells off the map are told apart up to this distance
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,7 @@ class Symbol:
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """Its number in reading order, or -1 off the map."""
+    """Its number in reading order. Off the map that is negative, and still tells one cell from another."""
 
     number: Term
     width: int
@@ -66,7 +68,11 @@ class Cell:
         """The coordinates are mentioned several times."""
         inside = connect("and", [is_within(x, 0, width - 1), is_within(y, 0, height - 1)])
         number = apply("floor", [apply("+", [apply("*", [y, constant(width)]), x])])
-        return Cell(choose(inside, number, constant(-1)), width, height)
+        if inside.constant is True:
+            return Cell(number, width, height)
+        across, down = (apply("%", [apply("floor", [each]), constant(_FAR)]) for each in (x, y))
+        outside = apply("-", [constant(-1), apply("+", [apply("*", [down, constant(_FAR)]), across])])
+        return Cell(choose(inside, number, outside), width, height)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +82,17 @@ class Items:
     items: tuple[Value, ...]
     indices: Domain | None = None  # by default, positions from 0
     is_list: bool = False  # it takes positions from 0 as well as `indices`
+    is_mapping: bool = False  # its keys were written out, so their order means nothing
     variable: Variable | None = None
     given: tuple[Term, ...] = ()  # the variable's leading indices
 
     @property
     def axis(self) -> Domain:
         return self.indices or Domain("int", 0, len(self.items) - 1)
+
+    def holding(self, items: Iterable[Value]) -> Items:
+        """With the same indices."""
+        return Items(tuple(items), self.indices, self.is_list, self.is_mapping)
 
     @cached_property
     def size(self) -> int:
@@ -132,6 +143,22 @@ class Sublist:
 
 
 @dataclass(frozen=True, eq=False)
+class Selection:
+    """A list whose filter reads the state, so that its length is not known until the run."""
+
+    outer: Items  # all that it may hold. Reading an item that is left out cannot fail
+    kept: tuple[Term, ...]  # for each of those; none is random
+
+    @property
+    def size(self) -> int:
+        return self.outer.size + sum(each.size for each in self.kept)
+
+    @property
+    def depth(self) -> int:
+        return self.outer.depth
+
+
+@dataclass(frozen=True, eq=False)
 class Formula:
     """Holds at least one temporal operator."""
 
@@ -140,7 +167,7 @@ class Formula:
     depth: int
 
 
-Value = Term | Symbol | Cell | Items | Sublist | Formula
+Value = Term | Symbol | Cell | Items | Sublist | Selection | Formula
 
 
 @dataclass(frozen=True)
@@ -171,7 +198,7 @@ def kind_of(value: Value) -> str:
 def describe(value: Value) -> str:
     if isinstance(value, Symbol):
         return f'the text "{value.text}"' if value.text is not None else f"one of {show_members(value.members)}"
-    return DESCRIPTIONS[kind_of(value)]
+    return "a list whose filter reads the state" if isinstance(value, Selection) else DESCRIPTIONS[kind_of(value)]
 
 
 def value_at(domain: Domain, stored: Term) -> Value:
@@ -202,8 +229,43 @@ def coordinates(value: Value) -> tuple[Term, Term] | None:
 
 
 def as_cell(value: Value, width: int, height: int) -> Cell | None:
-    pair = coordinates(value)
-    return Cell.at(*pair, width, height) if pair else value if isinstance(value, Cell) else None
+    if pair := coordinates(value):
+        return Cell.at(*pair, width, height)
+    match value:
+        case Sublist(outer, indices, name) if outer.leaves and outer.array.shape[len(indices) :] == (2,):
+            entries = outer.leaves[1]  # an index is a draw, which one look-up must serve
+            cells = (Cell.at(x, y, width, height) for x, y in zip(entries[::2], entries[1::2], strict=True))
+            numbers = table_of(name, [cell.number.constant for cell in cells]).values.reshape(outer.array.shape[:-1])
+            return Cell(look_up(ir.Table(name, numbers), cast("tuple[Term, ...]", indices)), width, height)
+    return value if isinstance(value, Cell) else None
+
+
+def aligned(items: Items, axis: Domain, name: str, span: Span) -> Sequence[Value]:
+    """Its items for these indices: by key for a mapping or an array over members, and otherwise in order."""
+    own = items.axis
+    if own == axis or not (items.is_mapping or own.kind == axis.kind == "enum"):
+        return items.items
+    keys, wanted = ([compact(each.decode(stored)) for stored in each.stored] for each in (own, axis))
+    odd = sorted(set(keys) ^ set(wanted))
+    if items.is_list and not odd:
+        message = f"this list runs through {show_members(keys)}, but {name} has them in another order"
+        raise fault(message, span, "write a mapping, as in `{m: e for m in T}`, or run through the same type")
+    if items.is_list:
+        return items.items
+    by_key = dict(zip(keys, items.items, strict=True))
+    if odd:
+        problem = "is not one of its indices" if odd[0] in by_key else "is given no value"
+        raise fault(f"for {name}, `{odd[0]}` {problem}", span, f"its indices are {show_members(wanted)}")
+    return [by_key[key] for key in wanted]
+
+
+def side_by_side(left: Items, right: Items, span: Span) -> tuple[Items, Sequence[Value], Sequence[Value]]:
+    """The one that says more about its indices, and then the items of each for those. Two lists keep their order."""
+    model = min(left, right, key=lambda each: (each.indices is None, each.is_list))
+    first, second = (
+        each.items if model.is_list else aligned(each, model.axis, "the other side", span) for each in (left, right)
+    )
+    return model, first, second
 
 
 def show_members(members: Sequence[str]) -> str:
@@ -224,11 +286,13 @@ def map_terms(value: Value, change: Callable[[Term], Term]) -> Value:
         case Items() if not value.leaves:
             items = tuple([map_terms(item, change) for item in value.items])
             same = all(new is old for new, old in zip(items, value.items, strict=True))
-            return value if same else Items(items, value.indices, value.is_list)
+            return value if same else value.holding(items)
         case Sublist():
             outer = map_terms(value.outer, change)
             assert isinstance(outer, Items)
             return Sublist(outer, tuple(map_terms(index, change) for index in value.indices), value.name)
+        case Selection():
+            return Selection(cast("Items", map_terms(value.outer, change)), tuple(map(change, value.kept)))
     return value
 
 

@@ -56,6 +56,8 @@ class _Resolver:
     def statement(self, line: s.Statement) -> None:
         if isinstance(line, s.Param | s.Let | s.Function | s.Var | s.Place | s.Table):
             self.definitions[line.name] = self.symbols.values.get(line.name.name, line)
+        elif isinstance(line, s.TypeDefinition | s.Action | s.Claim | s.Policy) and line.name:
+            self.definitions[line.name] = line
         match line:
             case s.Setting("moves", values):
                 self._all([each for each in values if not isinstance(each, s.Name) or self._is_count(each)], {})
@@ -66,7 +68,6 @@ class _Resolver:
             case s.Function():
                 self.visit(line.body, self._bind({}, [Local(name, line) for name in line.parameters]))
             case s.TypeDefinition():
-                self.definitions[line.name] = line
                 self._source(line.domain, {})
             case s.Table():
                 self._all([line.path, line.default], {})
@@ -74,7 +75,6 @@ class _Resolver:
                 self._domains(line)
                 self.visit(line.initial, {})
             case s.Action():
-                self.definitions[line.name] = line
                 for argument in line.arguments:
                     self._domains(argument)
                 inner = self._bind({}, [Local(argument.name, argument) for argument in line.arguments])
@@ -275,6 +275,8 @@ class _Resolver:
             case ("table",), (name,):
                 tables = {key: each for key, each in self.symbols.values.items() if isinstance(each, s.Table)}
                 self._named(name, tables, "table", 'table life from "life.csv"')
+            case _, (s.Name() as name,) if self.definitions[call.function] == BuiltIn("len"):
+                (self.visit if name.name in self.symbols.values else self._source)(name, scope)
             case ("account",), _:
                 pass
             case _:

@@ -38,7 +38,7 @@ class Adopted:
     name: str
 
 
-Definition = Declaration | s.TypeDefinition | s.Action | s.Claim | Local | BuiltIn | Supplied | Adopted
+Definition = Declaration | s.TypeDefinition | s.Action | s.Claim | s.Policy | Local | BuiltIn | Supplied | Adopted
 
 
 class Symbols:

@@ -13,7 +13,7 @@ from lark.parsers.lalr_interactive_parser import InteractiveParser
 from mdplang.diagnostics import Diagnostic, SpecError
 from mdplang.language.limits import NESTING, WORDS, verify_depth
 from mdplang.language.text import syntax as s
-from mdplang.language.text.mistakes import RESERVED, Mistake, explain
+from mdplang.language.text.mistakes import EXAMPLES, RESERVED, Mistake, explain
 from mdplang.language.text.source import QUOTED, Source
 from mdplang.language.text.tree import convert
 from mdplang.storage import private_cache
@@ -26,6 +26,7 @@ _MOST_ERRORS = 10
 _BRACE_OF_VALUE = r"[,:=][^\S\n]*+\{|\{(?=(?:\s|#.*)*+[-\w.]++[^\S\n]*+[,:}])"
 _GAP = r"(?P<gap>[#\n](?:(?<=#).*)?(?:\s|#.*)*+)"
 _LANDMARK = re.compile(rf"""{QUOTED}|["'].*|{_GAP}|(?P<value>{_BRACE_OF_VALUE})|[][(){{}},]""")
+_UNINDENTED = re.compile(rf"^(?:{'|'.join(EXAMPLES.keys() - {'let', 'reward', 'cost'})}) +[^-+=\s]", re.M)
 _ELSE = re.compile(r"else\b")
 
 
@@ -184,7 +185,9 @@ def next_statement(source: Source, statement_start: int, position: int) -> int |
         elif found[0][0] not in "\"'":
             depth += (found[0][-1] in "([{") - (found[0] in ")]}")
             after_comma = found.end() if found[0][0] == "," else -1
-    return None
+    # A bracket is never closed, so go by the layout.
+    found_line = _UNINDENTED.search(text, max(statement_start + 1, text.rfind("\n", 0, position)))
+    return found_line.start() if found_line and not text.count('"""', statement_start, found_line.start()) % 2 else None
 
 
 def _landmarks(source: Source, offset: int) -> Iterator[re.Match[str]]:

@@ -65,6 +65,9 @@ def _expression(rule: str, parts: list[Any], extent: Extent) -> Any:
             return s.Literal(re.sub(r'\\(["\\])', r"\1", inside) if parts[0][0] == '"' else inside, extent=extent)
         case "call":
             return s.Call(parts[0], tuple(parts[1:]), extent=extent)
+        case "non_membership":
+            membership = s.Membership(parts[0], parts[2], extent=extent)
+            return s.Prefix(s.Word("not", extent=parts[1].extent), membership, extent=extent)
         case "temporal":
             return s.Prefix(parts[0], parts[2], parts[1], extent=extent)
         case "strong" | "weak":

@@ -149,7 +149,7 @@ class _Inference:
                 return common(self.of(value) for value, _ in outcomes)
             case s.Comprehension(None, body):
                 return Type("array", self.of(body))
-            case s.Comprehension(s.Name(function), body):
+            case s.Comprehension(s.Name(function) as name, body) if name in self._definitions:
                 found = self._expect(body, FUNCTIONS[function].gives)
                 return _truth_of(found) if function in ("any", "all") else NUMBER
         return TRUTH if isinstance(node, s.Membership) else UNKNOWN
@@ -165,7 +165,7 @@ class _Inference:
         return FORMULA if word in ("U", "W") else _truth_of(*found) if logical else NUMBER
 
     def _call(self, call: s.Call) -> Type:
-        definition = self._definitions[call.function]
+        definition = self._definitions.get(call.function)
         function = FUNCTIONS.get(definition.name) if isinstance(definition, BuiltIn) else None
         for position, argument in enumerate(call.arguments):
             whole = function and len(call.arguments) >= len(function.takes)
