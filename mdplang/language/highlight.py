@@ -17,7 +17,7 @@ _CONNECTING = (
     "inflate", "sideways", "reward", "terminal", "to", "takes", "between",
 )  # fmt: skip
 _NAME = r"[^\W\d]\w*"
-_NOT_ASSIGNED = r"\b(?![^\S\n]*(?:[-+]?=|[]),}*/<>])|\[)"
+_NOT_ASSIGNED = r"\b(?![^\S\n]*(?:[-+]?=|[]),:*/<>])|\[|(?:\s|#.*)*+\})"
 
 
 class MdpLexer(RegexLexer):

@@ -104,6 +104,10 @@ VARIABLES = {
         "k": ["owner[<s>]"], "t": ["<k> in owner"], "a": ["owner[1] == owner[2]"],
         "S": ["owner[<s>] = <k>", "owner = [owner[2], <k>]"],
     },
+    "var warm: {green, red} = red": {
+        "k": ["warm"], "i": ["sum(worth[e] > 0 for e in kind if warm == e)"], "a": ["warm == green"],
+        "S": ["for e in kind { if e != blue and e == <k> { warm = e } }", "warm = if <t> then red else green"],
+    },
     "var pick: slot = 2": {"s": ["pick"], "a": ["pick == 1"], "S": ["pick = <s>", "pick = 3 - pick"]},
 }  # fmt: skip
 OWN_WORDS = {
@@ -248,6 +252,7 @@ class Author:
         if self.sometimes(0.4):
             lines.append(self.fill("measure job: <f>", local={"a": self.own["a"] * 2 + done[:1]}))
             lines += [self.fill(random.choice(["terminal when met(job)"] * 3 + ["terminal when met(job) and <a>", ""]))]
+            lines += ["reward 7 when ended and met(job)"] * self.sometimes(0.4)
         random.shuffle(lines)
         return f"{random.choice(TYPES)}\n{CONSTANTS}" + "\n".join(lines) + "\n"
 

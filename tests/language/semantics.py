@@ -145,6 +145,7 @@ class Process:
     def final_payments(self, state):
         run = self.run(state, ended=True)
         if self.has_ended(state):
+            run.met = [name for name in self.formulas if self.holds_at_end(state, name)]
             run.block([line for line in self.spec.all(s.Pay) if line.condition and "ended" in line.condition.text], {})
         return run.paid
 

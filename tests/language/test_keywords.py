@@ -33,6 +33,7 @@ USES = [  # each pays 2
     "var m: {@, other} = @\nreward 2 when m == @",
     "type @ = 2..2\nvar n[@, @]: @ = 2\nreward sum(n[i, i] for i in @)",
     "type t = {@, other}\nparam w = {@: 2, other: 1}\nreward w[@] when @ in {@} and other not in {@, @}",
+    "type t = {\n  other,\n  @\n}\nparam w = {\n  @: 2,\n  other: 1\n}\nreward w[@] when @ in {\n  @\n}",
     "type t = {other, @}\nreward {other: 1, @: 2}[@]",
     "param @ = 1\naction a when @ > 0 takes @ { reward 2 * @ }",
     "param @ = [2]\naction a { for i in @ { reward i } }",

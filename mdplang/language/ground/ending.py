@@ -9,6 +9,7 @@ from mdplang.language.evaluate import evaluate
 from mdplang.language.ground.blocks import BlockGrounder
 from mdplang.language.ground.contexts import FINAL_PAYMENT
 from mdplang.language.ground.grounder import Grounder
+from mdplang.language.ground.progress import at_end
 from mdplang.language.ground.terms import FALSE, TRUE, Term, apply, connect, constant, made_of, negate, read
 from mdplang.language.ground.timing import CLOCK, clock
 from mdplang.language.resolve.symbols import BuiltIn
@@ -30,7 +31,7 @@ def final_payments(grounder: Grounder, lines: list[s.Pay]) -> ir.Block:
             block.pay(line, connect("and", [grounder.condition(each, FINAL_PAYMENT, certain=False) for each in others]))
     if block.out and "horizon" in grounder.settings:  # the last step must know that it is
         clock(grounder, s.Name("ended", extent=lines[0].extent))
-    return tuple(block.out)
+    return at_end(grounder, tuple(block.out))
 
 
 def with_ending(grounder: Grounder, program: ir.Program, final: ir.Block) -> ir.Program:

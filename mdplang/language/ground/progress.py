@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -17,7 +18,7 @@ from mdplang.language.ground.values import TOP
 from mdplang.language.progression.monitor import MONITOR_MOVES, Monitor
 from mdplang.language.resolve.symbols import BuiltIn
 from mdplang.language.text import syntax as s
-from mdplang.language.traversal import walk
+from mdplang.language.traversal import rewritten, walk
 from mdplang.variables import Domain, Variable
 
 
@@ -26,6 +27,7 @@ class _Progress:
     variable: Variable  # the monitor's state, before it reads the present one
     after: Term  # once it has, with the step's action
     is_met: Term
+    holds_at_end: Term
 
 
 def is_met(grounder: Grounder, name: s.Name) -> Term:
@@ -34,10 +36,19 @@ def is_met(grounder: Grounder, name: s.Name) -> Term:
     return grounder.once((line, "met"), name, lambda: _follow(grounder, line, name)).is_met
 
 
+def _followed(grounder: Grounder) -> list[_Progress]:
+    return list(filter(None, (grounder.done((line, "met")) for line in grounder.lines(s.Claim))))
+
+
+def at_end(grounder: Grounder, block: ir.Block) -> ir.Block:
+    """As it runs in the last state. That repeats for ever, which decides every formula."""
+    verdicts = {each.is_met.expr: each.holds_at_end.expr for each in _followed(grounder)}
+    return rewritten(block, lambda node: verdicts.get(node, node) if isinstance(node, ir.Lookup) else node)
+
+
 def updates(grounder: Grounder) -> Iterator[ir.Statement]:
     """For the beginning of a step, for each formula that `met` has named."""
-    followed: list[_Progress] = list(filter(None, (grounder.done((line, "met")) for line in grounder.lines(s.Claim))))
-    for each in followed:
+    for each in _followed(grounder):
         yield ir.Assign(each.variable, None, old(each.after).expr)
 
 
@@ -51,12 +62,11 @@ def _follow(grounder: Grounder, line: s.Claim, name: s.Name) -> _Progress:
     monitor = Monitor(formula.node, name.name, reads_clock=False)
     reads_action = [any(isinstance(node, ir.Doing) for node in walk(atom)) for atom in monitor.atoms]
     moves: list[list[int]] = []
+    letters = partial(product, (False, True), repeat=len(monitor.atoms))
     while len(moves) < len(monitor):
         advice = "split the formula into several, or shorten its deadlines"
         MONITOR_MOVES.verify(len(monitor) * 2 ** len(monitor.atoms), f"the monitor of `{name.name}`", name.span, advice)
-        moves.append(
-            [monitor.step(len(moves), truths, 0) for truths in product((False, True), repeat=len(monitor.atoms))]
-        )
+        moves.append([monitor.step(len(moves), truths, 0) for truths in letters()])
     table = np.array(moves)
     holds = np.array([monitor.verdict(state) is True for state in range(len(monitor))])[table]
     # In a state, it is sure to hold only if it does whatever the action.
@@ -65,11 +75,18 @@ def _follow(grounder: Grounder, line: s.Claim, name: s.Name) -> _Progress:
     variable = grounder.place(replace(variable, role="hidden"))
     atoms = [made_of(atom.condition, [])._replace(size=formula.size, depth=formula.depth) for atom in monitor.atoms]
     of_state = [atom for atom, reads in zip(atoms, reads_action, strict=True) if not reads]
+    at_rest = np.array([[monitor.at_rest(state, truths, 0) for truths in letters()] for state in range(len(monitor))])
+    ended = [atom._replace(expr=rewritten(atom.expr, _with_no_action)) for atom in atoms]
     return _Progress(
         variable,
         look_up(ir.Table("met", table), [read(variable), _letter(atoms)]),
         look_up(ir.Table("met", holds.reshape(len(table), -1)), [read(variable), _letter(of_state)], span=name.span),
+        look_up(ir.Table("met", at_rest), [read(variable), _letter(ended)], span=name.span),
     )
+
+
+def _with_no_action(node: ir.Node) -> ir.Node:
+    return ir.Const("bool", ir.NO_ACTION in node.actions) if isinstance(node, ir.Doing) else node
 
 
 def _letter(atoms: Sequence[Term]) -> Term:

@@ -35,6 +35,7 @@ class Symbol:
     position: Term
     members: tuple[str, ...]
     spelled: frozenset[str] = frozenset()  # the members that were written out, not read from a variable
+    type_members: tuple[str, ...] = ()  # if it is a counter: all that it runs through
 
     @staticmethod
     def of(text: str, span: Span | None = None) -> Symbol:
@@ -205,7 +206,8 @@ def value_at(domain: Domain, stored: Term) -> Value:
     """What a stored number stands for."""
     match domain.kind:
         case "enum" if stored.constant is not None:
-            return Symbol.of(domain.members[int(stored.constant)], stored.expr.span)
+            member = Symbol.of(domain.members[int(stored.constant)], stored.expr.span)
+            return replace(member, type_members=domain.members)
         case "enum":
             return Symbol(stored, domain.members)
         case "cell":
@@ -321,7 +323,8 @@ def merge(alternatives: Sequence[Value], pick: Callable[[list[Term]], Term], spa
     longest_first = sorted(symbols, key=lambda symbol: -len(symbol.members))
     members = tuple(dict.fromkeys(member for symbol in longest_first for member in symbol.members))
     spelled = frozenset().union(*(symbol.spelled for symbol in symbols))
-    return Symbol(pick([symbol.among(members) for symbol in symbols]), members, spelled)
+    type_members = max((symbol.type_members for symbol in symbols), key=len)
+    return Symbol(pick([symbol.among(members) for symbol in symbols]), members, spelled, type_members)
 
 
 def compare_symbols(operator: ir.Operator, left: Symbol, right: Symbol, span: Span) -> Term:
@@ -334,7 +337,9 @@ def compare_symbols(operator: ir.Operator, left: Symbol, right: Symbol, span: Sp
 
 
 def verify_members(symbol: Symbol, members: tuple[str, ...], span: Span) -> None:
-    """Refuse a symbol that spells out, or can only be, something else."""
+    """Refuse a symbol that spells out, or can only be, something else. A counter may run through a wider type."""
+    if any(member in members for member in symbol.type_members):
+        return
     strangers = [member for member in symbol.members if member not in members]
     spelled = [member for member in strangers if member in symbol.spelled]
     if spelled or len(strangers) == len(symbol.members):

@@ -22,8 +22,8 @@ BLOCK = "BLOCK"  # the kind of a brace that opens one
 
 _MOST_ERRORS = 10
 # A quote that is never closed takes the rest of its line, so that nothing is scanned twice.
-# Braces hold a value, and not a block, after `,`, `:` or `=`, or if their first word is followed by `,`, `:` or `}`.
-_BRACE_OF_VALUE = r"[,:=][^\S\n]*+\{|\{(?=(?:\s|#.*)*+[-\w.]++[^\S\n]*+[,:}])"
+# Braces hold a value, and not a block, after `,`, `:` or `=`, or if they begin as no statement does.
+_BRACE_OF_VALUE = r"""[,:=][^\S\n]*+\{|\{(?=(?:\s|#.*)*+(?:["'(\[]|[-\w.]++(?:[^\S\n]*+[,:]|(?:\s|#.*)*+\})))"""
 _GAP = r"(?P<gap>[#\n](?:(?<=#).*)?(?:\s|#.*)*+)"
 _LANDMARK = re.compile(rf"""{QUOTED}|["'].*|{_GAP}|(?P<value>{_BRACE_OF_VALUE})|[][(){{}},]""")
 _UNINDENTED = re.compile(rf"^(?:{'|'.join(EXAMPLES.keys() - {'let', 'reward', 'cost'})}) +[^-+=\s]", re.M)
@@ -166,7 +166,7 @@ def joined_lines(source: Source, offset: int) -> str:
         elif found[0][0] in "\"'":
             continue
         elif found[0][-1] in "([{":
-            in_brackets.append(found[0] != "{" or bool(found["value"]))
+            in_brackets.append(found[0] != "{" or bool(found["value"]) or in_brackets[-1:] == [True])
         elif found[0] in ")]}":
             del in_brackets[-1:]
         elif found[0][0] == ",":
