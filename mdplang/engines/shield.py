@@ -8,6 +8,7 @@ from mdplang.checker.admissible import Admissible
 from mdplang.diagnostics import fault
 from mdplang.dynamics import Built, label
 from mdplang.language import ir
+from mdplang.logic import Product
 from mdplang.mdp import Bools
 from mdplang.mdp.graph import owning
 from mdplang.problem.constrained import ConstrainedMdp
@@ -19,7 +20,8 @@ class Shield:
 
     def __init__(self, program: ir.Program, built: Built) -> None:
         certain = [requirement for requirement in program.requirements if is_certain(requirement)]
-        problem = ConstrainedMdp.of(Problem(program, built, cache(partial(label, built=built))).requiring(certain))
+        asked = Problem(program, built, cache(partial(label, built=built))).requiring(certain)
+        problem = ConstrainedMdp.following(asked, certain, Product.of(built.mdp), prune=True).requiring(certain)
         automaton, self._mdp = problem.automaton, built.mdp
         self.monitors = automaton.monitors if automaton else ()
         self._policies = Admissible(problem)

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from mdplang.diagnostics import fault
-from mdplang.language import ir
+from mdplang.language import ir, walk
 from mdplang.logic import Monitor, Product, ProductAutomaton, product_with
+from mdplang.mdp import Mdp
+from mdplang.mdp.repeats import without_repeats
 from mdplang.problem.criterion import Criterion
 from mdplang.problem.definition import Problem, Question, is_certain, wants_more
 from mdplang.problem.objectives import VALUE, Event, Objective, Quantity, Total
@@ -58,7 +60,7 @@ class ConstrainedMdp:
         problem: Problem, questions: Sequence[Question], product: Product | None = None, prune: bool = False
     ) -> ConstrainedMdp:
         """With nothing asked yet. `prune` leaves out the choices that lose, at once, a formula that must be certain."""
-        product, automaton = product or Product.of(problem.mdp), None
+        product, automaton = product or Product.of(_choices_that_differ(problem, questions)), None
         quantities: dict[str, Quantity] = {
             each.name: total_of(each) for each in questions if isinstance(each.subject, ir.Total)
         }
@@ -119,3 +121,10 @@ def total_of(question: Question) -> Total:
         message = f"`{question.name}` is not linear in its totals, so its best figure cannot be found"
         raise fault(message, question.span, "ask for the best of a sum of totals times constants")
     return Total(form.weights, (1 if wants_more(question) else -1) * (len(form.weights) > 1))
+
+
+def _choices_that_differ(problem: Problem, questions: Sequence[Question]) -> Mdp:
+    """A formula that reads the action can tell any two apart."""
+    subjects = [each.subject for each in (*problem.requirements, *questions)]
+    reads_action = any(isinstance(node, ir.Doing) and ir.NO_ACTION not in node.actions for node in walk(subjects))
+    return problem.mdp if reads_action else without_repeats(problem.mdp)
