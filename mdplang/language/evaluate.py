@@ -132,12 +132,8 @@ class _Evaluator:
                 return self.value(expr.body, needed)
             case ir.Search(table, key):
                 keys = self.value(key, needed).tops
-                found = np.searchsorted(table.values, keys)
-                return Ratios(
-                    np.where(
-                        np.append(table.values, 0)[found] == keys, np.where(found < len(table.values), found, -1), -1
-                    )
-                )
+                first, beyond = (np.searchsorted(table.values, keys, side) for side in ("left", "right"))
+                return Ratios(np.where(first < beyond, first, -1))
             case ir.Guarded():
                 holds = self.holds(expr.condition, needed)
                 self.refuse(needed & ~holds, expr, partial(self.worded, expr.message), expr.hint)

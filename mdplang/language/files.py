@@ -1,4 +1,4 @@
-"""The one way in for specs and maps."""
+"""The one way in for specs, maps and tables."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from pathlib import Path, PureWindowsPath
 
 from mdplang.diagnostics import Span, did_you_mean, fault
 from mdplang.language.limits import FILE_SIZE
+from mdplang.limits import Limit
 
 
 class Files:
@@ -23,19 +24,19 @@ class Files:
         """The same for all paths to one file."""
         return os.path.realpath(path) if self._given is None and self.has(path) else os.path.normpath(path)
 
-    def read(self, path: Path, named_at: Span | None = None) -> bytes:
+    def read(self, path: Path, named_at: Span | None = None, limit: Limit = FILE_SIZE) -> bytes:
         if str(path) not in self.seen:
             # A spec may not name a pipe or a device, which could block for ever. The caller may.
             if not self.has(path) and (named_at or self._given is not None or not os.path.lexists(path)):
                 raise fault(f"cannot read {path}: there is no such file", named_at, self._advise(path, named_at))
-            data = _read_from_disk(path, named_at) if self._given is None else self._given[_portable(path)]
-            FILE_SIZE.verify(len(data), str(path), named_at)
+            data = _read_from_disk(path, named_at, limit) if self._given is None else self._given[_portable(path)]
+            limit.verify(len(data), str(path), named_at)
             self.seen[str(path)] = data
         return self.seen[str(path)]
 
-    def text(self, path: Path, named_at: Span | None = None) -> str:
+    def text(self, path: Path, named_at: Span | None = None, limit: Limit = FILE_SIZE) -> str:
         try:
-            return plain_lines(self.read(path, named_at).decode("utf-8"))
+            return plain_lines(self.read(path, named_at, limit).decode("utf-8"))
         except UnicodeDecodeError as error:
             span = Span(str(path), error.object.count(b"\n", 0, error.start) + 1)
             hint = "save it as UTF-8; other encodings, such as UTF-16 and Windows-1252, are not read"
@@ -60,9 +61,9 @@ def _portable(path: Path | str) -> str:
     return PureWindowsPath(re.split(r"[\\/](?=[A-Za-z]:[\\/])", str(path))[-1]).as_posix()
 
 
-def _read_from_disk(path: Path, named_at: Span | None) -> bytes:
+def _read_from_disk(path: Path, named_at: Span | None, limit: Limit) -> bytes:
     try:
         with path.open("rb") as file:
-            return file.read(FILE_SIZE.value + 1)
+            return file.read(limit.value + 1)
     except (OSError, ValueError) as error:
         raise fault(f"cannot read {path}: {getattr(error, 'strerror', error)}", named_at, "check the path") from None

@@ -6,6 +6,8 @@ from mdplang.diagnostics import Span
 from mdplang.limits import Limit
 
 FILE_SIZE = Limit("file_size", 64_000_000, "bytes")
+TABLE_SIZE = Limit("table_size", 200_000_000, "bytes")
+TABLE_CELLS = Limit("table_cells", 20_000_000, "cells")
 ROS_FILE_SIZE = Limit("ros_file_size", 20_000, "characters")
 WORDS = Limit("words", 400_000, "words and symbols")
 NESTING = Limit("nesting", 500, "levels of nesting")
