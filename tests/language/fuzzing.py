@@ -23,7 +23,7 @@ from mdplang.language.text.parser import grammar
 from mdplang.language.text.source import Source
 from mdplang.limits import limits_moved
 from tests.language.invented import Inventor
-from tests.language.random_models import random_model
+from tests.language.random_models import TABLES, random_model
 
 CASES = [path.read_text("utf-8") for path in sorted((Path(__file__).parents[1] / "cases").rglob("*.mdp"))]
 WORD = re.compile(r'"""[\s\S]*?"""|#.*|\w+(?:\.\d+)?|<->|[-+<>=!]=|->|\.\.|\*\*|//|\|\||\s+|.')
@@ -67,7 +67,7 @@ def respaced(random, text):
 
 def program_or_none(text, files=None):
     try:
-        return parse_program(text, files=files or {})
+        return parse_program(text, files=files or TABLES)
     except SpecError as error:
         for diagnostic in error.diagnostics:
             assert set(TOKEN_NAMES.findall(f"{diagnostic.message} {diagnostic.hint}")) <= set(TOKEN_NAMES.findall(text))

@@ -3,6 +3,7 @@
 Numbers are fractions, a member is its name, and a list or an array is a dict. Every path of a step is run in full.
 """
 
+import csv
 import math
 import operator
 from collections import defaultdict
@@ -89,6 +90,7 @@ class Choice(NamedTuple):
 
 FUNCTIONS = {
     "abs": abs, "sign": sign, "floor": math.floor, "ceil": math.ceil, "len": len,
+    "sin": lambda a: Fraction(math.sin(a)),
     "round": lambda a: sign(a) * math.floor(abs(a) + Fraction(1, 2)),
     "clamp": lambda v, low, high: min(max(v, low), high),
     "column": lambda cell: cell.x, "row": lambda cell: cell.y,
@@ -98,15 +100,26 @@ FUNCTIONS = {
 }  # fmt: skip
 
 
+class Table:
+    def __init__(self, line, data):
+        self.default, self.key_count = line.default, len(line.keys) or 1
+        header, *rows = (
+            [each if each.isalpha() else Fraction(each) for each in row] for row in csv.reader(data.decode().split())
+        )
+        self.columns = header[self.key_count :]
+        self.rows = {tuple(row[: self.key_count]): dict(zip(header, row, strict=True)) for row in rows}
+
+
 class Spec:
     """The statements, sorted by kind."""
 
-    def __init__(self, text):
+    def __init__(self, text, files):
         self.lines = parse(Source("spec", text, Path())).statements
         self.settings = {line.kind: line for line in self.all(s.Setting)}
         self.definitions = {line.name.name: line for line in self.all(s.Param | s.Let | s.Function)}
         self.types, self.variables = self.named(s.TypeDefinition), self.named(s.Var)
         self.actions, self.claims, self.policies = self.named(s.Action), self.named(s.Claim), self.named(s.Policy)
+        self.tables = {name: Table(line, files[line.path.value]) for name, line in self.named(s.Table).items()}
         self.places = self.all(s.Place)
         self.has_agent = any(place.kind == "start" for place in self.places)
         self.walls, self.moves = set(), []
@@ -314,6 +327,11 @@ class Run:
             case s.Mapping(entries, generator):
                 pairs = [(*entry, inner) for inner in self.scopes(generator, scope) for entry in entries]
                 return Array({self.value(key, inner): self.value(value, inner) for key, value, inner in pairs})
+            case s.Index(s.Name(name), indices) if table := self.spec.tables.get(name):
+                given = [*(self.value(each, scope) for each in indices), table.columns[0]]
+                row = table.rows.get(tuple(given[: table.key_count]))
+                require(row or table.default, "no such row")
+                return row[given[table.key_count]] if row else self.value(table.default, {})
             case s.Index(base, indices):
                 found = self.value(base, scope)
                 for index in indices:
@@ -375,6 +393,8 @@ class Run:
         spec = self.spec
         if name == "old":
             return self.before(arguments[0], scope)
+        if name == "keys":
+            return Array(enumerate(dict.fromkeys(first for first, *_ in spec.tables[arguments[0].name].rows)))
         if name == "met":
             return arguments[0].name in self.met
         if name == "do":

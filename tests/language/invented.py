@@ -10,6 +10,7 @@ var bits[1..2]: 0..1 = [0, 1]
 let twice(a) = a + a
 param names = ["rome", "oslo"]
 type city = names
+table tolls from "tolls.csv" by step, "kind" else 0
 type slot = 1..2
 param fee = {oslo: 2, rome: 0.5}
 var road[city, slot]: bool = false
@@ -20,7 +21,8 @@ GRIDS = ["grid 3x2", "grid 3 x 2", 'grid """\n  S.#\n  .K.\n"""']
 ODD_VALUES = [
     '"text"', "[]", "[n, 1]", "table", "ragged[n]", "table[n]", "bits", "fast", "mode", "1e400", "10 ** 30", "1e-400",
     "F lit", "ended", "twice", "do(go)", "old(n)", "chance(p)", "nothing", "1 / 0", "'K'", "start", "wall", "map_x",
-    "city", "slot", "fee", "road", "road[town]", "open", "open[n]", "town", "rome", "names", "(0, 0)", "(n, n)",
+    "tolls", "keys(tolls)", "city", "slot", "fee", "road", "road[town]", "open", "open[n]", "town", "rome", "names",
+    "(0, 0)", "(n, n)",
     "{1, 2}", "{1: 2}", "{slow: [], fast: 1}", "here", "time", "up", "cell", "int", "direction", "met(job)", "job",
     "[c for c in open]", "{c: n for c in city}", "[[1, 2], [0, 0]][uniform(0, 1)]", "normal(0, 1)", "draw(fee)",
     "[i for i in 1..0]", "[F lit for c in open]", "old(open)", "old(road)", "[bits for c in open]", "[up, (1, 1)]",
@@ -100,7 +102,7 @@ class Inventor:
             "min(%n, %n)", "max(%n, %n, 1)", "abs(%n)", "sign(%n)", "clamp(%n, 0, 1)", "floor(%n)", "ceil(%n)",
             "sqrt(abs(%n))", "exp(%n)", "log(%n)", "(if %t then %n else %n)", "(%t)", "twice(%n)", "table[%k][n % 2]",
             "bits[%n]", "ragged[%n][%n]", "len(ragged[%n])", "[%n, %n][%n]", "sum(i * %n for i in %k..%k)",
-            "fee[%m]", "round(%n)", "sum(%l)", "min(%l)", "len(%l)", "%l[%k]",
+            "fee[%m]", "tolls[%n, %m]", "round(%n)", "sum(%l)", "min(%l)", "len(%l)", "%l[%k]",
             "prod(%n for c in city for i in slot if %t)",
             "max(%n for v in %l if %t)", "sin(%n)", "atan2(%n, pi)", "tanh(%n)",
         ] + ["column(%p)", "row(%p)"] * self.on_grid  # fmt: skip

@@ -6,8 +6,17 @@ from random import Random
 TYPES = [
     "type kind = {red, blue, green}",
     'param names = ["red", "blue", "green"]\ntype kind = names',
+    "type kind = keys(rates)",
 ]
-CONSTANTS = """type pair = {a, b}
+TABLES = {
+    "rates.csv": b"kind,low,high\nred,0.1,1\nblue,0.25,-2\ngreen,0.7,3\n",
+    "tolls.csv": b"step,kind,toll\n2,red,1.5\n0,blue,-1\n1,red,0.3\n-1,green,2\n",
+    "gaps.csv": b"step,a,b\n1,0.2,4\n0,5,0.1\n2,-1,0\n",
+}
+CONSTANTS = """table rates from "rates.csv"
+table tolls from "tolls.csv" by step, "kind" else 0.5
+table gaps from "gaps.csv" by step
+type pair = {a, b}
 param two = 2
 type slot = 1..two
 param worth = {green: 0.1, red: 2, blue: -1}
@@ -31,12 +40,15 @@ COMMON = {
         "min(<n:r:u> for u in pair)", "sum([<n:s:j> for j in slot])", "[<n:s:j> for j in 1..2][<s> - 1]",
         "{e: <n:k:e> for e in kind}[<k>]", "{a: <n>, b: <n>}[<r>]", "sum(v * <n> for v in shares)", "max(worth)",
         "~old(<n>)", "~draw(<n>: <p>, <n>: else)", "?min(<n:k:e> for e in kind if <t:k:e>)", "?1 / <i>",
+        'rates[<k>, if <t> then "low" else "high"]', "tolls[<i>, <k>]", "gaps[<s>, <r>]", "?gaps[<i>, <r>]",
+        "sum(gaps[v, <r>] for v in keys(gaps))", "~tolls[uniform(0, 2), <k>]",
         "sum([<n:k:e> for e in kind if <t:k:e>])", "max([<n:s:j> for j in slot if j == 2 or <t:s:j>])",
         "?[<n:k:e> for e in kind if <t:k:e>][<s> - 1]",
         "(if <t> then link[<r>] else {green: 1, blue: <n>, red: 0})[<k>]",
     ],
     "i": [
-        "0", "1", "2", "<s>", "(<t>)", "(<i> + <i>)", "(-<i>)", "round(<n>)", "round(<i> / 2)", "floor(<n>)",
+        "0", "1", "2", "<s>", "(<t>)", "(<i> + <i>)", "(-<i>)", "round(<n>)", "round(<i> / 2)", "round(3 * sin(<i>))",
+        "floor(<n>)",
         "ceil(<i> * 0.1 * 10)", "link[<r>, <k>]", "link[<r>][<k>]", "square[<s> - 1, <s> - 1]", "(<i> % 3)",
         "(<i> // 2)",
         "sum(link[u, e] for u in pair for e in kind if <t:r:u> if <t:k:e>)", "abs(<i>)", "len(shares)",
@@ -55,7 +67,7 @@ COMMON = {
         "~chance(<p>)", "~chance(<p>)", "~old(<t>)", "<n> in shares",
         "<k> in [after[e] for e in kind if <t:k:e>]", "link[<r>] == {green: 2, blue: 0, red: 1}",
     ],
-    "p": ["0.5", "0.25", "1 / 3", "odds[<k>]", "(if <t> then 0.1 else 1)", "shares[<s>]", "?<n>"],
+    "p": ["0.5", "0.25", "1 / 3", "odds[<k>]", "(if <t> then 0.1 else 1)", "shares[<s>]", 'rates[<k>, "low"]', "?<n>"],
     "k": [
         "red", "blue", "green", "after[<k>]", "(if <t> then <k> else <k>)", "[blue, red][<s> - 1]",
         "~draw(e: odds[e] for e in kind)", "~weighted(e: 1 + abs(<i:k:e>) for e in kind if e == blue or <t:k:e>)",
@@ -65,7 +77,7 @@ COMMON = {
     "r": ["a", "b", "(if <t> then a else b)", "~weighted(u: 1 for u in pair)"],
     "s": ["1", "2", "(1 + (<t>))", "~uniform(1, 2)"],
     "S": [
-        "reward <n>", "reward <n> when <t>", "cost fuel: abs(<n>)", "if <t> { <S> } else { <S> }",
+        "reward <n>", "reward <n> when <t>", "cost fuel: <n>", "if <t> { <S> } else { <S> }",
         "if <t> { <S>; <S> }",
         "for e in kind { <S:k:e> }", "for j in slot { <S:s:j> }", "for u in pair { <S:r:u> }",
         "for e in [e for e in kind if <t:k:e>] { <S:k:e> }",
@@ -105,7 +117,7 @@ VARIABLES = {
         "S": ["owner[<s>] = <k>", "owner = [owner[2], <k>]"],
     },
     "var warm: {green, red} = red": {
-        "k": ["warm"], "i": ["sum(worth[e] > 0 for e in kind if warm == e)"], "a": ["warm == green"],
+        "t": ["warm == red"], "i": ["sum(worth[e] > 0 for e in kind if warm == e)"], "a": ["warm == green"],
         "S": ["for e in kind { if e != blue and e == <k> { warm = e } }", "warm = if <t> then red else green"],
     },
     "var pick: slot = 2": {"s": ["pick"], "a": ["pick == 1"], "S": ["pick = <s>", "pick = 3 - pick"]},
@@ -238,7 +250,7 @@ class Author:
         done = ["do(go)", "do(rest)", f"do({Author(self.random.random()).constant(calls[1])})"]
         optional = [
             (0.6, "reward <n>"), (0.3, f"reward <n> when {random.choice(done)}"), (0.3, "terminal when <a>"),
-            (0.1, "terminal when <t>"), (0.25, "reward <n> when ended"), (0.15, "cost fuel: abs(<n>) when ended"),
+            (0.1, "terminal when <t>"), (0.25, "reward <n> when ended"), (0.15, "cost fuel: <n> when ended"),
             (0.1, "reward <n> when ended and <t>"), (0.5, f"policy rule: if <t> then {calls[1]} else {calls[0]}"),
             (0.3, f"policy plain: {calls[0]}"),
         ]  # fmt: skip

@@ -70,8 +70,8 @@ def progressed(rest, holds, for_ever=False):
 
 
 class Process:
-    def __init__(self, text, most_paths=4000):
-        self.spec = spec = Spec(text)
+    def __init__(self, text, files, most_paths=4000):
+        self.spec = spec = Spec(text, files)
         self.paths_left, self.all_choices = most_paths, spec.choices()
         subjects = {name: claim.subject for name, claim in spec.claims.items()}
         self.totals = {name: each.arguments[0].name for name, each in subjects.items() if each.text[:6] == "total("}

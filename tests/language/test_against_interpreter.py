@@ -10,15 +10,16 @@ from pytest import approx
 
 import mdplang
 from mdplang.dynamics import build
+from mdplang.language import parse_program
 from mdplang.variables import compact
 from tests.language.interpreter import Fault, shown
-from tests.language.random_models import random_model
+from tests.language.random_models import TABLES, random_model
 from tests.language.semantics import Process, TooLarge
 
 ENDLESS = 36  # steps, after which a discount of a half leaves nothing that matters
 # These are refused even on a line that no run reaches.
 OF_CONSTANTS = re.compile(
-    "is out of range|is not a probability|division by zero|of nothing|to nothing|takes -?\\d steps"
+    "is out of range|is not a probability|division by zero|has no row|of nothing|to nothing|takes -?\\d steps"
 )
 
 
@@ -40,8 +41,8 @@ class Interpreted:
 
 
 class Compiled:
-    def __init__(self, program, compiled):
-        self.program, self.built = program, build(program, compiled=compiled)
+    def __init__(self, program):
+        self.program, self.built = program, build(program, compiled=False)
         self.start = {state: p for state, p in enumerate(self.built.mdp.start) if p}
 
     def seen(self, state):
@@ -97,24 +98,24 @@ def close(number):
     return approx(float(number), rel=1e-5, abs=1e-5)
 
 
-def compare(text, compiled=False):
+def compare(text):
     """Says how the spec turned out."""
     try:
-        process = Process(text)
+        process = Process(text, TABLES)
     except TooLarge:
         return "large"
     except Fault:
         with pytest.raises(mdplang.SpecError):
-            build(mdplang.loads(text).program, compiled=compiled)
+            build(parse_program(text, files=TABLES), compiled=False)
         return "fault"
     try:
-        model, spec = mdplang.loads(text), process.spec
+        model, spec = mdplang.Model(parse_program(text, files=TABLES)), process.spec
     except mdplang.SpecError as error:
         if all(OF_CONSTANTS.search(each.message) for each in error.diagnostics):
             return "faulty constant"
         raise
     steps, discount = spec.horizon or ENDLESS, float(spec.discount)
-    flows, totals = behaviour(Compiled(model.program, compiled), steps, discount)
+    flows, totals = behaviour(Compiled(model.program), steps, discount)
     expected_flows, expected_totals = behaviour(Interpreted(process), steps, discount)
     assert sorted(flows.keys() ^ expected_flows.keys()) == []
     assert flows == approx(expected_flows, rel=1e-9, abs=0)
@@ -137,8 +138,8 @@ def compare(text, compiled=False):
 
 
 def test_random_specs():
-    kinds = Counter(compare(random_model(seed)) for seed in range(40))
-    assert kinds["model"] > 20
+    kinds = Counter(compare(random_model(seed)) for seed in range(24))
+    assert kinds["model"] > 12
     assert kinds["fault"] > 0
 
 

@@ -41,3 +41,21 @@ def test_one_of_very_many_actions_may_take_time():
         policy p: fix([i <= 3 + 30 * time for i in 1..40])"""
     )
     assert model.simulate(model.policies["p"], episodes=2).value.mean == 3 + 40
+
+
+def test_a_policy_is_not_asked_in_a_run_that_has_ended_from_the_start():
+    model = mdplang.loads(
+        PRELUDE
+        + """start { n = uniform(0, 1) }
+        action pay(amount: 0..3) { reward amount; n = 0 }
+        terminal when n == 0
+        reward 10 when ended
+        policy p: pay(2 / n)"""
+    )
+    assert model.evaluate(model.policies["p"]).value == pytest.approx(11)
+    assert model.simulate(model.policies["p"], episodes=200).value.mean == pytest.approx(11, abs=0.3)
+
+
+def test_a_drawn_row_is_drawn_once():
+    text = "param rows = [[0, 0, 0], [1, 1, 1]]\naction a { reward rows[uniform(0, 1)] == [1, 1, 1] }"
+    assert mdplang.loads(PRELUDE + text).R[0, 0] == 0.5

@@ -10,7 +10,7 @@ from mdplang.language.ground.blocks import BlockGrounder
 from mdplang.language.ground.contexts import FINAL_PAYMENT
 from mdplang.language.ground.grounder import Grounder
 from mdplang.language.ground.progress import at_end
-from mdplang.language.ground.terms import FALSE, TRUE, Term, apply, connect, constant, made_of, negate, read
+from mdplang.language.ground.terms import FALSE, TRUE, Term, apply, choose, connect, constant, made_of, negate, read
 from mdplang.language.ground.timing import CLOCK, clock
 from mdplang.language.resolve.symbols import BuiltIn
 from mdplang.language.text import syntax as s
@@ -86,6 +86,14 @@ def _paying_at_start(grounder: Grounder, program: ir.Program, final: ir.Block) -
     def unless_unpaid(block: ir.Block, instead: ir.Block = ()) -> ir.Block:
         return (ir.If(unpaid.expr, instead, block),)
 
+    def any_action(policy: ir.NamedPolicy) -> ir.NamedPolicy:
+        """Its rule need not make sense in a last state."""
+        family, code = (
+            choose(unpaid, constant(first), _term(own)).expr
+            for first, own in ((0, policy.family), ((program.actions.families[0].codes or (0,))[0], policy.code))
+        )
+        return replace(policy, family=family, code=code)
+
     rules = (
         replace(rule, guard=connect("or", [unpaid, _term(rule.guard)]).expr, body=unless_unpaid(rule.body))
         for rule in program.rules
@@ -98,6 +106,7 @@ def _paying_at_start(grounder: Grounder, program: ir.Program, final: ir.Block) -
         before=unless_unpaid(program.before),
         rules=tuple(rules),
         after=unless_unpaid(program.after, (*final, ir.Assign(variable, None, FALSE.expr))),
+        policies=tuple(map(any_action, program.policies)),
         requirements=rewritten(program.requirements, as_ended),
         measures=rewritten(program.measures, as_ended),
     )

@@ -129,9 +129,9 @@ def _temporal(
 def _chain(grounder: Grounder, chain: s.Chain, scope: Scope) -> Value:
     word = chain.operators[0].word
     if word in COMPARISONS:
-        values = [grounder.value(operand, scope) for operand in chain.operands]
-        rows = [as_items(grounder, v, chain.span) if isinstance(v, Sublist) and not is_random(v) else v for v in values]
-        return _comparison(grounder, chain, rows, 0)
+        binder = Binder(grounder.new_local)
+        values = [_written_out(grounder, grounder.value(each, scope), binder, each.span) for each in chain.operands]
+        return binder.around(_comparison(grounder, chain, values, 0))
     if word not in ("and", "or", "->", "<->", "U", "W"):
         return _arithmetic(grounder, chain, scope)
     verify_reach(chain)
@@ -168,6 +168,12 @@ def _arithmetic(grounder: Grounder, chain: s.Chain, scope: Scope) -> Term:
     for word, term in zip(words, others, strict=True):
         first = apply(word, [first, term], span)
     return first
+
+
+def _written_out(grounder: Grounder, value: Value, binder: Binder, span: Span) -> Value:
+    if not isinstance(value, Sublist):
+        return value
+    return as_items(grounder, cast("Sublist", map_terms(value, binder.once)), span)
 
 
 def _comparison(grounder: Grounder, chain: s.Chain, values: list[Value], link: int) -> Term:
