@@ -453,7 +453,7 @@ class Run:
         if name in self.spec.variables:
             self.values[name] = self.replaced(self.values[name], indices, self.spec.variables[name].axes, value)
         else:
-            self.values["@"] = value if name == "here" else self.values["@"]._replace(**{name: value})
+            self.values["@"] = value if name == "here" else self.values["@"]._replace(**{name: value + 0})
 
     def block(self, lines, scope):
         for line in lines:

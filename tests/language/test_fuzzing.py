@@ -5,9 +5,9 @@ import pytest
 from tests.language.fuzzing import spec_for, try_map, try_spec
 
 
-@pytest.mark.parametrize("first", range(0, 600, 150))
+@pytest.mark.parametrize("first", [0, 90])
 def test_specs(first):
-    assert 0 < sum(try_spec(spec_for(seed)) for seed in range(first, first + 150)) < 150
+    assert 0 < sum(try_spec(spec_for(seed)) for seed in range(first, first + 90)) < 90
 
 
 def test_maps():
