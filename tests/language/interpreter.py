@@ -445,6 +445,7 @@ class Run:
     def assign(self, line, scope):
         name, indices = line.target.name, [self.value(each, scope) for each in line.indices]
         value = self.value(line.value, scope)
+        require(not isinstance(value, Cell) or self.spec.is_open(value), "not an open cell")
         if line.operator.word != "=":
             held = self.name(name, {})
             for index in indices:
