@@ -27,7 +27,7 @@ def label(expr: ir.Expr, built: Built) -> Label:
 
 
 def steps_to_fault(program: ir.Program, built: Built) -> Floats:
-    """From each state to one that has lost its actions to a fault beyond the horizon; inf if there is none."""
+    """From each state to one that has no actions only because it lies at the horizon or beyond; inf if there is none."""
     faulty = built.mdp.terminal & (np.arange(len(built.states)) >= built.before_horizon)
     if faulty.any():
         rows = built.states.rows[faulty]

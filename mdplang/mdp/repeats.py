@@ -11,7 +11,7 @@ from mdplang.kernels import kernel
 from mdplang.mdp.layout import Bools, Indices, Mdp, Rows
 from mdplang.mdp.threads import over_states
 
-FEWEST_CHOICES = 8  # for each state, on average, below which a search would seldom pay
+FEWEST_CHOICES = 8  # for each state, on average, up to which a search would seldom pay
 _LEAST_SAVED = 1 / 3  # of the choices, since the rest are copied
 _REMEMBERED = 1 << 12
 
@@ -20,7 +20,7 @@ _known: WeakKeyDictionary[Mdp, Mdp | None] = WeakKeyDictionary()
 
 def without_repeats(mdp: Mdp) -> Mdp:
     """The same states. Some repeats may stay, or all of them if they are few."""
-    if mdp.choice_count < FEWEST_CHOICES * np.count_nonzero(~mdp.terminal):
+    if mdp.choice_count <= FEWEST_CHOICES * np.count_nonzero(~mdp.terminal):
         return mdp
     if mdp not in _known:
         firsts = np.empty(mdp.choice_count, np.int32)
@@ -41,9 +41,8 @@ def _find_firsts(rows: Rows, latest: Indices, firsts: Indices, begin: int, end: 
             own, key = np.int64(first_outcome[choice]), np.int64(61 * min(abs(rewards[choice]), 1e9))
             width = first_outcome[choice + 1] - own
             for offset in range(width):
-                key = (31 * key + successors[own + offset] + np.int64(997 * probabilities[own + offset])) & (
-                    _REMEMBERED - 1
-                )
+                mark = successors[own + offset] + np.int64(997 * probabilities[own + offset])
+                key = (31 * key + mark) & (_REMEMBERED - 1)
             other = latest[key]
             same = other >= np.int64(first_choice[state]) and rewards[other] == rewards[choice]
             same = same and np.int64(first_outcome[other + 1]) - first_outcome[other] == width

@@ -77,8 +77,8 @@ class _MarkovEpisode:
     random: Random
 
     def act(self, state: Mapping[str, Any]) -> str:
-        if (under_way := state.get(ir.UNDER_WAY, ir.IDLE)) != ir.IDLE:
-            return under_way
+        if (under_way := state.get(ir.UNDER_WAY, ir.IDLE)) not in (ir.IDLE, 0):  # a number, if too many to name
+            return under_way if isinstance(under_way, str) else self.policy.actions[under_way - 1].name
         chances = self.policy.chances(state)
         return self.policy.actions[self.random.choices(list(chances), list(chances.values()))[0]].name
 

@@ -1,7 +1,8 @@
 """The library's own models, written again in plain Python and solved as linear programs or by induction.
 
-Nothing here uses mdplang. A model is a start and a function from a state to {action: [(probability, successor, reward, costs)]}; the successor is
-None where the run ends. Whatever a requirement must remember, such as the clock, is part of the state.
+Nothing here uses mdplang. A model is a start and a function from a state to {action: [(probability, successor, reward,
+costs)]}; the successor is None where the run ends. Whatever a requirement must remember, such as the clock, is part of
+the state.
 """
 
 import csv

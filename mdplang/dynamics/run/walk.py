@@ -72,7 +72,8 @@ LARGEST_KEY = 14
 STEPS_LEFT, LEVEL_END = 15, 16  # until the horizon, from the depth being visited; the first state of the next depth
 BEFORE_HORIZON, BY_HORIZON = 17, 18  # how many states a run can act in, and be in. LARGEST until that is known.
 STATES_KEPT = 19  # those found before the present state was visited
-COUNTS = 20
+ENDS_AT_HORIZON = 20  # whether the states that are first reached there get no choices
+COUNTS = 21
 DRAW_KEY = 7  # its kind, its least value, its width and up to four parameters
 
 # Why the walk stopped, besides DONE and a fault
@@ -98,7 +99,7 @@ def explore(machine: Machine, walk: Walk, routine: int, budget: int) -> int:
             if counts[STEPS_LEFT] == 0:
                 counts[BEFORE_HORIZON], counts[BY_HORIZON] = counts[VISITING], counts[STATES]
                 counts[LEVEL_END] = LARGEST
-        stop = _visit(machine, walk, budget)
+        stop = DONE if counts[ENDS_AT_HORIZON] and counts[STEPS_LEFT] <= 0 else _visit(machine, walk, budget)
         if stop != DONE:
             is_fault = stop == STUCK or (stop <= FAILED and not machine.ints[UNDECIDED])
             if not is_fault or counts[STEPS_LEFT] > 0:

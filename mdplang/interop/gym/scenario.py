@@ -151,7 +151,7 @@ class Scenario:
         if self.enumerated:
             number = self.built.states.index(values)
             if program.rules and steps_to_fault(program, self.built)[number] < (program.horizon or 0):
-                raise fault("a run from this state can meet a fault before the horizon", hint="begin nearer the start")
+                raise fault("a run from this state can leave the model that was built", hint="begin nearer the start")
             return row if program.rules else (number,)
         cells = [each.domain.decode(row[slot]) for each in program.variables if each.width for slot in each.slots]
         if grid := program.grid:

@@ -59,7 +59,7 @@ class Mover:
     def doors(self) -> dict[s.Place, Term]:
         """When each one is shut."""
         lines = [line for line in self._world.lines if line.kind == "door"]
-        return {line: self._grounder.condition(line.options[0].values[0], DOOR) for line in lines}
+        return {line: self._is_shut(line.options[0].values[0]) for line in lines}
 
     @cached_property
     def thin_walls(self) -> list[tuple[ir.ThinWall, Term]]:
@@ -72,12 +72,17 @@ class Mover:
             layers = np.zeros((2, *self._world.map.walls.shape), np.bool_)
             for line in group:
                 self._grounder.attempt(partial(self._mark, line, layers), None)
-            shut = self._grounder.condition(group[0].condition, DOOR) if group[0].condition else TRUE
+            shut = self._is_shut(group[0].condition) if group[0].condition else TRUE
             east, south = (ir.Table("wall", layer) for layer in layers)
             found.append(
                 (ir.ThinWall(east, south, shut.expr if group[0].condition else None, span=group[0].span), shut)
             )
         return found
+
+    def _is_shut(self, condition: s.Expr) -> Term:
+        """A door that reads where a move ends would depend on itself."""
+        name = s.Name("wall", extent=condition.extent)
+        return self._grounder.once(("door", condition), name, partial(self._grounder.condition, condition, DOOR))
 
     def _mark(self, line: s.ThinWall, layers: Layer) -> None:
         (rows, columns), (other_rows, other_columns) = sorted(
@@ -133,7 +138,8 @@ class Mover:
     @cached_property
     def _slip(self) -> Term:
         expr = self._grounder.settings["slip"].values[0]
-        amount = self._grounder.finished(self._grounder.number(expr), expr, SLIP)
+        number = self._grounder.once("slip", s.Name("slip", extent=expr.extent), partial(self._grounder.number, expr))
+        amount = self._grounder.finished(number, expr, SLIP)
         if amount.constant is not None and not 0 <= amount.constant <= 1:
             raise not_a_probability(Fraction(amount.constant), expr.span)
         return amount
