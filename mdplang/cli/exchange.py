@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mdplang.cli import options
-from mdplang.cli.output import Exit, counted, exit_code, print_json, say, tell
+from mdplang.cli.output import Exit, counted, exit_code, print_json, say, tell, warn
 from mdplang.diagnostics import SpecError, fault
 from mdplang.storage import kind_of, set_aside, verify_replaceable
 
@@ -78,25 +78,67 @@ def _export_policy(model: Model, path: Path, arguments: Namespace) -> dict[str, 
 
 def declare_convert(parser: ArgumentParser) -> None:
     options.add(parser, "--json")
-    parser.add_argument("domain", type=Path, metavar="DOMAIN.rddl")
-    parser.add_argument("instance", type=Path, metavar="INSTANCE.rddl")
+    help = "a CSV table with the columns state, action, next_state, probability and reward; or an RDDL domain"
+    parser.add_argument("source", type=Path, metavar="FILE", help=help)
+    parser.add_argument("instance", type=Path, nargs="?", metavar="INSTANCE.rddl", help="the domain's instance")
     parser.add_argument("-o", "--output", type=Path, metavar="SPEC", help="the file to write (default: print the spec)")
+    table = parser.add_argument_group("for a table")
+    table.add_argument("--start", metavar="STATE", help="where a run starts (default: the table's first state)")
+    help = "above 0 and at most 1 (default: none if the total reward is finite without one, else 0.95)"
+    table.add_argument("--discount", type=options.ratio, metavar="D", help=help)
+    table.add_argument("--horizon", type=options.whole_number(), metavar="N", help="end runs after this many steps")
+    help = "scale each action's probabilities to add up to 1: for rounded figures, percentages or counts"
+    table.add_argument("--normalize", action="store_true", default=None, help=help)
 
 
 def run_convert(arguments: Namespace) -> Exit:
+    is_rddl = arguments.instance or arguments.source.suffix.lower() == ".rddl"
+    text, facts, summary = (_convert_rddl if is_rddl else _convert_table)(arguments)
+    if arguments.json:
+        print_json({**({"spec": str(arguments.output)} if arguments.output else {"text": text}), **facts})
+    elif arguments.output:
+        say(f"wrote {arguments.output}: {summary}")
+    else:
+        say(text, end="")
+    return Exit.OK
+
+
+def _convert_rddl(arguments: Namespace) -> tuple[str, dict[str, Any], str]:
+    if not arguments.instance:
+        hint = "name both files: `mdplang convert domain.rddl instance.rddl`"
+        raise fault("an RDDL domain needs its instance", hint=hint)
+    if arguments.source.suffix.lower() == ".csv":
+        raise fault("a table is converted by itself", hint=f"to name the spec, write `-o {arguments.instance}`")
+    for name in ("start", "discount", "horizon", "normalize"):
+        if getattr(arguments, name) is not None:
+            raise fault(f"`--{name}` is for a table of transitions, not for RDDL", hint="leave it out")
     from mdplang.interop.rddl import convert
     from mdplang.workspace.sources import save_converted
 
-    path = arguments.output
-    conversion = convert(arguments.domain, arguments.instance)
+    conversion = convert(arguments.source, arguments.instance)
+    if arguments.output:
+        save_converted(arguments.output, conversion.text)
+    summary = f"{counted(len(conversion.variables), 'variable')}, {counted(len(conversion.actions), 'action')}"
+    return conversion.text, {"variables": conversion.variables, "actions": conversion.actions}, summary
+
+
+def _convert_table(arguments: Namespace) -> tuple[str, dict[str, Any], str]:
+    from mdplang.interop.transitions import read_transitions, write_spec
+    from mdplang.language.limits import HORIZON
+    from mdplang.workspace.sources import save_converted, table_beside
+
+    if arguments.discount is not None and not 0 < arguments.discount <= 1:
+        raise fault("the discount must be above 0 and at most 1", hint="write one such as `--discount 0.95`")
+    HORIZON.verify(arguments.horizon or 0, "the horizon")
+    transitions, path = read_transitions(arguments.source, bool(arguments.normalize)), arguments.output
+    warn(transitions.warnings)
+    table = path and table_beside(path)
+    conversion = write_spec(transitions, table and table.name, arguments.start, arguments.discount, arguments.horizon)
     if path:
-        save_converted(path, conversion.text)
-    if arguments.json:
-        written = {"spec": str(path)} if path else {"text": conversion.text}
-        print_json({**written, "variables": conversion.variables, "actions": conversion.actions})
-    elif path:
-        sizes = counted(len(conversion.variables), "variable"), counted(len(conversion.actions), "action")
-        say(f"wrote {path}: {', '.join(sizes)}")
-    else:
-        say(conversion.text, end="")
-    return Exit.OK
+        save_converted(path, conversion.text, conversion.table)
+    terminal = f" ({len(transitions.terminal):,} terminal)"
+    lines = [f"{counted(len(conversion.states), 'state')}{terminal}, {counted(len(conversion.actions), 'action')}"]
+    lines += [f"it reads its outcomes from {table}"] * bool(conversion.table)
+    lines += [f"assumed: {each}" for each in conversion.assumptions]
+    facts = {name: getattr(conversion, name) for name in ("states", "actions", "assumptions")}
+    return conversion.text, {**facts, "table": conversion.table and str(table)}, "\n".join(lines)

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from mdplang.workspace.finding import SUFFIX, find_specs
 _IMPORT = re.compile(r'^import "([^"]+)"', re.MULTILINE)  # the examples are formatted, so this finds them all
 _TITLE = re.compile(r'^title "([^"]+)"', re.MULTILINE)
 _SEAL = "\n# `mdplang convert` may replace this file until it is edited. Checksum: "
+_TABLE_SEAL = "Written by mdplang convert. Checksum: "  # a title above the header
 
 
 def examples_folder() -> Path:
@@ -42,18 +44,38 @@ def start_from(example: str, name: Path) -> list[Path]:
     return list(texts)
 
 
-def save_converted(path: Path, text: str) -> None:
-    """Users edit what `convert` wrote, so its last line tells whether this file is still as it was left."""
-    if not is_vacant(path):
-        earlier = plain_lines(path.read_text("utf-8", "replace")) if path.is_file() else ""
-        if earlier not in (text, _sealed(earlier.rpartition(_SEAL)[0])):
-            hint = "choose another name, or move that away"
-            raise fault(f"{path} exists, and is not as `mdplang convert` left it", hint=hint)
+def table_beside(spec: Path) -> Path:
+    """Where a large converted spec keeps its data."""
+    return spec.parent / f"{spec.stem}_outcomes.csv"
+
+
+def save_converted(path: Path, text: str, table: str | None = None) -> None:
+    """Users edit what `convert` wrote, so a checksum in each file tells whether it is still as it was left."""
+    _verify_untouched(path, lambda earlier: earlier in (text, _sealed(earlier.rpartition(_SEAL)[0])))
+    if table:
+        _verify_untouched(table_beside(path), lambda earlier: earlier == _sealed_table(earlier.partition("\n")[2]))
+        write_text(table_beside(path), _sealed_table(table), overwrite=True)
     write_text(path, _sealed(text), overwrite=True)
 
 
+def _verify_untouched(path: Path, is_as_left: Callable[[str], bool]) -> None:
+    if is_vacant(path):
+        return
+    if not is_as_left(plain_lines(path.read_text("utf-8", "replace")) if path.is_file() else ""):
+        hint = "choose another name, or move that away"
+        raise fault(f"{path} exists, and is not as `mdplang convert` left it", hint=hint)
+
+
 def _sealed(text: str) -> str:
-    return f"{text}{_SEAL}{zlib.crc32(text.encode('utf-8', 'replace')):08x}\n"
+    return f"{text}{_SEAL}{_checksum(text)}\n"
+
+
+def _sealed_table(text: str) -> str:
+    return f"{_TABLE_SEAL}{_checksum(text)}\n{text}"
+
+
+def _checksum(text: str) -> str:
+    return f"{zlib.crc32(text.encode('utf-8', 'replace')):08x}"
 
 
 def _examples() -> dict[str, Path]:

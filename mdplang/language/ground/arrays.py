@@ -217,6 +217,11 @@ def _select(grounder: Grounder, row: Sublist, finish: Callable[[Value], Value], 
     alternatives = [finish(element(grounder, item, others, row.name, span) if others else item) for item in items]
     if any(isinstance(alternative, Formula) for alternative in alternatives):
         raise misplaced(next(each for each in alternatives if isinstance(each, Formula)), span)
+    texts = [each.text if isinstance(each, Symbol) else None for each in alternatives]
+    if texts and None not in texts:  # a list of names is data, however long it is
+        positions = {cast("str", text): at for at, text in enumerate(dict.fromkeys(texts))}
+        table = table_of(row.name, [positions[cast("str", text)] for text in texts])
+        return Symbol(look_up(table, [cast("Term", index)], span=span), tuple(positions), frozenset(positions))
     binder = Binder(grounder.new_local)
     position = binder.once(look_up(table_of(row.name, range(len(items))), [cast("Term", index)], span=span))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from mdplang.diagnostics import fault
@@ -67,7 +68,7 @@ def _domain_of_list(value: Value, expr: s.Expr, role: str) -> Domain:
     names = [item.text for item in items if isinstance(item, Symbol) and item.text is not None]
     numbers = sorted(item.constant for item in items if isinstance(item, Term) and type(item.constant) is int)
     if items and len(names) == len(items):
-        if repeated := next((name for name in names if len(set(names)) < len(names) and names.count(name) > 1), None):
+        if repeated := next((name for name, count in Counter(names).items() if count > 1), None):
             raise fault(f'{role} has "{repeated}" twice', expr.span, "list each member once")
         if odd := next((name for name in names if not name.strip() or set(name) & set("[](){},:\"'")), None):
             raise fault(

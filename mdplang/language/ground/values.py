@@ -271,7 +271,8 @@ def compare_symbols(operator: ir.Operator, left: Symbol, right: Symbol, span: Sp
 
 def verify_members(symbol: Symbol, members: tuple[str, ...], span: Span) -> None:
     """Refuse a symbol that spells out, or can only be, something else."""
-    strangers = [member for member in symbol.members if member not in members]
+    known = set(members)
+    strangers = [member for member in symbol.members if member not in known]
     spelled = [member for member in strangers if member in symbol.spelled]
     if spelled or len(strangers) == len(symbol.members):
         message = f"`{(spelled or strangers)[0]}` is not one of {show_members(members)}"
