@@ -86,7 +86,9 @@ class Belief:
 
     def action_under_way(self, row: Sequence[int]) -> str | None:
         variable = self._under_way
-        return variable.members[row[variable.slot]] if variable and 0 < row[variable.slot] <= variable.high else None
+        if variable and 0 < row[variable.slot] <= variable.high:
+            return str(variable.domain.decode(row[variable.slot]))
+        return None
 
     def counted_down(self, row: list[int]) -> list[int]:
         """For a step of which the model knows nothing: an action under way still ends when it is due."""

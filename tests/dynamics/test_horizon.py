@@ -137,5 +137,5 @@ def test_runs_end_in_a_state_that_has_no_action():
     env.reset(options={"state": {"t": 1}})
     with pytest.raises(SpecError, match="no action"):
         env.step(0)
-    with pytest.raises(SpecError, match="can meet a fault"):
+    with pytest.raises(SpecError, match="can leave the model"):
         model.to_gymnasium(observation="index").reset(options={"state": {"t": 1}})
