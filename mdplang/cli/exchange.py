@@ -132,8 +132,9 @@ def _convert_table(arguments: Namespace) -> tuple[str, dict[str, Any], str]:
     HORIZON.verify(arguments.horizon or 0, "the horizon")
     transitions, path = read_transitions(arguments.source, bool(arguments.normalize)), arguments.output
     warn(transitions.warnings)
-    table = path and table_beside(path)
-    conversion = write_spec(transitions, table and table.name, arguments.start, arguments.discount, arguments.horizon)
+    table = table_beside(path) if path else None
+    name = table.name if table else None
+    conversion = write_spec(transitions, name, arguments.start, arguments.discount, arguments.horizon)
     if path:
         save_converted(path, conversion.text, conversion.table)
     terminal = f" ({len(transitions.terminal):,} terminal)"

@@ -60,7 +60,8 @@ def write_spec(
         writer.glossary(),
     ]
     text = "\n\n".join(filter(None, map("\n".join, parts))) + "\n"
-    return Conversion(text, writer.table and writer.table.text(), writer.states, writer.calls, writer.assumptions)
+    table = writer.table.text() if writer.table else None
+    return Conversion(text, table, writer.states, writer.calls, writer.assumptions)
 
 
 class _Writer:

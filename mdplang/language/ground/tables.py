@@ -108,11 +108,11 @@ class _Table:
         is_there = constant(True) if place.low >= 0 else apply(">=", [place, constant(0)])
         if self.default:
             return binder.around(choose(is_there, value, self.default, span))
-        message: list[str | ir.Detail] = [f"{self.sheet.path} has no row for "]
+        missing: list[str | ir.Detail] = [f"{self.sheet.path} has no row for "]
         for key, index in zip(keys, given, strict=False):
-            message += [", " * (key is not keys[0]), f"{self.sheet.names[key.column] or 'key'} = ", _detail(index)]
+            missing += [", " * (key is not keys[0]), f"{self.sheet.names[key.column] or 'key'} = ", _detail(index)]
         hint = "add the row, or end the `table` line with `else` and the value of a missing row"
-        return binder.around(guarded(is_there, value, message, hint, span))
+        return binder.around(guarded(is_there, value, missing, hint, span))
 
     @cached_property
     def first_keys(self) -> Items:
