@@ -47,6 +47,7 @@ TRAP += "terminal when n == 3\nreward -1"
 def run_workloads():
     for name in SOLVED:
         mdplang.load(CASES / f"{name}.mdp").solve()
+    mdplang.load(CASES / "modelling/two_robots.mdp").solve()
     for text in (FIELD, TANGLE, TRAP):
         mdplang.loads(text).solve()
     mdplang.load(CASES / "published/haddad_monmege.mdp", N=100).solve()

@@ -116,10 +116,13 @@ def test_a_terminal_gets_a_bar_for_work_that_lasts():
         while "━".encode() not in shown:
             shown += os.read(screen, 4096)
         process.send_signal(signal.SIGINT)
+        while b"interrupted" not in shown:
+            shown += os.read(screen, 4096)
     finally:
         run = finish(process)
         os.close(screen)
-    assert (run.code, run.out) == (130, "")
+    # Python ends by the signal itself if it came during an `exec`, as in an import. A shell shows 130 for both.
+    assert (run.code in (130, -signal.SIGINT), run.out, b"Traceback" in shown) == (True, "", False)
 
 
 def _is_running(process):
