@@ -12,6 +12,7 @@ from mdplang.diagnostics import Diagnostic, LimitError, SpecError
 from mdplang.dynamics.dynamics import Dynamics
 from mdplang.dynamics.explorer import OUTCOMES, Explorer
 from mdplang.dynamics.memory import ACTION, DONE, LARGEST, STATE
+from mdplang.dynamics.parallel import ParallelWalk
 from mdplang.dynamics.run import walk
 from mdplang.dynamics.run.machine import advance, enter
 from mdplang.language.ir import NO_ACTION, Program
@@ -70,13 +71,14 @@ def _has_large_map(program: Program) -> bool:
 
 def _walk(dynamics: Dynamics, explorer: Explorer, seconds: float | None = None) -> Built:
     """Raises TimeoutError once the seconds are spent."""
-    counts, began = explorer.counts, perf_counter()
+    counts, parallel, began = explorer.counts, ParallelWalk(explorer), perf_counter()
     hasty = seconds is not None and OUTCOMES.value > _LARGEST_INTERPRETED_STEP
     if hasty:
         counts[walk.MOST_WORK] = _LARGEST_INTERPRETED_STEP
 
     def run(routine: int) -> bool:
-        stop = explorer.run(routine, _COMPILED_BATCH if explorer.native else _INTERPRETED_BATCH)
+        batch = _COMPILED_BATCH if explorer.native else _INTERPRETED_BATCH
+        stop = parallel.run(batch) if routine == walk.EVERY_STATE else explorer.run(routine, batch)
         if stop == DONE:
             return True
         if stop == walk.TIRED:

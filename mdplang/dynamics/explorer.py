@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mdplang.diagnostics import LimitError
 from mdplang.dynamics.generate import Code
-from mdplang.dynamics.memory import LARGEST, POISSON, UNDECIDED
+from mdplang.dynamics.memory import DONE, LARGEST, POISSON, UNDECIDED
 from mdplang.dynamics.run import walk
 from mdplang.dynamics.run.machine import Machine, load
 from mdplang.dynamics.run.walk import Walk
@@ -41,6 +41,7 @@ class Explorer:
         self.code, self.native = code, native
         self.machine = machine or load(code)
         self._compiled: Any = None
+        self._numbering: Any = None
         packing, word_count = _packing(code.program.variables)
         self.walk = Walk(*(self._buffer(name, 0) for name in Walk._fields[:-1]), word_count)  # type: ignore[call-arg]
         self._resize(counts=walk.COUNTS, packing=len(packing))
@@ -51,7 +52,7 @@ class Explorer:
         horizon = code.program.horizon
         self.counts[walk.STEPS_LEFT] = LARGEST if horizon is None else horizon + 1
         self.counts[walk.LEVEL_END] = LARGEST if horizon is None else 0  # depths are counted only up to a horizon
-        self.counts[walk.BEFORE_HORIZON] = self.counts[walk.BY_HORIZON] = LARGEST
+        self.counts[walk.BEFORE_HORIZON] = self.counts[walk.BY_HORIZON] = self.counts[walk.UNTIL] = LARGEST
         self.counts[walk.ENDS_AT_HORIZON] = any(each.domain == WHOLE for each in code.program.variables)
         masks = [mask << shift for shift, mask in zip(packing[1::4], packing[2::4], strict=True)]
         self.counts[walk.LARGEST_KEY] = sum(masks) if word_count == 1 and -1 not in masks else LARGEST
@@ -84,6 +85,49 @@ class Explorer:
         buffers = self.walk._replace(queued_reals=[0] * len(self.walk.queued_reals))
         return native.interpret(walk.explore, self.machine, buffers, routine, 0)
 
+    def keys_of(self, first: int, count: int) -> NDArray[np.int64]:
+        """(states, words) a view, which is no longer valid once the walk goes on."""
+        words = self.walk.word_count
+        return np.asarray(self.walk.keys[first * words : (first + count) * words], np.int64).reshape(count, words)
+
+    def restart(self, keys: NDArray[np.int64]) -> None:
+        """With only these states, and no horizon."""
+        while len(self.walk.latest) < len(keys):
+            self._grow(walk.NEEDS_STATES)
+        self.walk.keys[: keys.size] = keys.ravel()
+        self.walk.index[:] = 0
+        self.counts[[walk.INDEXED, walk.VISITING, walk.CHOICES, walk.OUTCOMES]] = 0
+        self.counts[[walk.STATES, walk.STEPS_LEFT, walk.LEVEL_END]] = len(keys), LARGEST, LARGEST
+
+    def append(self, other: "Explorer") -> None:
+        """Take over the choices that another compiled walk has found for the next states."""
+        from mdplang.dynamics.run import native
+
+        numbers = np.empty(other.counts[walk.STATES], np.int32)
+        while True:
+            arguments = self.walk, other.walk.keys, numbers
+            self._numbering = self._numbering or native.compiled(walk.number_states, *arguments)
+            if self._numbering(arguments) == DONE:
+                break
+            self._grow(walk.NEEDS_STATES)
+        filled = [walk.VISITING, walk.CHOICES, walk.OUTCOMES]
+        (state, choice, outcome), (states, choices, outcomes) = self.counts[filled], other.counts[filled]
+        while len(self.walk.actions) < choice + choices:
+            self._grow(walk.NEEDS_CHOICES)
+        while len(self.walk.successors) < outcome + outcomes:
+            self._grow(walk.NEEDS_OUTCOMES)
+        own, theirs, accounts = self.walk, other.walk, self.machine.account_count - 1
+        own.first_choice[state + 1 :][:states] = choice + theirs.first_choice[1:][:states]
+        own.first_outcome[choice + 1 :][:choices] = outcome + theirs.first_outcome[1:][:choices]
+        own.actions[choice:][:choices] = theirs.actions[:choices]
+        own.rewards[choice:][:choices] = theirs.rewards[:choices]
+        own.costs[choice * accounts :][: choices * accounts] = theirs.costs[: choices * accounts]
+        own.probabilities[outcome:][:outcomes] = theirs.probabilities[:outcomes]
+        numbers.take(theirs.successors[:outcomes], out=own.successors[outcome:][:outcomes], mode="clip")
+        self.machine.ints[self.code.ever_paid] |= other.machine.ints[self.code.ever_paid]
+        self.counts[filled] += other.counts[filled]
+        self.counts[walk.STATES_KEPT] = self.counts[walk.STATES]
+
     def too_many_outcomes(self) -> LimitError:
         sites = list(self.machine.sites[: len(self.code.sites)])
         span = self.code.sites[sites.index(self.counts[walk.RECORD])].span
@@ -96,8 +140,8 @@ class Explorer:
 
     def rows(self) -> NDArray[np.signedinteger]:
         """The slots of every state found."""
-        count, word_count = self.counts[walk.STATES], self.walk.word_count
-        keys = np.asarray(self.walk.keys[: count * word_count], np.int64).reshape(count, word_count)
+        count = self.counts[walk.STATES]
+        keys = self.keys_of(0, count)
         rows = np.empty((count, self.machine.slot_count), smallest_dtype(self.code.program.variables))
         for slot, (word, shift, mask, low) in enumerate(np.reshape(self.walk.packing, (-1, 4))):
             rows[:, slot] = (keys[:, word] >> shift & mask) + low

@@ -18,9 +18,12 @@ FEWEST_OUTCOMES = 400_000  # below which starting a thread costs more than it sa
 
 
 def together(mdp: Mdp, *calls: Callable[[], Any]) -> list[Any]:
-    """The results of some passes over this model. The caller only waits, so Ctrl-C reaches it at once."""
-    if len(mdp.successors) < FEWEST_OUTCOMES:
-        return [call() for call in calls]
+    """The results of some passes over this model."""
+    return [call() for call in calls] if len(mdp.successors) < FEWEST_OUTCOMES else side_by_side(*calls)
+
+
+def side_by_side(*calls: Callable[[], Any]) -> list[Any]:
+    """The caller only waits, so Ctrl-C reaches it at once."""
     futures: list[Future[Any]] = [Future() for _ in calls]
     for call, future in zip(calls, futures, strict=True):
         # An executor's threads would hold up the exit until their work was done.

@@ -73,7 +73,8 @@ STEPS_LEFT, LEVEL_END = 15, 16  # until the horizon, from the depth being visite
 BEFORE_HORIZON, BY_HORIZON = 17, 18  # how many states a run can act in, and be in. LARGEST until that is known.
 STATES_KEPT = 19  # those found before the present state was visited
 ENDS_AT_HORIZON = 20  # whether the states that are first reached there get no choices
-COUNTS = 21
+UNTIL = 21  # the walk is TIRED when it comes to this state
+COUNTS = 22
 DRAW_KEY = 7  # its kind, its least value, its width and up to four parameters
 
 # Why the walk stopped, besides DONE and a fault
@@ -87,12 +88,12 @@ def explore(machine: Machine, walk: Walk, routine: int, budget: int) -> int:
     """Visit EVERY_STATE until the budget of work is spent, or list the outcomes of one routine."""
     counts = walk.counts
     counts[WORK] = 0
-    for state in range(counts[INDEXED], counts[STATES]):
-        walk.index[_place_of(walk, state)] = state + 1
-    counts[INDEXED] = counts[STATES]
+    _index_states(walk)
     if routine != EVERY_STATE:
         return _expand(machine, walk, routine)
     while counts[VISITING] < counts[STATES]:
+        if counts[VISITING] == counts[UNTIL]:
+            return TIRED
         if counts[VISITING] == counts[LEVEL_END]:
             counts[STEPS_LEFT] -= 1
             counts[LEVEL_END] = counts[STATES_KEPT] = counts[STATES]
@@ -109,6 +110,38 @@ def explore(machine: Machine, walk: Walk, routine: int, budget: int) -> int:
         counts[NEXT_ACTION], counts[STATES_KEPT] = 0, counts[STATES]
         walk.first_choice[counts[VISITING]] = counts[CHOICES]
     return DONE
+
+
+def number_states(walk: Walk, keys: Cells, numbers: Cells) -> int:
+    """Find or add the states that another walk has met."""
+    _index_states(walk)
+    for other in range(len(numbers)):
+        for word in range(walk.word_count):
+            walk.keys[walk.counts[STATES] * walk.word_count + word] = keys[other * walk.word_count + word]
+        numbers[other] = _find_or_add(walk)
+        if numbers[other] == NEEDS_STATES:
+            return NEEDS_STATES
+    return DONE
+
+
+def _index_states(walk: Walk) -> None:
+    counts = walk.counts
+    for state in range(counts[INDEXED], counts[STATES]):
+        walk.index[_place_of(walk, state)] = state + 1
+    counts[INDEXED] = counts[STATES]
+
+
+def _find_or_add(walk: Walk) -> int:
+    """The number of the state whose key lies just past the last."""
+    counts = walk.counts
+    state = counts[STATES]
+    place = _place_of(walk, state)
+    if walk.index[place]:
+        return walk.index[place] - 1
+    if state == len(walk.latest):
+        return NEEDS_STATES
+    walk.index[place] = counts[STATES] = counts[INDEXED] = state + 1
+    return state
 
 
 def _undo_visit(walk: Walk) -> None:
@@ -229,15 +262,10 @@ def _follow(machine: Machine, walk: Walk, at: int, first_outcome: int) -> int:
 def _arrive(machine: Machine, walk: Walk, first_outcome: int) -> int:
     """Add the path's probability to the state in which it ended."""
     counts = walk.counts
-    state = counts[STATES]
-    _pack(machine, walk, state)
-    place = _place_of(walk, state)
-    if walk.index[place]:
-        state = walk.index[place] - 1
-    elif state == len(walk.latest):
+    _pack(machine, walk, counts[STATES])
+    state = _find_or_add(walk)
+    if state == NEEDS_STATES:
         return NEEDS_STATES
-    else:
-        walk.index[place] = counts[STATES] = counts[INDEXED] = state + 1
     outcome = walk.latest[state]
     if first_outcome <= outcome < counts[OUTCOMES] and walk.successors[outcome] == state:
         walk.probabilities[outcome] += machine.reals[WEIGHT]
