@@ -15,7 +15,7 @@ from benchmarks.race import Race
 from benchmarks.table import HEADING, NOTES, row
 from benchmarks.workloads import workloads
 
-SUITES = ("refinement", "bisimulation", "routes", "gym", "sweeps")
+SUITES = ("refinement", "bisimulation", "routes", "gym", "sweeps", "twins")
 LIBRARIES = ("mdplang", "stormpy", "quantecon", "mdpsolver", "pymdptoolbox", "networkx", "numba")
 
 
