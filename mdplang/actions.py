@@ -124,6 +124,7 @@ class ActionSpace:
     """The families' actions, numbered one after another. Only going through them all can meet a limit."""
 
     families: tuple[Family, ...]
+    saved_signatures: Signatures = field(default_factory=dict, compare=False)  # of a file, which lists full names
 
     @cached_property
     def firsts(self) -> list[int]:
@@ -140,7 +141,7 @@ class ActionSpace:
 
     @property
     def signatures(self) -> Signatures:
-        return {family.name: family.arguments for family in self.families if family.arguments}
+        return self.saved_signatures or {each.name: each.arguments for each in self.families if each.arguments}
 
     def __len__(self) -> int:
         return self.firsts[-1]
@@ -158,7 +159,7 @@ class ActionSpace:
 
     def verify_listed(self) -> None:
         largest = max(self.families, key=lambda family: family.size)
-        advice = "limit the arguments with a guard, or split one choice into several steps; simulating needs no list"
+        advice = "use `simulate --policy`, limit the arguments with a guard, split one choice into several steps"
         ACTIONS.verify(len(self), "the spec", largest.span, advice)
 
     def number(self, text: str) -> int:

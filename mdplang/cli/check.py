@@ -90,6 +90,7 @@ def _look_ahead(program: ir.Program) -> list[Diagnostic]:
     from mdplang.language.evaluate import evaluate
     from mdplang.language.progression.monitor import MONITOR_STATES
     from mdplang.logic import Monitor
+    from mdplang.simulation.branching import seems_too_wide
 
     first, warnings = preview(program, _FIRST_PATHS), []
     for question in program.questions:
@@ -103,6 +104,9 @@ def _look_ahead(program: ir.Program) -> list[Diagnostic]:
         _verify_can_end(program, first.built)
     if not program.actions.is_listed:
         message = f"the spec has more than {ACTIONS.value:,} actions, which is too many for `compile` to list"
+        warnings.append(warning(message, hint="`simulate --policy` and Gymnasium need no list"))
+    elif not first.built and seems_too_wide(program):
+        message = "one step seems to have too many outcomes for `compile` to list"
         warnings.append(warning(message, hint="`simulate --policy` and Gymnasium need no list"))
     elif _limit_passed(program, estimate_size(program), first.transitions_per_state):
         more = first if first.built else preview(program, _MORE_PATHS)

@@ -75,11 +75,16 @@ def run_simulate(arguments: Namespace) -> Exit:
 
 def _evaluate(model: Model, policy: TablePolicy | str, tolerance: float) -> Score | None:
     """A model that is too large to list can still be sampled."""
+    from mdplang.simulation.branching import seems_too_wide
+
+    reason = "one step seems to have too many outcomes to list"
     try:
-        return model.evaluate(policy, tolerance)
+        if not seems_too_wide(model.program):
+            return model.evaluate(policy, tolerance)
     except LimitError as error:
-        tell(f"there are no exact figures to compare with: {error.diagnostics[0].message}")
-        return None
+        reason = error.diagnostics[0].message
+    tell(f"there are no exact figures to compare with: {reason}")
+    return None
 
 
 def _animate(model: Model, trace: Trace, path: Path) -> None:

@@ -7,7 +7,7 @@ states, state_columns                  (S, slots) the variables' values, and the
 labels, label_names                    (labels, S)
 costs, cost_names                      (accounts, L)
 actions                                their names
-header                                 JSON: the format version, title, discount, horizon and variables
+header                                 JSON: the format version, title, discount, horizon, variables and arguments
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from mdplang.actions import Signatures, signatures_from_json, signatures_to_json
 from mdplang.dynamics import Built
 from mdplang.interop.arrays import numbered_model
 from mdplang.language import ir
@@ -31,17 +32,26 @@ _BASE = 32  # of the digits in `state_number`; its tables have at most this many
 
 
 def save_model(path: PathLike, program: ir.Program, built: Built, labels: Mapping[str, Bools]) -> None:
-    _save(path, program.title, built.mdp, built.states, labels)
+    _save(path, program.title, built.mdp, built.states, labels, program.actions.signatures)
 
 
 def save_abstraction(path: PathLike, mdp: Mdp, block_of_state: Indices) -> None:
     """A model whose states are the blocks, with the block of each state of the full model."""
-    _save(path, "abstraction", mdp, StateTable.numbered(mdp.state_count), {}, block_of_state=block_of_state)
+    _save(path, "abstraction", mdp, StateTable.numbered(mdp.state_count), {}, {}, block_of_state=block_of_state)
 
 
-def _save(path: PathLike, title: str, mdp: Mdp, states: StateTable, labels: Mapping[str, Bools], **more: Any) -> None:
+def _save(
+    path: PathLike,
+    title: str,
+    mdp: Mdp,
+    states: StateTable,
+    labels: Mapping[str, Bools],
+    signatures: Signatures,
+    **more: Any,
+) -> None:
     table_facts, table_arrays = states.to_archive()
     facts = {"title": title, "discount": mdp.discount, "horizon": mdp.horizon, **table_facts}
+    facts["signatures"] = signatures_to_json(signatures)
     arrays = {
         "P_data": mdp.probabilities,
         "P_indices": mdp.successors,
@@ -69,11 +79,13 @@ def read_model(path: PathLike) -> tuple[ir.Program, Built]:
         masks = dict(zip(arrays["label_names"].tolist(), arrays["labels"].astype(np.bool_, copy=False), strict=True))
         if any(len(by_state) != mdp.state_count for by_state in (states, *masks.values())):
             raise ValueError("the states or the labels do not fit P")
-        title = str(facts["title"])
+        title, signatures = str(facts["title"]), signatures_from_json(facts)
     program, built = numbered_model(mdp, {})
     number = state_number(states) if masks else ir.Const("int", 0)
     labels = {name: ir.Lookup("bool", ir.Table(name, mask), (number,)) for name, mask in masks.items()}
-    return replace(program, title=title, variables=states.variables, labels=labels), replace(built, states=states)
+    actions = replace(program.actions, saved_signatures=signatures)
+    program = replace(program, title=title, variables=states.variables, labels=labels, actions=actions)
+    return program, replace(built, states=states)
 
 
 def _read_mdp(facts: Mapping[str, Any], arrays: Mapping[str, Any]) -> Mdp:

@@ -109,3 +109,9 @@ def test_the_option_is_formatted_and_highlighted():
     text = format_source("grid from x   unknown   free cell 1\n")
     assert text == "grid from x unknown free cell 1\n"
     assert (Keyword, "unknown free") in list(MdpLexer().get_tokens(text))
+
+
+@pytest.mark.parametrize(("mode", "shades"), [("scale", [255, 254, 230, 128, 0]), ("raw", [0, 0, 10, 50, 100])])
+def test_a_speed_mask_is_free_where_its_occupancy_is_0(mode, shades):
+    png(np.array([shades], np.uint8))
+    assert walls(yaml=YAML.replace("0.65", "1.0").replace("0.25", "0.0") + f"mode: {mode}\n") == "..###"

@@ -132,11 +132,12 @@ def _classify(data: bytes, described: _Description) -> tuple[Layer, Layer]:
     shades, white, opaque, maxval = _pixels(data, described)
     if mode == "raw":  # the shade is the occupancy itself, in hundredths
         known = opaque & (shades <= 201 * white // 510)
-        return known & (shades < math.ceil(thresholds["free_thresh"] * 100 * white / 255)), ~known
+        return known & (shades < max(1, math.ceil(thresholds["free_thresh"] * 100 * white / 255))), ~known
     occupancy = shades if negate else white - shades
     occupied = occupancy > math.floor(thresholds["occupied_thresh"] * white)
     free = opaque & ~occupied & (occupancy < math.ceil(thresholds["free_thresh"] * white))
     if mode == "scale":  # a shade between the thresholds is partly occupied
+        free |= opaque & ~occupied & (occupancy < white / 200)  # which is 0%, though a speed mask's `free_thresh` is 0
         return free, np.broadcast_to(np.logical_not(opaque), free.shape)
     free &= ~_unexplored(white - occupancy, white, maxval)
     return free, ~free & ~occupied

@@ -1,26 +1,22 @@
-"""A spec's actions, the built-in moves among them, and `do(...)`."""
+"""A spec's actions, with the built-in moves among them."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
 from typing import NamedTuple, cast
 
 from mdplang.actions import ACTIONS, ActionSpace, Family
-from mdplang.diagnostics import Diagnostic, LimitError, Span, did_you_mean, fault
+from mdplang.diagnostics import Diagnostic, LimitError
 from mdplang.language import ir
 from mdplang.language.ground.contexts import GUARD
 from mdplang.language.ground.declarations import shaped
 from mdplang.language.ground.directions import listed_moves
-from mdplang.language.ground.domains import spread, stored_as
 from mdplang.language.ground.grounder import Grounder
 from mdplang.language.ground.pruning import possible_codes
-from mdplang.language.ground.terms import FALSE, TRUE, Binder, Term, add_up, apply, connect, constant, made_of
+from mdplang.language.ground.terms import TRUE, Term, add_up, apply, connect, constant
 from mdplang.language.ground.values import Items, Scope, Value, value_at
 from mdplang.language.ground.world import world_of
-from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
 from mdplang.variables import Domain, Variable
 
@@ -120,77 +116,9 @@ def _nested(shape: Sequence[Domain], values: list[Value]) -> Value:
     return values[0]
 
 
-def chosen(grounder: Grounder, expr: s.Expr, scope: Scope) -> tuple[Family, list[Term] | None]:
-    """The family that an expression names, with the slots of its arguments if it gives them."""
-    name = expr.function if isinstance(expr, s.Call) else expr
-    if not isinstance(name, s.Name):  # the actions of a model from arrays may have any names
-        name = s.Name(str(expr.value) if isinstance(expr, s.Literal) else expr.text, extent=expr.extent)
-    families = {family.name: family for family in action_space(grounder, name).families}
-    if family := families.get(expr.text.replace(" ", "")):
-        return family, None
-    if (family := families.get(name.name)) is None:
-        hint = did_you_mean(name.name, families) or f"the actions are {', '.join(list(families)[:12])}"
-        raise fault(f"unknown action `{name.name}`", name.span, hint)
-    if not isinstance(expr, s.Call):
-        return family, None
-    if len(expr.arguments) != len(family.arguments):
-        message = f"the action `{family.name}` has {len(family.arguments)} arguments, not {len(expr.arguments)}"
-        raise fault(message, expr.span, f"write `{usage(family)}`")
-    pairs = zip(family.arguments, expr.arguments, strict=True)
-    return family, [slot for argument, given in pairs for slot in _slots(grounder, argument, given, scope)]
-
-
 def code_of(family: Family, slots: Sequence[Term]) -> Term:
     """As `Family.code_of` gives it."""
     parts = zip(slots, family.domains, family.strides, strict=True)
     return add_up(
         [apply("*", [apply("-", [slot, constant(each.low)]), constant(stride)]) for slot, each, stride in parts]
     )
-
-
-def usage(family: Family) -> str:
-    return family.name + f"({', '.join(each.name for each in family.arguments)})" * bool(family.arguments)
-
-
-def _slots(grounder: Grounder, argument: Variable, expr: s.Expr, scope: Scope) -> list[Term]:
-    values = spread(grounder, argument.shape, argument.domain, argument.name, grounder.value(expr, scope), expr)
-    return [stored_as(argument.domain, argument.name, value, expr) for value in values]
-
-
-def _verify_possible(family: Family, slots: Sequence[Term], expr: s.Expr) -> None:
-    for argument in family.arguments:
-        for number in (slots[slot].constant for slot in argument.slots):
-            if number is not None and (number % 1 or not argument.low <= number <= argument.high):
-                is_number = argument.kind == "int"
-                message = f"the argument `{argument.name}` is never {show(number) if is_number else 'off the map'}"
-                raise fault(
-                    message, expr.span, f"its range is {argument.low}..{argument.high}" if is_number else "give a cell"
-                )
-
-
-def doing(grounder: Grounder, expr: s.Expr, scope: Scope, span: Span) -> Term:
-    family, given = chosen(grounder, expr, scope)
-    numbers = action_space(grounder, s.Name("do", extent=expr.extent)).numbers_of(family)
-    if not given:
-        return made_of(ir.Doing(numbers, span=span), [])
-    if not scope.locals:  # an argument that is computed from a counter may run past the end, and then matches nothing
-        _verify_possible(family, given, expr)
-    binder = Binder(grounder.new_local)
-    given = [binder.once(term) for term in given]
-    options: list[Sequence[int]] = [
-        domain.stored if term.constant is None else [int(term.constant)] * (term.constant % 1 == 0)
-        for term, domain in zip(given, family.domains, strict=True)
-    ]
-    grounder.spend(min(math.prod(map(len, options)), family.size) * len(given), span)
-    cases = []
-    for slots in (
-        product(*options)
-        if family.codes is None or math.prod(map(len, options)) < 2
-        else map(family.slots_of, family.codes)
-    ):
-        if (code := family.code_of(slots)) is not None and (position := family.position(code)) is not None:
-            same = [apply("==", [term, constant(each)], span) for term, each in zip(given, slots, strict=True)]
-            cases.append(
-                connect("and", [made_of(ir.Doing(numbers[position : position + 1], span=span), []), *same], span)
-            )
-    return binder.around(connect("or", cases or [FALSE], span))

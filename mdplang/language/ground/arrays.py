@@ -189,6 +189,52 @@ def as_items(grounder: Grounder, value: Items | Sublist, span: Span) -> Items:
     return row.holding(_item(grounder, value, index, value.name, span) for index in indices)
 
 
+def as_row(grounder: Grounder, value: Sublist, span: Span) -> Items | Selection:
+    """Its values in order. Where the rows differ, as in adjacency lists, their count is known only in the run."""
+    rows = _uneven_rows(value)
+    if not rows:
+        return as_items(grounder, value, span)
+    longest = max((row.items for row in rows), key=len)
+    grounder.spend(len(rows) * len(longest), span)
+    padded = as_items(grounder, _with_rows(value, lambda row: Items(row.items + longest[len(row.items) :])), span)
+    count = cast("Term", length(grounder, value, span))
+    return Selection(padded, tuple(apply(">", [count, constant(at)]) for at in range(len(longest))))
+
+
+def as_weights(grounder: Grounder, value: Items | Sublist, span: Span) -> Items:
+    """Where the rows are mappings with different members, one that a row leaves out has no weight."""
+    rows = _uneven_rows(value) if isinstance(value, Sublist) else []
+    if isinstance(value, Sublist) and rows and all(row.is_mapping and row.axis.members for row in rows):
+        axis = Domain.of_members(list(dict.fromkeys(member for row in rows for member in row.axis.members)))
+        grounder.spend(len(rows) * axis.size, span)
+
+        def filled(row: Items) -> Items:
+            given = dict(zip(row.axis.members, row.items, strict=True))
+            return Items(tuple(given.get(member, constant(0)) for member in axis.members), axis, is_mapping=True)
+
+        value = _with_rows(value, filled)
+    return as_items(grounder, value, span)
+
+
+def _uneven_rows(value: Sublist) -> list[Items]:
+    """All those that its indices may pick, if they are lists whose own indices differ."""
+    rows = [value.outer]
+    for _ in value.indices:
+        items = [item for row in rows for item in row.items]
+        rows = [item for item in items if isinstance(item, Items)]
+        if len(rows) < len(items):
+            return []
+    return rows if len({row.axis for row in rows}) > 1 else []
+
+
+def _with_rows(value: Sublist, change: Callable[[Items], Items]) -> Sublist:
+    def changed(items: Items, depth: int) -> Items:
+        rows = cast("tuple[Items, ...]", items.items)
+        return items.holding(changed(row, depth - 1) for row in rows) if depth else change(items)
+
+    return replace(value, outer=changed(value.outer, len(value.indices)))
+
+
 def _random_row(name: str, span: Span) -> SpecError:
     return fault(f"a random index cannot pick a whole row of `{name}`", span, "draw it first, with a `let`")
 

@@ -49,7 +49,7 @@ class BlockGrounder(BlockBuilder):
                     case s.Loop():
                         self._loop(step, scope)
                     case s.Move():
-                        mover_of(world_of(self.grounder, s.Name("move", extent=step.extent))).move(self, step)
+                        mover_of(world_of(self.grounder, s.Name("move", extent=step.extent))).move(self, step, scope)
                     case _:
                         assert_never(step)
         return self

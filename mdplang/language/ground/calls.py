@@ -8,8 +8,8 @@ from typing import cast
 from mdplang.diagnostics import fault
 from mdplang.language import ir
 from mdplang.language.ground import aggregates, draws, tables
-from mdplang.language.ground.actions import doing
 from mdplang.language.ground.arrays import length
+from mdplang.language.ground.choices import doing
 from mdplang.language.ground.distributions import from_distribution
 from mdplang.language.ground.formulas import misplaced
 from mdplang.language.ground.grounder import Grounder
@@ -44,6 +44,10 @@ def call(grounder: Grounder, expr: s.Call, scope: Scope) -> Value:
             return tables.keys(grounder, cast("s.Name", first))
         case "total":
             return account_total(grounder, expr, scope)
+        case "count" if "grid" not in grounder.settings:
+            raise fault(
+                "`count` needs a grid", span, f"it counts rocks; for what is true, write `sum({first.text:.40})`"
+            )
         case "has" | "count":
             return world_of(grounder, expr.function).collected(first, name == "has")
         case "column" | "row":

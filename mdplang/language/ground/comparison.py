@@ -41,4 +41,5 @@ def compare(operator: ir.Operator, left: Value, right: Value, span: Span) -> Ter
             return constant(operator == "!=", span)
         tests = [compare(operator, *pair, span) for pair in zip(first, second, strict=True)]
         return connect("and" if operator == "==" else "or", tests, span)
-    raise fault(f"cannot compare {describe(left)} with {describe(right)}", span, "compare values of the same kind")
+    hint = "compare values of the same kind" + "; a place tests a cell as in `lava(robot)`" * bool(cell)
+    raise fault(f"cannot compare {describe(left)} with {describe(right)}", span, hint)

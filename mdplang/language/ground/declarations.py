@@ -159,7 +159,8 @@ def declared_variable(grounder: Grounder, line: s.Var, needed_by: s.Name) -> Var
 
 def _declare(grounder: Grounder, line: s.Var) -> Variable:
     variable, expr = shaped(grounder, line), line.initial
-    values = spread(grounder, variable.shape, variable.domain, variable.name, grounder.value(expr), expr)
+    given = _initial_value(grounder, variable, expr)
+    values = spread(grounder, variable.shape, variable.domain, variable.name, given, expr)
     numbers = {
         id(value): _initial(variable, stored_as(variable.domain, variable.name, value, expr), expr)
         for value in {id(each): each for each in values}.values()
@@ -168,6 +169,18 @@ def _declare(grounder: Grounder, line: s.Var) -> Variable:
         for number in numbers.values():
             world_of(grounder, line.name).verify_open(number, expr)
     return grounder.place(replace(variable, initial=tuple(numbers[id(value)] for value in values)))
+
+
+def _initial_value(grounder: Grounder, variable: Variable, expr: s.Expr) -> Value:
+    """Cells may be given as a character of the map or as a place, whose cells then count in reading order."""
+    name, wanted = s.Name("cell", extent=expr.extent), math.prod(axis.size for axis in variable.shape)
+    if variable.kind != "cell" or (cells := world_of(grounder, name).cells_named(expr)) is None:
+        return grounder.value(expr)
+    if len(cells) not in (1, wanted):
+        hint = "give a cell such as (0, 0), or draw one in a `start { ... }` block"
+        raise fault(f"`{expr.text}` has {len(cells)} cells, but `{variable.name}` holds {wanted}", expr.span, hint)
+    pairs = [(x, y) for y, x in cells.tolist()]
+    return _as_value(tuple(pairs) if pairs[1:] else pairs[0], expr.span)
 
 
 def _initial(variable: Variable, term: Term, expr: s.Expr) -> int:

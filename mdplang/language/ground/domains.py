@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from mdplang.diagnostics import fault
-from mdplang.language.ground.arrays import as_items
+from mdplang.language.ground.arrays import as_items, as_row
 from mdplang.language.ground.grounder import Grounder, mismatch
 from mdplang.language.ground.terms import TRUE, Term, connect, constant
 from mdplang.language.ground.values import (
@@ -98,12 +98,12 @@ def in_use(grounder: Grounder, domain: Domain, node: s.Node) -> Sequence[int]:
 
 
 def entries(grounder: Grounder, value: Items | Sublist | Selection, node: s.Node) -> list[Entry]:
+    value = as_row(grounder, value, node.span) if isinstance(value, Sublist) else value
     if isinstance(value, Selection):
         grounder.spend(len(value.kept), node.span)
         return list(zip(value.outer.items, value.kept, strict=True))
-    items = as_items(grounder, value, node.span)
-    axis = items.axis
-    return [(items.items[each - axis.low], TRUE) for each in in_use(grounder, axis, node)]
+    axis = value.axis
+    return [(value.items[each - axis.low], TRUE) for each in in_use(grounder, axis, node)]
 
 
 def listed(grounder: Grounder, source: s.Range | s.Expr, scope: Scope) -> Items | Selection:
@@ -116,8 +116,11 @@ def listed(grounder: Grounder, source: s.Range | s.Expr, scope: Scope) -> Items 
         return Items(tuple(value_at(domain, constant(each, source.span)) for each in in_use(grounder, domain, source)))
     value = grounder.value(source, scope)
     if not isinstance(value, Items | Sublist | Selection):
+        if isinstance(source, s.Name) and grounder.symbols.is_place(word := source.name):
+            hint = f"test a cell with `{word}(c)`, and run through its cells with `for c in cell if {word}(c)`"
+            raise fault(f"the place `{word}` is not a list", source.span, hint)
         raise mismatch(value, source, "a range, a type or a list")
-    return as_items(grounder, value, source.span) if isinstance(value, Sublist) else value
+    return as_row(grounder, value, source.span) if isinstance(value, Sublist) else value
 
 
 def passes(grounder: Grounder, generator: s.Generator, scope: Scope, kept: Term = TRUE) -> Iterator[tuple[Scope, Term]]:

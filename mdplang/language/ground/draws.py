@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import cast
 
 from mdplang.diagnostics import Span, fault
-from mdplang.language.ground.arrays import as_items
+from mdplang.language.ground.arrays import as_weights
 from mdplang.language.ground.domains import entries, in_use, passes
-from mdplang.language.ground.grounder import Grounder, mismatch
+from mdplang.language.ground.grounder import Grounder
 from mdplang.language.ground.terms import Binder, Term, add_up, apply, choose, constant, draw, guarded
 from mdplang.language.ground.values import Items, Scope, Selection, Sublist, Value, describe, merge, value_at
 from mdplang.language.ground.world import as_cells
@@ -41,9 +41,10 @@ def among_indices(grounder: Grounder, expr: s.Call, scope: Scope) -> Value:
     if not isinstance(value, Items | Sublist):
         hint = f"for example: `{expr.function.name}([0.2, 0.8])` or `draw(1: 0.8, 0: else)`"
         raise fault(f"`{expr.function.name}` needs a list of weights, or `value: weight` pairs", source.span, hint)
-    items = as_items(grounder, value, source.span)
+    items = as_weights(grounder, value, source.span)
     if odd := next((item for item in items.items if not isinstance(item, Term)), None):
-        raise mismatch(odd, source, "a list of numbers")
+        hint = f"to draw one of its members, all equally likely, write `weighted(v: 1 for v in {source.text:.40})`"
+        raise fault(f"`{expr.function.name}` needs weights, but this list holds {describe(odd)}", source.span, hint)
     stored = in_use(grounder, items.axis, source)
     indices = [constant(each) if items.is_list else value_at(items.axis, constant(each)) for each in stored]
     weights = [cast("Term", weight) for weight, _ in entries(grounder, items, source)]

@@ -75,8 +75,10 @@ def value_of(grounder: Grounder, expr: s.Expr, scope: Scope) -> Value:
 
 
 def _pair(grounder: Grounder, expr: s.Pair, scope: Scope) -> Value:
-    """Constants stay a list of two, so that a param can hold a cell before the grid is known."""
-    x, y = grounder.number(expr.x, scope), grounder.number(expr.y, scope)
+    """A cell, or a list of two. Constants stay a list, so that a param can hold a cell before the grid is known."""
+    x, y = grounder.value(expr.x, scope), grounder.value(expr.y, scope)
+    if not isinstance(x, Term) or not isinstance(y, Term) or "grid" not in grounder.settings:
+        return Items((x, y))
     if x.constant is not None and y.constant is not None:
         return Items((x, y))
     world, binder = world_of(grounder, s.Name("a cell", extent=expr.extent)), Binder(grounder.new_local)

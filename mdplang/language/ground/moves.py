@@ -42,6 +42,7 @@ from mdplang.language.ground.world import World
 from mdplang.language.limits import PLACE_CELLS
 from mdplang.language.numbers import OVERSHOOT
 from mdplang.language.resolve.builtins import DIRECTIONS
+from mdplang.language.resolve.symbols import Local
 from mdplang.language.text import syntax as s
 from mdplang.variables import Domain, Variable
 
@@ -285,16 +286,20 @@ class Mover:
         """These have no span, which tells them from the spec's own assignments: they never end in a wall."""
         return tuple(ir.Assign(axis, None, term.expr) for axis, term in zip(self._world.axes, (x, y), strict=True))
 
-    def move(self, builder: BlockBuilder, step: s.Move) -> None:
+    def move(self, builder: BlockBuilder, step: s.Move, scope: Scope) -> None:
         name, world = step.where, self._world
         self._grounder.verify_agent(world.position[0].expr, step.span)
         if not step.to_place:
-            dx, dy = DIRECTIONS[direction(name)]
-            self._shift(builder, constant(dx), constant(dy), bool(dx and dy))
+            is_value = isinstance(self._grounder.definition(name), s.Var | s.Param | s.Let | Local)
+            way = self._direction(self._grounder.value(name, scope), name) if is_value else Symbol.of(direction(name))
+            offsets, position = self._ways(way.members, False)[:, 0], builder.keep(builder.finished(way.position, name))
+            dx, dy = (builder.keep(look_up(table_of("moves", offsets[:, axis]), [position])) for axis in (0, 1))
+            self._shift(builder, dx, dy, bool(offsets.all(axis=1).any()))
             return
         if not self._grounder.symbols.is_place(name.name):
             places = [line.name.name for line in world.lines if line.kind not in ("wall", "door")]
             hint = did_you_mean(name.name, places) or "name `start`, `goal`, a region, a flag or a rock"
+            hint += f"; for a cell, write `here = {name.name}`" * (self._grounder.definition(name) is not None)
             raise fault(f"`{name.name}` is not a place", name.span, hint)
         self.jump(builder, world.union(world.lines_of(name.name), name), name)
 

@@ -2,36 +2,29 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from mdplang.actions import ActionSpace
 from mdplang.diagnostics import fault
 from mdplang.language import ir
-from mdplang.language.ground.actions import chosen, code_of, usage
+from mdplang.language.ground.actions import code_of
+from mdplang.language.ground.choices import Choice, chosen, usage
 from mdplang.language.ground.contexts import POLICY
 from mdplang.language.ground.grounder import Grounder
-from mdplang.language.ground.terms import Binder, Term, apply, choose, constant, guarded, is_within
+from mdplang.language.ground.terms import Binder, Term, apply, constant, guarded, is_within
 from mdplang.language.ground.values import TOP
 from mdplang.language.text import syntax as s
 
 
 def ground_policy(grounder: Grounder, line: s.Policy, actions: ActionSpace) -> ir.NamedPolicy:
-    terms = (grounder.finished(term, line.rule, POLICY) for term in _choice(grounder, line.rule, actions))
+    numbers = chosen(grounder, line.rule, TOP, partial(_numbers, grounder, actions))
+    terms = (grounder.finished(term, line.rule, POLICY) for term in numbers)
     return ir.NamedPolicy(line.name.name, *(term.expr for term in terms), span=line.span)
 
 
-def _choice(grounder: Grounder, expr: s.Expr, actions: ActionSpace) -> tuple[Term, Term]:
+def _numbers(grounder: Grounder, actions: ActionSpace, choice: Choice) -> tuple[Term, Term]:
     """A family's position, and the code of its arguments."""
-    match expr:
-        case s.Group(inner):
-            return _choice(grounder, inner, actions)
-        case s.Conditional():
-            condition = grounder.condition(expr.condition, POLICY, certain=False)
-            then, otherwise = (_choice(grounder, arm, actions) for arm in (expr.then, expr.otherwise))
-            return choose(condition, then[0], otherwise[0]), choose(condition, then[1], otherwise[1])
-        case s.Name() | s.Call():
-            family, slots = chosen(grounder, expr, TOP)
-        case _:
-            hint = "write an action, or `if c then one_action else another`"
-            raise fault(f"a policy must give an action, which `{expr.text:.40}` is not", expr.span, hint)
+    family, slots, expr, _ = choice
     if slots is None and family.arguments:
         raise fault(f"`{family.name}` needs its arguments", expr.span, f"write `{usage(family)}`")
     binder, checked = Binder(grounder.new_local), []

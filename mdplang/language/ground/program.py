@@ -148,6 +148,8 @@ def _definitions(grounder: Grounder) -> dict[str, ir.Expr]:
         with grounder.noting_faults():
             if isinstance(line, s.Function):
                 _verify_no_circle(grounder, line, line.name)
+            elif line in grounder.resolved.choices:
+                continue
             elif isinstance(line, s.TypeDefinition):
                 named_type(grounder, line.name)
             elif isinstance(line, s.Table):

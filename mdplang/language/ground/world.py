@@ -9,6 +9,7 @@ from typing import Any
 from unicodedata import normalize
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mdplang.diagnostics import Span, did_you_mean, fault
 from mdplang.language import ir
@@ -181,6 +182,14 @@ class World:
         if cell := as_cell(value, self.width, self.height):
             return cell
         raise mismatch(value, expr, "a cell, such as (0, 0)")
+
+    def cells_named(self, expr: s.Expr) -> NDArray[np.intp] | None:
+        """(cells, 2) as y and x, if it is a character of the map or the name of a place."""
+        if isinstance(expr, s.Literal) and isinstance(expr.value, str):
+            return np.argwhere(_marked(self, expr))
+        if isinstance(expr, s.Name) and self.grounder.symbols.is_place(expr.name):
+            return np.argwhere(self.union(self.lines_of(expr.name), expr).values)
+        return None
 
     def is_open(self, number: Term) -> Term:
         return negate(look_up(self._flat(self.walls()), [number], TRUE))

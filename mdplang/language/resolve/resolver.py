@@ -22,6 +22,7 @@ class Resolved:
     symbols: Symbols
     definitions: Mapping[s.Name, Definition]  # of each use of a name, and of each name where it is defined
     faults: Mapping[s.Node, SpecError]  # of the nodes that have no meaning
+    choices: Collection[s.Node]  # the `let` lines that give an action, and so have no value
 
     @property
     def errors(self) -> list[Diagnostic]:
@@ -40,7 +41,7 @@ def resolve(
         resolver.statement(statement)
     for binding in bindings:
         resolver.visit(binding.value, {})
-    return Resolved(resolver.symbols, resolver.definitions, resolver.faults)
+    return Resolved(resolver.symbols, resolver.definitions, resolver.faults, resolver.choices)
 
 
 class _Resolver:
@@ -52,6 +53,7 @@ class _Resolver:
         self._has_lists_of_members = any(
             not isinstance(each.domain, s.Members | s.Range) for each in symbols.types.values()
         )
+        self.choices = self._lets_of_actions()
 
     def statement(self, line: s.Statement) -> None:
         if isinstance(line, s.Param | s.Let | s.Function | s.Var | s.Place | s.Table):
@@ -64,9 +66,10 @@ class _Resolver:
             case s.Setting(_, values, _, options):
                 self._all([*values, *(each for option in options if option.key != "by" for each in option.values)], {})
             case s.Param(_, value) | s.Let(_, value):
-                self.visit(value, {})
+                (self._choice if line in self.choices else self.visit)(value, {})
             case s.Function():
-                self.visit(line.body, self._bind({}, [Local(name, line) for name in line.parameters]))
+                inner = self._bind({}, [Local(name, line) for name in line.parameters])
+                (self._choice if line in self.choices else self.visit)(line.body, inner)
             case s.TypeDefinition():
                 self._source(line.domain, {})
             case s.Table():
@@ -106,6 +109,9 @@ class _Resolver:
                 inner = self._generator(generator, scope)
                 for key, value in entries:  # a bare key is a member's name, whatever else has that name
                     self._all([value] if isinstance(key, s.Name) and key.name not in inner else [key, value], inner)
+            case s.Index(s.Name(word), (*_, s.Name() as last)) if isinstance(self._find(word, scope), s.Table):
+                self._all(list(s.parts(node)), scope)
+                self._value(last, scope, f'to name a column or a key, write `"{last.name}"`')
             case s.Membership(item, source):
                 self.visit(item, scope)
                 self._source(source, scope)
@@ -120,8 +126,8 @@ class _Resolver:
             case s.Pay(_, amount, condition):
                 self._all([amount, condition], scope)
             case s.Move(where, to_place):
-                if to_place and where.name in self.symbols.values:
-                    self.definitions[where] = self.symbols.values[where.name]
+                if (to_place or where.name not in DIRECTIONS) and (found := self._find(where.name, scope)):
+                    self.definitions[where] = found
             case _:
                 self._all(list(s.parts(node)), scope)
 
@@ -197,14 +203,16 @@ class _Resolver:
         built_in = BuiltIn(word) if word in self._built_in else None
         return scope.get(word) or self.symbols.values.get(word) or built_in or self.symbols.types.get(word)
 
-    def _value(self, name: s.Name, scope: Locals) -> None:
+    def _value(self, name: s.Name, scope: Locals, advice: str | None = None) -> None:
         definition = self._find(name.name, scope)
         if definition is None and not self._has_lists_of_members:
-            self.faults[name] = self._unknown_name(name, scope)
+            self.faults[name] = self._unknown_name(name, scope, advice)
             return
-        self.definitions[name] = definition or Supplied(self._unknown_name(name, scope))
-        if isinstance(definition, s.Function):
-            self.faults[name] = fault(f"`{name.name}` needs its arguments", name.span, f"write `{_usage(definition)}`")
+        self.definitions[name] = definition or Supplied(self._unknown_name(name, scope, advice))
+        if definition in self.choices:
+            self.faults[name] = _not_a_value(name)
+        elif isinstance(definition, s.Function):
+            self.faults[name] = _needs_arguments(name, definition)
 
     def _target(self, name: s.Name, scope: Locals) -> None:
         word, definition = name.name, self._find(name.name, scope)
@@ -222,7 +230,7 @@ class _Resolver:
             message = f"`{word}` is {what}, so it cannot be assigned"
             self.faults[name] = fault(message, name.span, "only what `var` declares can change")
 
-    def _unknown_name(self, name: s.Name, scope: Locals) -> SpecError:
+    def _unknown_name(self, name: s.Name, scope: Locals, advice: str | None = None) -> SpecError:
         word, symbols = name.name, self.symbols
         known = [*scope, *symbols.values, *self._adopted, "true", "false", *self._built_in]
         hint = did_you_mean(word, known)
@@ -234,11 +242,13 @@ class _Resolver:
             hint = f"`{word}` is a formula; to test whether it is sure to hold, write `met({word})`"
         elif word in FUNCTIONS and word != "wall":
             hint = f"`{word}` is a function, as in `{FUNCTIONS[word].usage}`"
+        elif word in ("horizon", "discount"):
+            hint = f"to read it, give it a name: `param n = ...` and `{word} n`"
         elif word in GRID_VALUES and not hint:
             hint = "it comes with a `grid` statement"
         elif word[0] in "GFX" and word[1:] in known:
             hint = f"put a space after the operator: `{word[0]} {word[1:]}`"
-        return fault(f"unknown name `{word}`", name.span, hint or "define it with `param`, `let` or `var`")
+        return fault(f"unknown name `{word}`", name.span, hint or advice or "define it with `param`, `let` or `var`")
 
     # Calls
 
@@ -249,11 +259,13 @@ class _Resolver:
             hint = f"only {', '.join(f'`{each}`' for each in allowed)} do, as in `{FUNCTIONS[allowed[0]].usage}`"
             self.faults[node] = fault(f"`{function.name}` {problem}", function.span, hint)
 
-    def _call(self, call: s.Call, scope: Locals) -> None:
+    def _call(self, call: s.Call, scope: Locals, as_choice: bool = False) -> None:
         word, given = call.function.name, len(call.arguments)
         declared, kinds = self.symbols.values.get(word), tuple[str, ...]()
         if isinstance(declared, s.Function):
             self.definitions[call.function] = declared
+            if declared in self.choices and not as_choice:
+                self.faults[call] = _not_a_value(call.function)
             self._verify_count(call, _usage(declared), given == len(declared.parameters), len(declared.parameters))
         elif self.symbols.is_place(word) and (word not in FUNCTIONS or given == 2):
             self.definitions[call.function] = declared or BuiltIn(word)
@@ -289,21 +301,6 @@ class _Resolver:
             hint = did_you_mean(name.text, known) or f"name a line such as `{example}`"
             self.faults[name] = fault(f"no {what} is named `{name.text:.40}`", name.span, hint)
 
-    def _choice(self, expr: s.Expr, scope: Locals) -> None:
-        """An action, with or without its arguments. Which moves there are is known only to grounding."""
-        name = expr.function if isinstance(expr, s.Call) else expr
-        if isinstance(name, s.Name) and name.name in self.symbols.actions:
-            self.definitions[name] = self.symbols.actions[name.name]
-        match expr:
-            case s.Group(inner):
-                self._choice(inner, scope)
-            case s.Conditional(condition, then, otherwise):
-                self.visit(condition, scope)
-                self._choice(then, scope)
-                self._choice(otherwise, scope)
-            case s.Call(_, arguments) if not self._adopted:
-                self._all(arguments, scope)
-
     def _verify_count(self, call: s.Call, usage: str, fits: bool, wanted: int) -> None:
         if not fits:
             count = f"{wanted}{' or more' * usage.endswith('...)')} argument{'s' * (wanted != 1)}"
@@ -320,6 +317,70 @@ class _Resolver:
         if word in self.symbols.actions:
             hint = f"to test for that action, write `do({word}(...))`"
         return fault(f"unknown function `{word}`", name.span, hint)
+
+    # Actions
+
+    def _choice(self, expr: s.Expr, scope: Locals) -> None:
+        """An action, or what gives one. Which moves there are is known only to grounding."""
+        symbols = self.symbols
+        match expr:
+            case s.Group(inner):
+                self._choice(inner, scope)
+            case s.Conditional(condition, then, otherwise):
+                self.visit(condition, scope)
+                self._choice(then, scope)
+                self._choice(otherwise, scope)
+            case _ if self._adopted:
+                pass
+            case s.Name(word):
+                if found := symbols.actions.get(word) or self._find(word, scope) or symbols.policies.get(word):
+                    self.definitions[expr] = found
+                if isinstance(found, s.Function):
+                    self.faults[expr] = _needs_arguments(expr, found)
+            case s.Call(name) if name.name not in symbols.actions and self._is_function(name.name):
+                self._call(expr, scope, as_choice=True)
+            case s.Call(name, arguments):
+                if name.name in symbols.actions:
+                    self.definitions[name] = symbols.actions[name.name]
+                self._all(arguments, scope)
+            case s.Index():
+                self.visit(expr, scope)
+
+    def _is_function(self, word: str) -> bool:
+        return word in FUNCTIONS or isinstance(self.symbols.values.get(word), s.Function)
+
+    def _lets_of_actions(self) -> set[s.Node]:
+        """Those that a policy gives, and that may give an action which is no value, directly or through another."""
+        symbols, found = self.symbols, list[s.Node]()
+        users: dict[s.Node, list[s.Node]] = {line: [] for line in symbols.policies.values()}
+        waiting: list[tuple[s.Node, s.Expr]] = [(line, line.rule) for line in symbols.policies.values()]
+        while waiting:
+            line, expr = waiting.pop()
+            name = expr.function if isinstance(expr, s.Call) else expr
+            if isinstance(expr, s.Group):
+                waiting.append((line, expr.inner))
+            elif isinstance(expr, s.Conditional):
+                waiting += [(line, expr.then), (line, expr.otherwise)]
+            elif not isinstance(name, s.Name):
+                continue
+            elif name.name in symbols.actions:
+                is_value = self._is_function(name.name) if name is not expr else self._find(name.name, {})
+                found += [] if is_value else [line]
+            elif isinstance(used := symbols.values.get(name.name), s.Let | s.Function):
+                waiting += [] if used in users else [(used, used.value if isinstance(used, s.Let) else used.body)]
+                users.setdefault(used, []).append(line)
+        for line in found:  # which grows
+            found += users.pop(line, [])
+        return set(found)
+
+
+def _not_a_value(name: s.Name) -> SpecError:
+    hint = f"name it in a `policy` line, or test for it with `do({name.name})`"
+    return fault(f"`{name.name}` gives an action, which is not a value", name.span, hint)
+
+
+def _needs_arguments(name: s.Name, function: s.Function) -> SpecError:
+    return fault(f"`{name.name}` needs its arguments", name.span, f"write `{_usage(function)}`")
 
 
 def _usage(function: s.Function) -> str:

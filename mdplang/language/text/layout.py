@@ -202,6 +202,7 @@ def pieces(parsed: Parsed, text: str) -> list[Piece]:
             or (word.text == "," and bool(brackets and brackets[-1].bounds_of))
         )
         hugs_bracket = word.kind == "NAME" or (closed.bounds_of if closed else word.text) in _PREFIXES
+        hugs_bracket &= not (word.text == "metres" and not brackets and last.text in ("at", ","))  # a unit
         after_operand = word.kind in _OPERANDS or bool(closed and not closed.bounds_of)
         last = word
     return result

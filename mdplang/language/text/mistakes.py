@@ -149,6 +149,8 @@ def _known_slip(mistake: Mistake, word: str) -> Diagnostic | None:
         hint = did_you_mean(word, EXAMPLES) or f"a statement starts with one of: {', '.join(EXAMPLES)}"
         if re.match(r"\s*[-+]?=", source.text[position + len(word) : position + len(word) + 9]):
             hint = f"write `param {word} = ...` or `let {word} = ...`; assignments belong in an action's block"
+        elif word == "for":
+            hint = "a loop belongs in a block, such as `every step { ... }`; elsewhere, use `sum`, `all` or `any`"
         return Diagnostic(f"unknown statement `{word}`", span, hint)
     declared = word if "NAME" in expected and "NUMBER" not in expected else ""
     misused = last if word in (":", "=", "+=", "-=") else ""
@@ -192,6 +194,12 @@ def _advise(mistake: Mistake, word: str, before: tuple[str, ...]) -> str | None:
     if "+=" in mistake.expected:
         statements = ["reward", "cost", "let", "if", "for", "move"]
         return did_you_mean(last, statements) or "a block holds `v = e`, `+=`, `-=`, " + ", ".join(statements)
+    if word == "when" and "takes" in before and "{" in mistake.expected:
+        return "the guard comes first, as in `action ferry when c takes 5 { }`"
+    if word == "[" and before[:1] + before[-1:] == ("var", "]"):
+        return "write the indices in one pair of brackets, as in `var on[block, block]: bool = false`"
+    if word == "[" and before[:-1] == ("param",):
+        return "a param's value gives its indices, as in `param quality = {well: 0.95, mild: 0.75}`"
     if word in ("/", "//"):
         return "a comment starts with `#`"
     if (word == "\n" and last in _OPERATORS) or (not before and word in _OPERATORS | {"then"}):

@@ -19,7 +19,7 @@ _USUAL_SPELLING = {
 _PLAIN: dict[str, Any] = {
     "group": s.Group, "range": s.Range, "comprehension": s.Comprehension, "unary": s.Prefix, "pair": s.Pair,
     "following": s.Prefix, "conditional": s.Conditional, "assign": s.Assign, "let": s.Let, "cost": s.Pay,
-    "loop": s.Loop, "param": s.Param, "binding": s.Param, "terminal": s.Terminal, "rectangle": s.Rectangle,
+    "param": s.Param, "binding": s.Param, "terminal": s.Terminal, "rectangle": s.Rectangle,
     "clause": s.Clause, "filter": s.Filter, "membership": s.Membership, "type": s.TypeDefinition, "policy": s.Policy,
 }  # fmt: skip
 _TUPLES = {
@@ -109,6 +109,14 @@ def _statement(rule: str, parts: list[Any], extent: Extent) -> Any:
         case "branch":
             otherwise = (parts[2],) if isinstance(parts[2], s.Branch) else parts[2] or ()
             return s.Branch(parts[0], parts[1], otherwise, extent=extent)
+        case "loop":
+            generator, body = parts
+            for part in reversed(generator):
+                if isinstance(part, s.Clause):
+                    body = (s.Loop(part, body, extent=extent),)
+                else:
+                    body = (s.Branch(part.condition, body, (), extent=extent),)
+            return body[0]
         case "move" | "move_to":
             return s.Move(parts[0], rule == "move_to", extent=extent)
         case "import_file":

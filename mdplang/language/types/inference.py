@@ -110,6 +110,8 @@ class _Inference:
                 return TRUTH if isinstance(value, bool) else MEMBER
             case s.Group(inner):
                 return self.of(inner)
+            case s.Pair(x, y) if not (self.of(x).fits("number") and self.of(y).fits("number")):
+                return Type("array", common([self.of(x), self.of(y)]))
             case s.Pair(x, y) | s.Range(x, y):
                 self._expect(x, "number")
                 self._expect(y, "number")
