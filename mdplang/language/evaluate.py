@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,6 +64,12 @@ class Ratios(NamedTuple):
         return _from_floats(np.nan_to_num(self.floats())) if self.inexact else self
 
 
+@lru_cache(1024)
+def _constant(number: Any, inexact: bool) -> Ratios:
+    """A policy is evaluated on every step of a run."""
+    return Ratios.of([number], inexact)
+
+
 def evaluate(
     expr: ir.Expr,
     variables: Sequence[Variable],
@@ -115,7 +121,7 @@ class _Evaluator:
     def value(self, expr: ir.Expr, needed: Array) -> Ratios:
         match expr:
             case ir.Const():
-                number = Ratios.of([expr.value], bool(expr.error))
+                number = _constant(expr.value, bool(expr.error))
                 return number if expr.type == "float" else self.fitted(Ratios(number.tops), expr, needed)
             case ir.Read(_, variable, index):
                 if index is None:

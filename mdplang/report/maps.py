@@ -119,7 +119,7 @@ def policy_arrows(solution: BaseSolution, *, ascii_only: bool = False) -> str | 
     key += [": or ~ door"] * any(wall.shut for wall in grid.thin_walls)
     subject = "the policy" if scene.has_only_agent else f"the policy for {marker.name}"
     caption = ", ".join([subject, *_qualifications(policy, len(model.states) > (states >= 0).sum())])
-    caption += ", after any turns on the spot" * (marker.heading is not None)
+    caption += ", after any turns on the spot" * bool(marker.heading and scene.turns(marker).any())
     caption += f" ({', '.join(key)}):" if key else ":"
     moves = (scene.arrows(marker) != NO_ARROW) | scene.turns(marker)
     return "\n".join([caption, *rows, *_others(model, scene), *_unshown(policy, moves, actions)])

@@ -115,3 +115,15 @@ def test_the_option_is_formatted_and_highlighted():
 def test_a_speed_mask_is_free_where_its_occupancy_is_0(mode, shades):
     png(np.array([shades], np.uint8))
     assert walls(yaml=YAML.replace("0.65", "1.0").replace("0.25", "0.0") + f"mode: {mode}\n") == "..###"
+
+
+def test_fractions_point_at_metres_and_the_hints_work():
+    png(np.full((3, 5), 254, np.uint8))
+    save("map.yaml", YAML)
+    head = 'grid from "map.yaml"; horizon 1; param home = (0.7, 2.2); var robot: cell = '
+    with pytest.raises(mdplang.SpecError, match=r"write `metres \(0.7, 2.2\)`"):
+        mdplang.loads(head + "home")
+    with pytest.raises(mdplang.SpecError, match=(area := "where 0.5 <= map_x <= 1.5 and 2 <= map_y <= 3")):
+        mdplang.loads(head + "(0, 0); region dock at (0.5..1.5, 2..3)")
+    model = mdplang.loads(f"{head} metres(home); region dock {area}; reward dock(robot)")
+    assert (model.states[0]["robot"], model.solve().value) == ((2, 2), pytest.approx(1))

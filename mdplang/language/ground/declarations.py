@@ -17,7 +17,7 @@ from mdplang.diagnostics import Diagnostic, Span, SpecError, fault
 from mdplang.language.ground.domains import domain_of, spread, stored_as, verify_bounded
 from mdplang.language.ground.grounder import Grounder, known, mismatch
 from mdplang.language.ground.terms import Term, constant
-from mdplang.language.ground.values import Cell, Items, Symbol, Value, describe
+from mdplang.language.ground.values import Cell, Items, Symbol, Value, coordinates, describe
 from mdplang.language.ground.world import world_of
 from mdplang.language.limits import SLOTS, verify_depth
 from mdplang.language.numbers import show
@@ -161,9 +161,12 @@ def _declare(grounder: Grounder, line: s.Var) -> Variable:
     variable, expr = shaped(grounder, line), line.initial
     given = _initial_value(grounder, variable, expr)
     values = spread(grounder, variable.shape, variable.domain, variable.name, given, expr)
+    distinct = {id(each): each for each in values}
+    for pair in filter(None, map(coordinates, distinct.values())) if variable.kind == "cell" else ():
+        world_of(grounder, line.name).verify_not_metres([[each.constant] for each in pair], expr)
     numbers = {
-        id(value): _initial(variable, stored_as(variable.domain, variable.name, value, expr), expr)
-        for value in {id(each): each for each in values}.values()
+        key: _initial(variable, stored_as(variable.domain, variable.name, value, expr), expr)
+        for key, value in distinct.items()
     }
     if variable.kind == "cell":
         for number in numbers.values():

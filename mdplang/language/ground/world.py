@@ -107,12 +107,13 @@ class World:
 
     def rectangle(self, rectangle: s.Rectangle, scope: Scope) -> tuple[slice, slice]:
         height, width = self.map.walls.shape
-        sides, given = [], [each for each in (rectangle.x, rectangle.y) if not isinstance(each, s.Range)]
-        self._verify_not_metres(
-            [self.grounder.number(each, scope).constant for each in given] if given[1:] else [None], rectangle
-        )
-        for side in (rectangle.x, rectangle.y):
-            ends = (side.low, side.high) if isinstance(side, s.Range) else (side, side)
+        written = [
+            (each.low, each.high) if isinstance(each, s.Range) else (each, each) for each in (rectangle.x, rectangle.y)
+        ]
+        numbers = [[self.grounder.number(end, scope).constant for end in ends] for ends in written]
+        self.verify_not_metres(numbers, rectangle)
+        sides = []
+        for side, ends in zip((rectangle.x, rectangle.y), written, strict=True):
             low, high = (self.grounder.whole(end, "a coordinate", scope) for end in ends)
             if low > high + 1:  # a range such as 1..n - 2 may shrink to nothing
                 raise fault(f"the range {low}..{high} runs backward", side.span, "put the smaller end first")
@@ -165,7 +166,7 @@ class World:
             x, y = (self.grounder.number(argument, scope) for argument in call.arguments)
             if is_place or name.name == "wall":
                 return self.covers(name, x, y, scope.bare) if is_place else self.is_wall(x, y, scope.bare, span)
-            self._verify_not_metres([x.constant, y.constant], call)
+            self.verify_not_metres([[x.constant], [y.constant]], call)
             pairs = zip(self.axes, (x, y), strict=True)
             return connect("and", [apply("==", [read(axis, span=span), term], span) for axis, term in pairs], span)
         number = self.as_cell(self.grounder.value(call.arguments[0], scope), call.arguments[0]).number
@@ -178,7 +179,7 @@ class World:
 
     def as_cell(self, value: Value, expr: s.Expr) -> Cell:
         if pair := coordinates(value):
-            self._verify_not_metres([each.constant for each in pair], expr)
+            self.verify_not_metres([[each.constant] for each in pair], expr)
         if cell := as_cell(value, self.width, self.height):
             return cell
         raise mismatch(value, expr, "a cell, such as (0, 0)")
@@ -225,16 +226,29 @@ class World:
     def at_metres(self, call: s.Call, scope: Scope) -> Items:
         if self.map.frame is None:
             raise fault("`metres` is for ROS maps only", call.span, "give the cell as (x, y)")
-        across, up = (self.grounder.constant(argument, "a length in metres", scope) for argument in call.arguments)
+        first, role = call.arguments[0], "a length in metres"
+        if call.arguments[1:]:
+            across, up = (self.grounder.constant(argument, role, scope) for argument in call.arguments)
+        elif pair := coordinates(value := self.grounder.value(first, scope)):
+            across, up = (Fraction(known(each, first, role)) for each in pair)
+        else:
+            raise mismatch(value, first, "a point, such as (1.2, 3.4)")
         x, y = cell_at(self.map.frame, self.width, self.height, across, up, call.span)
         return Items((constant(x, call.span), constant(y, call.span)))
 
-    def _verify_not_metres(self, numbers: Sequence[Any], node: s.Node) -> None:
-        if self.map.frame and None not in numbers and any(number % 1 for number in numbers):
-            point = ", ".join(map(show, numbers))
-            raise fault(
-                f"({point}) is not a cell", node.span, f"for a point in the map's frame, write `metres ({point})`"
+    def verify_not_metres(self, sides: Sequence[Sequence[Any]], node: s.Node) -> None:
+        """`sides` has the ends of x and of y, with None for one that is not constant."""
+        numbers = [number for ends in sides for number in ends]
+        if not self.map.frame or None in numbers or not any(number % 1 for number in numbers):
+            return
+        shown = ", ".join("..".join(dict.fromkeys(map(show, ends))) for ends in sides)
+        hint = f"for a point in the map's frame, write `metres ({shown})`"
+        if ".." in shown:
+            tests = (
+                f"{show(ends[0])} <= map_{axis} <= {show(ends[-1])}" for axis, ends in zip("xy", sides, strict=True)
             )
+            hint = f"for an area in metres, write `where {' and '.join(tests)}` in place of `at ...`"
+        raise fault(f"({shown}) is not a cell", node.span, hint)
 
     def _flat(self, layer: ir.Table) -> ir.Table:
         """By a cell's number."""

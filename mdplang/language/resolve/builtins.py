@@ -72,4 +72,4 @@ FUNCTIONS = {
     "all": Function("all(e for i in a..b)", "truth", ("array",)),
 }
 AGGREGATES = ("sum", "prod", "min", "max", "any", "all")  # they run over a generator, or over one list
-OF_A_CELL = ("at", "wall")  # like a place, they take a cell or its two coordinates
+OF_A_CELL = ("at", "wall", "metres")  # like a place, they take a pair or its two coordinates

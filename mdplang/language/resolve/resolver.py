@@ -189,6 +189,8 @@ class _Resolver:
                 hint = did_you_mean(domain.text, [*self.symbols.types, *TYPES]) or (
                     "write a range such as `0..9`, `bool`, an enumeration such as `{low, high}`, or a `type`'s name"
                 )
+                if isinstance(domain, s.SetOf) and all(isinstance(each, s.Number) for each in domain.items):
+                    hint = f"write a range that covers them; a guard can add `{line.name.name} in {domain.text:.40}`"
                 message = f"`{domain.text:.40}` does not say which {what.format(line.name.name)}"
                 self.faults[domain] = fault(message, domain.span, hint)
 
