@@ -17,7 +17,7 @@ from mdplang.diagnostics import Diagnostic, Span, SpecError, fault
 from mdplang.language.ground.domains import domain_of, spread, stored_as, verify_bounded
 from mdplang.language.ground.grounder import Grounder, known, mismatch
 from mdplang.language.ground.terms import Term, constant
-from mdplang.language.ground.values import Cell, Items, Symbol, Value, describe
+from mdplang.language.ground.values import Cell, Items, Symbol, Value, coordinates, describe
 from mdplang.language.ground.world import world_of
 from mdplang.language.limits import SLOTS, verify_depth
 from mdplang.language.numbers import show
@@ -159,15 +159,31 @@ def declared_variable(grounder: Grounder, line: s.Var, needed_by: s.Name) -> Var
 
 def _declare(grounder: Grounder, line: s.Var) -> Variable:
     variable, expr = shaped(grounder, line), line.initial
-    values = spread(grounder, variable.shape, variable.domain, variable.name, grounder.value(expr), expr)
+    given = _initial_value(grounder, variable, expr)
+    values = spread(grounder, variable.shape, variable.domain, variable.name, given, expr)
+    distinct = {id(each): each for each in values}
+    for pair in filter(None, map(coordinates, distinct.values())) if variable.kind == "cell" else ():
+        world_of(grounder, line.name).verify_not_metres([[each.constant] for each in pair], expr)
     numbers = {
-        id(value): _initial(variable, stored_as(variable.domain, variable.name, value, expr), expr)
-        for value in {id(each): each for each in values}.values()
+        key: _initial(variable, stored_as(variable.domain, variable.name, value, expr), expr)
+        for key, value in distinct.items()
     }
     if variable.kind == "cell":
         for number in numbers.values():
             world_of(grounder, line.name).verify_open(number, expr)
     return grounder.place(replace(variable, initial=tuple(numbers[id(value)] for value in values)))
+
+
+def _initial_value(grounder: Grounder, variable: Variable, expr: s.Expr) -> Value:
+    """Cells may be given as a character of the map or as a place, whose cells then count in reading order."""
+    name, wanted = s.Name("cell", extent=expr.extent), math.prod(axis.size for axis in variable.shape)
+    if variable.kind != "cell" or (cells := world_of(grounder, name).cells_named(expr)) is None:
+        return grounder.value(expr)
+    if len(cells) not in (1, wanted):
+        hint = "give a cell such as (0, 0), or draw one in a `start { ... }` block"
+        raise fault(f"`{expr.text}` has {len(cells)} cells, but `{variable.name}` holds {wanted}", expr.span, hint)
+    pairs = [(x, y) for y, x in cells.tolist()]
+    return _as_value(tuple(pairs) if pairs[1:] else pairs[0], expr.span)
 
 
 def _initial(variable: Variable, term: Term, expr: s.Expr) -> int:
