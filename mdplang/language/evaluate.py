@@ -136,6 +136,8 @@ class _Evaluator:
             case ir.Bind():
                 self.locals[expr.local.number] = self.value(expr.value, needed)
                 return self.value(expr.body, needed)
+            case ir.ActionNumber():
+                return Ratios(np.atleast_1d(self.actions).astype(np.int64))
             case ir.Search(table, key):
                 keys = self.value(key, needed).tops
                 first, beyond = (np.searchsorted(table.values, keys, side) for side in ("left", "right"))

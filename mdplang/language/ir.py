@@ -97,6 +97,13 @@ class Doing(Node):
 
 
 @dataclass(frozen=True, slots=True)
+class ActionNumber(Node):
+    """Of the step's action. It stands only behind a `Doing`, by which others tell that the action is read."""
+
+    type: Type = "int"
+
+
+@dataclass(frozen=True, slots=True)
 class Search(Node):
     """The position of a whole number in a table of rising ones, or -1."""
 
@@ -188,7 +195,7 @@ class Draw(Node):
     weights: tuple[Expr | None, ...]
 
 
-Expr = Const | Read | Local | Lookup | Doing | Search | Guarded | Apply | Choose | Bind | Sample | Draw
+Expr = Const | Read | Local | Lookup | Doing | ActionNumber | Search | Guarded | Apply | Choose | Bind | Sample | Draw
 
 
 # Statements

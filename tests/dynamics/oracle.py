@@ -124,6 +124,8 @@ class Path:
                 return self.value(expr.outside)
             case ir.Doing():
                 return self.action in expr.actions
+            case ir.ActionNumber():
+                return self.action
             case ir.Search():
                 keys, key = expr.table.values.tolist(), self.value(expr.key)
                 return keys.index(key) if key in keys else -1

@@ -46,3 +46,16 @@ def test_a_saved_model_keeps_the_names_of_arguments(tmp_path):
     mdplang.loads(SHOP).save(tmp_path / "model.npz")
     action = mdplang.load_model(tmp_path / "model.npz").solve().policy.episode().act({"stock": 0})
     assert (action.name, action.arguments) == ("order", {"q": 3})
+
+
+@pytest.mark.parametrize(("count", "guard"), [(40, ""), (3, ""), (5, "when sum(chosen) <= 2")])
+def test_do_takes_arguments_that_read_the_state(count, guard):
+    model = mdplang.loads(f"""horizon 3; type machine = 1..{count}; var n: 0..3 = 0; action wait {{ }}
+        action fix(chosen[machine]: bool) {guard} {{ n += 1 }}
+        reward 10 ** n when do(fix([m <= n for m in machine]))
+        measure first: do(fix([m <= n for m in machine]))
+        policy p: fix([m <= n and n != 1 for m in machine])""")
+    sampled = model.simulate("p", episodes=2)
+    assert (sampled.value.mean, sampled.measures["first"].mean) == (101, 1)
+    if count < 40:
+        assert (model.evaluate("p").value, model.solve().value) == pytest.approx((101, 111))

@@ -51,6 +51,8 @@ def _translate(writer: Writer, expr: ir.Expr) -> Operand:
                 if len(expr.actions) > 1
                 else f"(ints[{ACTION}] == {first})"
             )
+        case ir.ActionNumber():
+            return Operand(f"ints[{ACTION}]", "int", ir.NO_ACTION, 2**62)
         case ir.Search(table, key):
             count = writer.constant("int", len(table.values))
             found = (

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
-from itertools import product
 from typing import NamedTuple
 
 from mdplang.actions import Family
 from mdplang.diagnostics import Span, SpecError, did_you_mean, fault
 from mdplang.language import ir
-from mdplang.language.ground.actions import action_space
+from mdplang.language.ground.actions import action_space, code_of
 from mdplang.language.ground.domains import spread, stored_as
 from mdplang.language.ground.formulas import misplaced
 from mdplang.language.ground.grounder import Grounder
-from mdplang.language.ground.terms import FALSE, Binder, Term, apply, choose, connect, constant, made_of
+from mdplang.language.ground.terms import (
+    FALSE,
+    Binder,
+    Term,
+    apply,
+    choose,
+    connect,
+    constant,
+    is_within,
+    made_of,
+    table_of,
+)
 from mdplang.language.ground.values import Formula, Scope, Symbol, describe, map_terms
 from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
@@ -150,21 +159,17 @@ def _is_taken(grounder: Grounder, choice: Choice, span: Span) -> Term:
     if not scope.locals:  # an argument that is computed from a counter may run past the end, and then matches nothing
         _verify_possible(family, given, expr)
     binder = Binder(grounder.new_local)
-    given = [binder.once(term) for term in given]
-    options: list[Sequence[int]] = [
-        domain.stored if term.constant is None else [int(term.constant)] * (term.constant % 1 == 0)
-        for term, domain in zip(given, family.domains, strict=True)
-    ]
-    grounder.spend(min(math.prod(map(len, options)), family.size) * len(given), span)
-    cases = []
-    for slots in (
-        product(*options)
-        if family.codes is None or math.prod(map(len, options)) < 2
-        else map(family.slots_of, family.codes)
-    ):
-        if (code := family.code_of(slots)) is not None and (position := family.position(code)) is not None:
-            same = [apply("==", [term, constant(each)], span) for term, each in zip(given, slots, strict=True)]
-            cases.append(
-                connect("and", [made_of(ir.Doing(numbers[position : position + 1], span=span), []), *same], span)
-            )
-    return binder.around(connect("or", cases or [FALSE], span))
+    given = [binder.shared(term) for term in given]
+    pairs = zip(given, family.domains, strict=True)
+    inside = connect("and", [is_within(term, each.low, each.high) for term, each in pairs])
+    if inside.constant is False:
+        return FALSE
+    code = code_of(family, [apply("floor", [term]) for term in given])
+    if code.constant is not None:
+        at = family.position(int(code.constant))
+        return FALSE if at is None else made_of(ir.Doing(numbers[at : at + 1], span=span), [])
+    if family.codes is not None:
+        code = made_of(ir.Search(table_of("actions", family.codes), code.expr), [code])
+    position = apply("-", [made_of(ir.ActionNumber(), []), constant(numbers.start)])
+    tests = [made_of(ir.Doing(numbers, span=span), []), inside, apply("==", [position, code])]
+    return binder.around(connect("and", tests, span))
