@@ -76,6 +76,18 @@ def test_a_negative_scale_mirrors_the_draw(scale):
     assert outcomes(f"rounded({scale} * max(1, between(0, 2)), -9, 9)") == approx({-2: 5 / 8, -3: 1 / 4, -4: 1 / 8})
 
 
+def test_a_shift_loses_no_digits_however_large_or_close_to_an_edge():
+    far = outcomes("rounded(normal(1e9 + 0.3 * k, 1), 1e9 - 5, 1e9 + 5) - 10 ** 9")
+    assert far == approx(cells(stats.norm(0.3), -5, 5), rel=1e-12, abs=0)
+    assert outcomes("rounded(normal(0.5 + 1e-13 * k, 1e-13), 0, 1)")[0] == approx(stats.norm.cdf(-1), rel=1e-14)
+    assert outcomes("rounded(0.5 - 1e-20 + gamma(0.1, k), 0, 1)")[0] == approx(stats.gamma(0.1).cdf(1e-20), rel=1e-12)
+
+
+def test_a_long_geometric_draw_gathers_no_rounding():
+    last = outcomes("geometric(1e-9 * k, 5000)")[5000]
+    assert last == approx(float((1 - Fraction(1, 10**9)) ** 5000), rel=4e-15, abs=0)
+
+
 def test_a_mixture_of_continuous_draws():
     first, second = cells(stats.norm(2, 1), 0, 9), cells(stats.expon(scale=4), 0, 9)
     expected = {value: 0.25 * first[value] + 0.75 * second[value] for value in range(10)}

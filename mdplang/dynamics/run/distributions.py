@@ -59,7 +59,8 @@ def weigh(machine: Machine, record: int, least: int, most: int, chances: Cells) 
         failing = reals[ONE]
         for position in range(count):
             chances[position] = max(failing * reals[PARAMETER] if position < count - 1 else failing, reals[TINY])
-            failing *= reals[SECOND_PARAMETER]
+            # In floats, a product would repeat the rounding of the complement in every factor.
+            failing = tails(kind, reals, position)[1] if reals[TINY] else failing * reals[SECOND_PARAMETER]
     elif kind >= NEGATIVE_BINOMIAL:
         before = 0.0, 1.0
         for position in range(count):
@@ -84,7 +85,7 @@ def tails(kind: int, reals: Cells, value: int) -> Tails:
     if kind == NEGATIVE_BINOMIAL:
         first, second, x, y = second, value + 1.0, second / (first + second), first / (first + second)
     else:
-        distance, scale = value + 0.5 - reals[SHIFT], reals[SCALE]
+        distance, scale = value - reals[SHIFT], reals[SCALE]
         x, y = min(distance / scale, 1e290), (scale - distance) / scale
     if kind != NORMAL and x <= 0:
         return 0.0, 1.0

@@ -200,9 +200,14 @@ class _Ends(NamedTuple):
         if name != "between":
             role = "what `rounded` adds to its draw", "what `rounded` multiplies its draw by"
             shift, scale = (
-                _checked(self.grounder, *each, _SIGNED, self.span) for each in zip((shift, scale), role, strict=True)
+                binder.shared(_checked(self.grounder, *each, _SIGNED, self.span))
+                for each in zip((shift, scale), role, strict=True)
             )
-            return binder.around(sample(name, [*shapes, shift, scale, least, most], self.span))
+            # Measured from the nearest edge between two values, the shift loses no digits by becoming a float.
+            whole = binder.shared(apply("floor", [shift]))
+            ends = (apply("-", [end, whole]) for end in (least, most))
+            rest = apply("-", [apply("-", [shift, whole]), _HALF])
+            return binder.around(apply("+", [whole, sample(name, [*shapes, rest, scale, *ends], self.span)]))
         shares = apply("-", [apply("+", [least, _HALF]), shift]), apply("-", [top, apply("-", [most, _HALF])])
         inside = sample("uniform", [apply("+", [least, _ONE]), apply("-", [most, _ONE])], self.span)
         drawn = draw([least, most, inside], [*(apply("/", [share, scale]) for share in shares), None], self.span)
