@@ -115,3 +115,11 @@ def test_explanations_keep_to_a_budget_and_say_what_they_left_out(monkeypatch):
     assert "the trade-off curves" in short.unexplained
     assert (full.explained, full.unexplained, full.value) == (True, (), short.value)
     assert len(full.requirements["crash"].curve) > 3
+
+
+def test_the_horizon_of_an_unbounded_counter_is_no_goal():
+    text = """horizon 4
+    var n: int = 0
+    action up { n += draw(1: 0.7, 0: else); reward n }
+    action down { n -= 1; reward 1 }"""
+    assert not mdplang.loads(text).solve().warnings
