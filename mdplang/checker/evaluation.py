@@ -157,7 +157,7 @@ class PolicyEvaluation:
         if len(mixed := rising & falling) > _MOST_CLASSES:
             return UNKNOWN
         for number in mixed:
-            drift = cycle_total(chain.restrict(classes == number), amounts[classes == number], self.solver)
+            drift = cycle_drift(chain.restrict(classes == number), total, self.solver)
             if not drift.least_size:
                 return UNKNOWN
             (falling if drift.lower > 0 else rising).remove(number)
@@ -281,6 +281,14 @@ class Mixture:
 
 def cost_floor(gross: float) -> float:
     return max(min(1.0, gross), 1e-3 * gross if gross < math.inf else 0.0, NEGLIGIBLE)
+
+
+def cycle_drift(loop: Mdp, total: Total, solver: UntrustedSolver) -> Interval:
+    """Errors add up over endless cycles, so a sum of accounts is rounded down for one bound and up for the other."""
+    if len(total.weights or ()) < 2:
+        return cycle_total(loop, total.amounts(loop), solver)
+    least, most = (cycle_total(loop, replace(total, rounded=way).amounts(loop), solver) for way in (-1, 1))
+    return Interval((least.estimate + most.estimate) / 2, least.lower, most.upper)
 
 
 def cycle_total(loop: Mdp, amounts: Floats, solver: UntrustedSolver) -> Interval:

@@ -28,19 +28,17 @@ def answer_of(problem: Problem, constrained: ConstrainedMdp, verdict: Verdict, t
         bounds = (-math.inf, math.inf) if verdict.status == Status.UNPROVEN else None
         return Answer(verdict.status, None, bounds, None, requirements, measures, tolerance, note=verdict.note)
     *extremes, (_, value) = verdict.optima
-    card = score(problem, verdict.policy, tolerance, constrained, value)
-    requirements = dict(card.requirements)
+    requirements, measures, wide = _figures(problem, verdict.policy, constrained, tolerance)
     for line, (form, optimum) in zip(
         (each for each in problem.requirements if each.threshold is None), extremes, strict=True
     ):
         met = verdict.status == Status.OPTIMAL or is_close(verdict.policy, form, optimum, tolerance)
         requirements[line.name] = replace(requirements[line.name], met=met)
     estimate = value.estimate if math.isfinite(value.estimate) else None
-    answer = Answer(
-        verdict.status, estimate, value.bounds, None, requirements, card.measures, tolerance, note=verdict.note
-    )
-    if verdict.status == Status.OPTIMAL and not card.proven:
-        note = "the bounds on a probability or total could not be brought within the tolerance"
+    answer = Answer(verdict.status, estimate, value.bounds, None, requirements, measures, tolerance, note=verdict.note)
+    if verdict.status == Status.OPTIMAL and wide:
+        names = ", ".join(f"`{name}`" for name in wide)
+        note = f"the value is proven, but the bounds on {names} could not be brought within the tolerance"
         return replace(answer, status=Status.UNPROVEN, note=note)
     return answer
 
@@ -67,9 +65,8 @@ def score(
     value: Interval | None = None,
 ) -> Score:
     """`known` holds the policy's product and what that follows. `value` is given if the caller has judged it."""
-    found = [[_figure(problem, policy, each, known, tolerance) for each in lines] for lines in _lines(problem)]
-    requirements, measures = ({figure.name: figure for figure, _ in lines} for lines in found)
-    proven = all(close for lines in found for _, close in lines)
+    requirements, measures, wide = _figures(problem, policy, known, tolerance)
+    proven = not wide
     if value is None:
         if isinstance(problem.criterion, ShortestPath) and not all(plan.is_proper for plan in policy.plans):
             return Score(None, None, requirements, measures, proven)
@@ -89,6 +86,15 @@ def as_stated(form: Objective, figure: Interval) -> tuple[Interval, Interval | N
 
 def _lines(problem: Problem) -> tuple[Sequence[Question], Sequence[Question]]:
     return problem.requirements, problem.program.measures
+
+
+def _figures(
+    problem: Problem, policy: Mixture, known: ConstrainedMdp | None, tolerance: float
+) -> tuple[dict[str, Figure], dict[str, Figure], list[str]]:
+    """Those of the requirements and of the measures, and the names of any that are not proven to the tolerance."""
+    found = [[_figure(problem, policy, each, known, tolerance) for each in lines] for lines in _lines(problem)]
+    requirements, measures = ({figure.name: figure for figure, _ in lines} for lines in found)
+    return requirements, measures, [figure.name for lines in found for figure, close in lines if not close]
 
 
 def _blank(question: Question) -> Figure:

@@ -14,7 +14,7 @@ from mdplang.answer import Status
 from mdplang.checker.admissible import Admissible
 from mdplang.checker.bellman import proven_lower, proven_upper
 from mdplang.checker.duality import DualBound, Exclusion, Face, Levels
-from mdplang.checker.evaluation import Mixture, UntrustedSolver, cycle_total
+from mdplang.checker.evaluation import Mixture, UntrustedSolver, cycle_drift
 from mdplang.checker.induction import expectation
 from mdplang.checker.proposal import Ceiling, Infeasible, Optimal, Proposal, StationaryOptimal, Unbounded, Undecided
 from mdplang.interval import NEGLIGIBLE, ULP, Accuracy, Interval
@@ -166,9 +166,13 @@ def _check_unbounded(problem: ConstrainedMdp, proposal: Unbounded, tolerance: fl
     extremes = [
         (each, optimum) for each, optimum in optima if each.quantity not in certain and abs(optimum.upper) > NEGLIGIBLE
     ]
-    if not extremes and all(
-        _against(witness, each.objective, each.threshold).lower > each.threshold for each in problem.constraints
-    ):
+    tight = [
+        each
+        for each in problem.constraints
+        if not _against(witness, each.objective, each.threshold).lower - _favour(witness, each.objective)
+        > each.threshold
+    ]
+    if not extremes and not tight:
         # With room on every constraint, a small enough share of any other admissible policy can be mixed in.
         policies = Admissible(problem, (each for each in certain if isinstance(each, Event)))
         loops = (proposal.loop, *(loop for _, loop in proposal.refunds))
@@ -180,7 +184,8 @@ def _check_unbounded(problem: ConstrainedMdp, proposal: Unbounded, tolerance: fl
     tied = (optimum.width <= share * EXTREME_TIE * each.size(optimum.lower) + NEGLIGIBLE for each, optimum in extremes)
     close = (meets(witness, each, share * TIE) for each in problem.constraints)
     refuted = (meets(witness, each, 512 * ULP) is False for each in problem.constraints)
-    if share and not proposal.refunds and all(tied) and all(close) and not any(refuted):
+    favoured = (_favour(witness, each.objective) > share * TIE * witness.cancelled(each.objective) for each in tight)
+    if share and not proposal.refunds and all(tied) and all(close) and not any(refuted) and not any(favoured):
         return Verdict(Status.UNBOUNDED)
     raise _RefusedError("a loop pays without limit, but it could not be told whether the requirements allow it")
 
@@ -220,8 +225,9 @@ def _pays(problem: ConstrainedMdp, proposal: Unbounded, objective: Objective) ->
 
 def least_per_cycle(loop: Mdp, objective: Objective, solver: UntrustedSolver) -> float:
     """Of a gain below 1e-300, only the sign is proven."""
+    assert isinstance(objective.quantity, Total)
     gains = objective.gains(loop)
-    least = cycle_total(loop, gains, solver).lower
+    least = cycle_drift(loop, objective.quantity, solver).times(objective.sign).lower
     return max(least, 1e-300) if gains.min() >= 0 and gains.any() else least
 
 
@@ -259,12 +265,21 @@ def _bound_objectives(
         own = policy.closely(form, tolerance / 16)
         if witness is policy:
             _verify_unrefuted(own, upper)
-        optimum = Interval(min(own.estimate, upper), min(own.lower, upper), upper)
+        # The true optimum may lack what the policy gains by the rounding of sums, priced at the multipliers.
+        multipliers = dual.lagrangian.multipliers if dual else ()
+        gained = sum(weight * _favour(policy, each) for weight, each in multipliers if weight > 0)
+        optimum = Interval(min(own.estimate, upper), min(own.lower, upper) - gained, upper)
         if not is_close(policy, form, optimum, tolerance):
             note = note or _too_wide(objective)
         optima.append((form, optimum))
         earlier.append(form)
     return tuple(optima), note
+
+
+def _favour(policy: Mixture, objective: Objective) -> float:
+    """How much rounding a sum of accounts in its limit's favour may have added to the policy's figure."""
+    total = objective.quantity
+    return 2 * NETTING_ERROR * policy.cancelled(objective) if isinstance(total, Total) and total.rounded else 0.0
 
 
 def _upper(

@@ -173,7 +173,7 @@ class ColumnGeneration:
             if not any(self._misses(master)):
                 realised = self._without_rays(master)
                 if not any(self.misses(policy := self._mixture(realised))):
-                    return Solved(policy)
+                    return Solved(self._centred(policy))
                 break
             upper, best = self._least_upper(self._levels(None))
             if best and upper < 0 and upper - master.penalised_worth <= self.tolerance and self._refutes(best):
@@ -262,6 +262,7 @@ class ColumnGeneration:
             if not isinstance(outcome := self.feasibility().search(), Solved):
                 return outcome
             policy, multipliers = outcome.policy, (None,) * len(self.rows)
+        policy = self._centred(policy)
         best = self._least_upper(self._levels_of(policy))[1]
         return Solved(policy, best.dual if best else None, multipliers)
 
@@ -314,12 +315,12 @@ class ColumnGeneration:
         if any(master.amounts[len(self.plans) :]):
             return [each > SLACK / 2 * row.size for each, row in zip(master.shortfalls, self.rows, strict=True)]
         policy = self._mixture(master)
-        if not self._precision and any(self.misses(policy)):
+        if any(self.misses(policy)):
             # A shortfall within the blur of the figures may be no shortfall.
-            blurred = (
-                each <= 10 * _PRECISIONS[0] * row.size for each, row in zip(master.shortfalls, self.rows, strict=True)
-            )
-            self._precision = int(all(blurred))
+            blur = 10 * _PRECISIONS[self._precision]
+            sizes = (max(row.size, policy.cancelled(row.objective)) for row in self.rows)
+            if all(each <= blur * size for each, size in zip(master.shortfalls, sizes, strict=True)):
+                self._sharpen()
         return [missed and bool(each) for missed, each in zip(self.misses(policy), master.shortfalls, strict=True)]
 
     def _without_rays(self, target: MasterSolution) -> MasterSolution:
@@ -342,9 +343,25 @@ class ColumnGeneration:
         return master
 
     def _mixture(self, master: MasterSolution, least_weight: float = 0.0) -> Mixture:
-        parts = [part for part in zip(master.amounts, self.plans, strict=False) if part[0] > least_weight]
-        total = math.fsum(weight for weight, _ in parts)
-        return Mixture(tuple((weight / total, plan) for weight, plan in sorted(parts, key=lambda part: -part[0])))
+        return _mixed(master.amounts, self.plans, least_weight)
+
+    def _centred(self, policy: Mixture) -> Mixture:
+        """Where two rows make totals equal, odds from lower bounds miss one of them. Closer bounds would show that."""
+        pairs = ((row, policy.expect(row.objective, self._row_accuracy(row, policy))) for row in self.rows)
+        if len(policy.parts) == 1 or not any(row.cancels and figure.lower < row.level for row, figure in pairs):
+            return policy
+        self._precision = len(_PRECISIONS) - 1
+
+        def estimated(plan: PolicyEvaluation) -> Column:
+            column, alone = self.column(plan), Mixture.of(plan)
+            estimates = (alone.expect(row.objective, self._row_accuracy(row, alone)).estimate for row in self.rows)
+            figures = zip(self.rows, estimates, column.figures, strict=True)
+            return Column(column.worth, tuple(a if row.cancels and abs(a) < _HUGE else b for row, a, b in figures))
+
+        master = solve_master(list(map(estimated, policy.plans)), [row.level for row in self.rows], self._penalties())
+        assert master is not None
+        centred = _mixed(master.amounts, policy.plans)
+        return policy if any(self.misses(centred)) else centred
 
     def _levels(self, master: MasterSolution | None) -> Levels:
         """A row that is short by no more than it may be counts at the level that it reaches."""
@@ -419,3 +436,9 @@ class ColumnGeneration:
         precision, level = min(_PRECISIONS[self._precision], 1e-11 if row.tolerance else 1.0), abs(float(row.level))
         size = min(row.size, max(level, policy.cancelled(row.objective), NEGLIGIBLE)) if row.cancels else row.size
         return Accuracy(precision * size, precision * min(1.0, row.size / max(level, NEGLIGIBLE)))
+
+
+def _mixed(amounts: Sequence[float], plans: Sequence[PolicyEvaluation], least_weight: float = 0.0) -> Mixture:
+    parts = [part for part in zip(amounts, plans, strict=False) if part[0] > least_weight]
+    total = math.fsum(weight for weight, _ in parts)
+    return Mixture(tuple((weight / total, plan) for weight, plan in sorted(parts, key=lambda part: -part[0])))

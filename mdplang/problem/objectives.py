@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,7 @@ class Total:
 
     Where the accounts of one choice cancel, their rounding is not small beside what is left, as proofs take it to be.
     So a requirement's amounts are rounded in its favour, and no bound leaves out a policy that truly meets it.
+    What is claimed for one policy or loop must then allow for that favour.
     """
 
     weights: ir.Weights | None = None
@@ -31,7 +33,7 @@ class Total:
 
     def amounts(self, mdp: Mdp) -> Floats:
         weighted = [(1, mdp.rewards)] if self.weights is None else [(w, mdp.costs[name]) for name, w in self.weights]
-        terms = [amounts if weight == 1 else float(weight) * amounts for weight, amounts in weighted]
+        terms = [amounts if weight == 1 else _scaled(float(weight), amounts) for weight, amounts in weighted]
         if len(terms) == 1 and not self.part:
             return np.abs(terms[0]) if self.unsigned else terms[0]
         nothing = np.zeros(mdp.choice_count)
@@ -48,6 +50,12 @@ class Total:
         return self.weights is not None and all(
             any(part.amounts(stage.mdp).any() for stage in product.stages) for part in parts
         )
+
+
+def _scaled(weight: float, amounts: Floats) -> Floats:
+    """No amount underflows to 0, which a limit of 0 would take for none."""
+    scaled = weight * amounts
+    return np.where(scaled == 0, np.sign(weight * np.sign(amounts)) * math.ulp(0.0), scaled)
 
 
 class Event:
