@@ -15,6 +15,7 @@ from mdplang.answer import Answer, Score, StateValues
 from mdplang.api import arguments
 from mdplang.diagnostics import did_you_mean, fault
 from mdplang.dynamics import Dynamics, build
+from mdplang.dynamics.labels import steps_to_fault
 from mdplang.engines import explicit
 from mdplang.engines.following import state_values
 from mdplang.interval import Interval
@@ -27,6 +28,7 @@ from mdplang.problem import conditions_of
 from mdplang.results import result_json
 from mdplang.solved import BaseModel, BaseSolution
 from mdplang.storage import PathLike
+from mdplang.variables import WHOLE
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -220,6 +222,11 @@ class Model(BaseModel):
             return arguments.state(self.states, pair[0]), arguments.state(self.states, pair[1])
 
         asked = None if pairs is None else list(map(indices, pairs))
+        if any(variable.domain == WHOLE for variable in self.program.variables):
+            is_cut = np.isfinite(steps_to_fault(self.program, self.built))
+            if (is_cut if asked is None else is_cut[np.array(asked, int)]).any():
+                message = "a distance looks beyond the horizon, where this model has not been built"
+                raise fault(message, hint="give every `int` a range, and keep it within that range with `clamp`")
         known = {indices(pair): estimate for pair, estimate in (estimates or {}).items()}
         if not exact:
             return abstraction.distances(self.mdp, asked, discount, tolerance=tolerance, estimates=known, trace=trace)

@@ -178,7 +178,7 @@ class Bind(Node):
 class Sample(Node):
     """A discrete draw has the parameters that a spec writes.
 
-    A continuous one is shift + scale * X, rounded. It has two shapes, the shift, the scale, the least and the most.
+    A continuous one is shift + scale * X, rounded up. It has two shapes, the shift, the scale, its least and its most.
     """
 
     type: Type

@@ -78,6 +78,8 @@ def nearest_quotient(top: int, bottom: int) -> float:
 
 def has_value(function: int, x: float, exponent: float) -> bool:
     """Whether `irrational` can give one. Only a power reads the exponent, and `atan2` as its second operand."""
+    if function >= SIN and (0 < abs(x) < _SMALLEST_ARGUMENT or 0 < abs(exponent) < _SMALLEST_ARGUMENT):
+        return False
     if function >= TANH:
         return function == TANH or max(abs(x), abs(exponent)) < math.inf
     if function >= SIN:
@@ -99,7 +101,7 @@ def without_value(name: str, *operands: Number) -> str:
         return f"the angle in {shown} is too large"
     if name == "exp" or (name == "**" and (exponent % 1 == 0 or (x > 1 and exponent > 1)) and x):
         return f"{shown} is too large"
-    return f"{shown} is not defined{' in floating point' * (x > 0 and name != 'tan')}"
+    return f"{shown} is not defined{' in floating point' * (x > 0 and (name != 'tan' or x < 1))}"
 
 
 def irrational(function: int, x: float, x_minus_one: float, exponent: float) -> tuple[float, float]:

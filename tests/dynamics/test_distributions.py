@@ -183,6 +183,7 @@ def test_a_seed_gives_the_same_draws_compiled_or_not():
         ("negative_binomial(3, 0, 9)", "the `size` of `negative_binomial` is 0"),
         ("negative_binomial(3, 1, -k)", "the cap of `negative_binomial` is -1"),
         ("floor(tan(k * pi / 2))", r"tan\(1.5707\d*\) is not defined"),
+        ("floor(sin(k * 1e-200 * 1e-200))", "not defined in floating point"),
         ("floor(sin(k * 1e20))", "is too large"),
     ],
 )

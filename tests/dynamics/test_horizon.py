@@ -139,3 +139,10 @@ def test_runs_end_in_a_state_that_has_no_action():
         env.step(0)
     with pytest.raises(SpecError, match="can leave the model"):
         model.to_gymnasium(observation="index").reset(options={"state": {"t": 1}})
+
+
+def test_no_distance_is_given_in_a_model_that_ends_at_its_horizon():
+    text = "horizon 4\nvar n: {} = 0\naction go(step: -1..1) {{ n = clamp(n + step, -9, 9) }}\nreward n"
+    assert mdplang.loads(text.format("-9..9")).distance({"n": 4}, {"n": -4}, discount=0.5) > 8
+    with pytest.raises(SpecError, match="beyond the horizon"):
+        mdplang.loads(text.format("int")).distance({"n": 4}, {"n": -4}, discount=0.5)
