@@ -33,6 +33,8 @@ def run_export(arguments: Namespace) -> Exit:
     verify_replaceable(path)
     try:
         model = options.load_model(arguments)
+        if path.exists() and any(map(path.samefile, model.program.inputs)):  # a table may look like an export
+            raise fault(f"{path} is read by {arguments.spec}, so it is left alone", hint="name another file with -o")
         facts = _export_policy(model, path, arguments) if kind == "csv" else _export_model(model, path, kind)
     except SpecError:
         if kind_of(path):

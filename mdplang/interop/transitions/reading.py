@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import reduce
+from operator import add
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +19,8 @@ from mdplang.language.data.sheets import Sheet, folded, listing, quoted, read_sh
 from mdplang.language.files import Files
 from mdplang.language.numbers import SLACK, show
 from mdplang.limits import Limit
+
+Choice = tuple[str, str]  # a state and an action
 
 ROWS = Limit("converted_rows", 2_000_000, "rows")
 
@@ -39,7 +43,7 @@ class Transitions:
     path: Path
     states: list[str]
     actions: list[str]
-    choices: dict[tuple[str, str], list[Outcome]]  # of each state and action; a terminal state has none
+    choices: dict[Choice, list[Outcome]]  # a terminal state has none
     has_rewards: bool
     has_costs: bool  # beside the rewards
     notes: list[str]  # how the table was read, where that is not plain
@@ -75,12 +79,16 @@ def read_transitions(path: Path, normalize: bool = False) -> Transitions:
     if "cost" in roles and "reward" not in roles:
         rewards, costs = [-cost for cost in costs], rewards
         notes.append("The table has costs and no rewards, so each reward is minus the cost.")
-    rows_of: dict[tuple[str, str], list[int]] = defaultdict(list)
+    rows_of: dict[Choice, list[int]] = defaultdict(list)
     for row, choice in enumerate(zip(sources, actions, strict=True)):
         rows_of[choice].append(row)
     warnings = [warning(f"{sheet.label(column)} of {path} is not read") for column in unread(sheet, roles)]
-    warnings += [*_near_names(sheet, sources, successors), *_near_names(sheet, actions, [])]
-    _make_distributions(sheet, rows_of, probabilities, normalize)
+    totals = {choice: reduce(add, map(probabilities.__getitem__, rows)) for choice, rows in rows_of.items()}
+    uneven = [choice for choice, total in totals.items() if total != 1 and abs(total - 1) > SLACK]
+    doubtful = {*sources} ^ {*successors} | {state for state, _ in uneven}
+    warnings += _near_names(sheet, sources + successors, doubtful)
+    warnings += _near_names(sheet, actions, {action for _, action in uneven})
+    _make_distributions(sheet, rows_of, totals, probabilities, normalize)
     ending = _marked_as_done(sheet, roles["done"], successors, probabilities) if "done" in roles else set()
     outcomes = list(map(Outcome, successors, probabilities, rewards, costs))
     choices = {choice: _merged([outcomes[row] for row in rows]) for choice, rows in rows_of.items()}
@@ -108,29 +116,34 @@ def _names(sheet: Sheet, column: int) -> list[str]:
     return [plain[name] for name in cells]
 
 
-def _near_names(sheet: Sheet, own: list[str], reached: list[str]) -> Iterator[Diagnostic]:
-    """A misspelt next state would have no rows, and so end the run."""
-    spellings, has_rows = defaultdict(list), set(own)
-    for name in dict.fromkeys(own + reached):
+def _near_names(sheet: Sheet, cells: list[str], doubtful: set[str]) -> list[Diagnostic]:
+    """`Aa` beside `AA` may be a slip, or two things. A slip leaves a state unreached, or without some of its rows."""
+    spellings, warnings = defaultdict(list), []
+    for name in dict.fromkeys(cells):
         spellings[folded(name)].append(name)
-    for names in [names for names in spellings.values() if names[1:]][:_MOST_FAULTS]:
+    for names in (names for names in spellings.values() if names[1:]):
         message = f"{listing(names)} differ only in letter case or spacing"
-        if not has_rows.issuperset(names):
-            rows = [(own if name in has_rows else reached).index(name) for name in names]
-            raise sheet.fault(message, rows, "spell them alike, or rename one if they are different states")
-        yield warning(f"{message}, and are kept apart", hint=f"if they are the same, spell them alike in {sheet.path}")
+        if doubtful.intersection(names):
+            rows = [cells.index(name) % sheet.row_count for name in names[:10]]
+            raise sheet.fault(message, rows, "spell them alike, or rename one if they are different things")
+        hint = f"if they are the same, spell them alike in {sheet.path}"
+        warnings.append(warning(f"{message}, and are kept apart", hint=hint))
+    return warnings[:_MOST_FAULTS]
 
 
 def _make_distributions(
-    sheet: Sheet, rows_of: dict[tuple[str, str], list[int]], probabilities: list[Fraction], normalize: bool
+    sheet: Sheet,
+    rows_of: dict[Choice, list[int]],
+    totals: dict[Choice, Fraction],
+    probabilities: list[Fraction],
+    normalize: bool,
 ) -> None:
     """Exactly: as in a spec's `draw`, the largest makes up for a tiny miss."""
     if negative := [row for row, probability in enumerate(probabilities) if probability.numerator < 0]:
         raise sheet.fault("a probability is negative", negative, "probabilities lie in [0, 1]")
     faults: list[Diagnostic] = []
     for (state, action), rows in rows_of.items():
-        total = sum((probabilities[row] for row in rows[1:]), probabilities[rows[0]])
-        if total == 1:
+        if (total := totals[state, action]) == 1:
             continue
         if abs(total - 1) <= SLACK:
             probabilities[max(rows, key=probabilities.__getitem__)] += 1 - total

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,16 +16,20 @@ from mdplang.diagnostics import fault
 from mdplang.interop.transitions.names import identifiers, numeral
 from mdplang.interop.transitions.outcomes import OutcomeTable
 from mdplang.interop.transitions.reading import Outcome, Transitions
+from mdplang.language import format_source
 from mdplang.language.data.sheets import quoted
 from mdplang.language.numbers import nearest_float
 from mdplang.mdp import Mdp, graph
 
-_WIDTH = 110
+_WIDTH = 100
 _MOST_WRITTEN_OUT = 1_000  # outcomes; more are quicker to build as data
 _MOST_PRINTED = 10_000  # where there can be no second file
 _MOST_BLOCKS = 24  # actions of a large model; more become the argument of one
 _USUAL_DISCOUNT = Fraction(95, 100)
-_OWN_NAMES = "state", "states", "start_state", "discount_factor", "outcomes", "outcome", "before", "k", "choice"
+_OWN_NAMES = (
+    "state", "states", "actions", "start_state", "discount_factor", "outcomes", "outcome", "offers", "before", "k",
+    "choice",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,7 @@ def write_spec(
         writer.advice(),
         writer.glossary(),
     ]
-    text = "\n\n".join(filter(None, map("\n".join, parts))) + "\n"
+    text = format_source("\n\n".join(map("\n".join, parts)))
     table = writer.table.text() if writer.table else None
     return Conversion(text, table, writer.states, writer.calls, writer.assumptions)
 
@@ -126,7 +131,7 @@ class _Writer:
             yield from [] if self.table else _listed("type states = {", self.states.values(), "}")
             yield "var state: states = start_state"
         if self.terminal and not self.table:
-            yield from _listed("terminal when state in {", self.terminal, "}")
+            yield f"terminal when {_is_one_of(self.terminal)}"
         elif self.terminal:
             names = self.actions.values()
             offers = "any(offers(choice) for choice in actions)"
@@ -134,18 +139,14 @@ class _Writer:
             yield f"terminal when not {offers if self.has_argument else f'({offers})'}"
 
     def action(self, action: str) -> Iterator[str]:
-        name, states = self.actions[action], self.offering[action]
-        if len(states) + len(self.terminal) == len(self.states):
-            yield f"action {name} {{"
-        else:
-            yield from _listed(f"action {name} when state in {{", map(self.states.__getitem__, states), "} {")
-        yield "  let before = state"
+        states = self.offering[action]
+        is_everywhere = len(states) + len(self.terminal) == len(self.states)
+        guard = "" if is_everywhere else f"when {_is_one_of([self.states[each] for each in states])}"
+        yield f"action {self.actions[action]} {guard} {{"
+        yield from ["let before = state"] if states[1:] else []
         for state in states:
-            test, lines = f"if before == {self.states[state]}", [*self._step(self.transitions.choices[state, action])]
-            if len(short := f"  {test} {{ {'; '.join(lines)} }}") <= _WIDTH:
-                yield short
-            else:
-                yield from (f"  {test} {{", *(f"    {line}" for line in lines), "  }")
+            lines = self._step(self.transitions.choices[state, action])
+            yield from (f"if before == {self.states[state]} {{", *lines, "}") if states[1:] else lines
         yield "}"
 
     def _step(self, outcomes: Sequence[Outcome]) -> Iterator[str]:
@@ -182,12 +183,12 @@ class _Writer:
             'let offers(choice) = outcomes[state, choice, 1, "count"] > 0',
         ]
         if self.has_argument:
-            yield ["action take(choice: actions) when offers(choice) {", *_indented(table.step("choice")), "}"]
+            yield ["action take(choice: actions) when offers(choice) {", *table.step("choice"), "}"]
             return
         *others, last = names = self.actions.values()
         yield [f'action {name} when offers("{name}") {{}}' for name in names]
-        chosen = "\n    else ".join([*(f'if do({name}) then "{name}"' for name in others), f'"{last}"'])
-        yield ["every step {", *_indented([f"let choice = {chosen}", *table.step("choice")]), "}"]
+        chosen = "\nelse ".join([*(f'if do({name}) then "{name}"' for name in others), f'"{last}"'])
+        yield ["every step {", f"let choice = {chosen}", *table.step("choice"), "}"]
 
     def advice(self) -> Iterator[str]:
         example = (self.terminal or list(self.states.values()))[-1]
@@ -214,11 +215,14 @@ def _number(number: Fraction) -> str:
 
 
 def _comment(*sentences: str) -> list[str]:
-    return textwrap.wrap(" ".join(sentences), _WIDTH, initial_indent="# ", subsequent_indent="# ")
+    """No line breaks inside backticks."""
+    text = re.sub("`[^`]*`", lambda code: code[0].replace(" ", "\0"), " ".join(sentences))
+    lines = textwrap.wrap(text, _WIDTH, initial_indent="# ", subsequent_indent="# ", break_on_hyphens=False)
+    return [line.replace("\0", " ") for line in lines]
 
 
-def _indented(lines: Iterable[str]) -> Iterator[str]:
-    return (f"  {line}" for line in lines)
+def _is_one_of(states: Sequence[str]) -> str:
+    return "\n".join(_listed("state in {", states, "}")) if states[1:] else f"state == {states[0]}"
 
 
 def _listed(opening: str, items: Iterable[str], closing: str) -> Iterator[str]:

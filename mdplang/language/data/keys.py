@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mdplang.language.data.numerals import Ints, has_only_numbers, numbered, read_numbers
-from mdplang.language.data.sheets import Sheet, folded, quoted
+from mdplang.language.data.numerals import Ints, has_only_numbers, numbered, ranked, read_numbers
+from mdplang.language.data.sheets import END, Sheet, folded, quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,7 @@ class Key:
     count: int
     numerators: Ints | None = None  # of each code, if the values are numbers
     denominator: int = 1
+    texts: str = ""  # of each code otherwise, with `END` between them
 
     @staticmethod
     def read(sheet: Sheet, column: int) -> Key:
@@ -34,28 +35,33 @@ class Key:
             row = int(np.argmax(codes == texts.index("")))
             hint = "give every row its keys, and remove any row that is not data"
             raise sheet.fault(f"the key in {sheet.label(column)} is empty", [row], hint)
-        return Key(sheet, column, codes, len(texts))
+        return Key(sheet, column, codes, len(texts), texts=END.join(texts))
 
-    @cached_property
-    def code_of(self) -> dict[str, int]:
-        """By its text as written."""
-        return dict(zip(self.sheet.cells(self.column), self.codes.tolist(), strict=True))
-
-    @cached_property
-    def spellings(self) -> dict[str, list[str]]:
-        """The texts that fold to each form."""
-        found = defaultdict(list)
-        for text in self.code_of:
-            found[folded(text)].append(text)
-        return dict(found)
+    def spellings(self, text: str) -> dict[str, int]:
+        """The keys that differ from this at most in letter case and spacing, each with its code."""
+        texts, codes, hashes = self._by_hash
+        form = folded(text)
+        near = range(hashes.searchsorted(hash(form)), hashes.searchsorted(hash(form), "right"))
+        return {texts[at]: int(codes[at]) for at in near if folded(texts[at]) == form}
 
     def in_file_order(self) -> list[str] | list[Fraction]:
         if self.numerators is None:
-            return list(self.code_of)
+            return self.texts.split(END)
         return [Fraction(int(self.numerators[code]), self.denominator) for code in dict.fromkeys(self.codes.tolist())]
 
-    def first_row(self, text: str) -> int:
-        return int(np.argmax(self.codes == self.code_of[text]))
+    def first_row(self, code: int) -> int:
+        return int(np.argmax(self.codes == code))
+
+    @cached_property
+    def _by_hash(self) -> tuple[NDArray[np.object_], Ints, Ints]:
+        """Texts and codes, sorted by the hash of their folded form. A dictionary takes far more time and room."""
+        joined, codes = self.texts, np.arange(self.count)
+        if self.numerators is not None:
+            code_of = dict(zip(self.sheet.cells(self.column), self.codes.tolist(), strict=True))
+            joined, codes = END.join(code_of), np.array(list(code_of.values()))
+        hashes = np.fromiter(map(hash, folded(joined).split(END)), np.int64, len(codes))
+        order = np.argsort(hashes)
+        return np.array(joined.split(END), object)[order], codes[order], hashes[order]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,12 +92,3 @@ class Index:
             hint = "keep one row for each key; if more columns tell the rows apart, name them all after `by`"
             raise sheet.fault(f"the key {shown} is repeated", [int(order[places[again]]), again], hint)
         return Index(keys, levels, order)
-
-
-def ranked(numbers: Ints) -> tuple[Ints, Ints]:
-    """The different numbers, rising, and each number's position among them."""
-    least = int(numbers.min())
-    if int(numbers.max()) - least > 4 * len(numbers):
-        return np.unique(numbers, return_inverse=True)
-    is_there = np.bincount(numbers - least) > 0
-    return np.flatnonzero(is_there) + least, (np.cumsum(is_there) - 1)[numbers - least]

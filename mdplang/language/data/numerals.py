@@ -9,12 +9,13 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from mdplang.diagnostics import SpecError
@@ -37,7 +38,7 @@ _LARGEST = 9e18
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
-    """Each is `digits * factors[kinds]`. A factor is a power of ten, or all of a number that has no such form."""
+    """Each is `digits * factors[kinds]`. A number with too many digits is a factor by itself."""
 
     digits: Ints
     kinds: Ints
@@ -45,10 +46,12 @@ class Numbers:
 
     @staticmethod
     def joined(parts: Sequence[Numbers]) -> Numbers:
-        factors = list(dict.fromkeys(factor for part in parts for factor in part.factors))
-        kind_of = {factor: kind for kind, factor in enumerate(factors)}
-        kinds = [np.array([kind_of[factor] for factor in part.factors])[part.kinds] for part in parts]
-        return Numbers(np.concatenate([part.digits for part in parts]), np.concatenate(kinds), factors)
+        factors = [factor for part in parts for factor in part.factors]
+        _, kind_of = numbered([factor.as_integer_ratio() for factor in factors])  # a fraction is slow to hash
+        different = dict(zip(kind_of.tolist(), factors, strict=True))
+        firsts = accumulate((len(part.factors) for part in parts), initial=0)
+        kinds = np.concatenate([part.kinds + first for part, first in zip(parts, firsts, strict=False)])
+        return Numbers(np.concatenate([part.digits for part in parts]), kind_of[kinds], list(different.values()))
 
     def __getitem__(self, position: int) -> Fraction:
         return int(self.digits[position]) * self.factors[self.kinds[position]]
@@ -106,15 +109,28 @@ def numbered(items: Sequence[Hashable]) -> tuple[list[Any], Ints]:
     return list(positions), np.fromiter(map(positions.__getitem__, items), np.int64, len(items))
 
 
+def ranked(numbers: Ints) -> tuple[Ints, Ints]:
+    """The different numbers, rising, and each number's position among them."""
+    least = int(numbers.min())
+    if int(numbers.max()) - least > 4 * len(numbers):
+        return np.unique(numbers, return_inverse=True)
+    is_there = np.bincount(numbers - least) > 0
+    return np.flatnonzero(is_there) + least, (np.cumsum(is_there) - 1)[numbers - least]
+
+
 def has_only_numbers(column: str) -> bool:
     first = column[: _LONGEST + 1].partition(END)[0]
-    return bool(_parsed(_shapes(first)[0])) and all(map(_parsed, set(_shapes(column))))
+    return bool(_parsed(first.encode().translate(_TO_SHAPE))) and (first == column or not _by_shape(column)[1])
 
 
 def read_numbers(sheet: Sheet, column: int) -> Numbers:
-    groups = _by_shape(sheet, column)
+    groups, faulty = _by_shape(sheet.columns[column])
+    if faulty:
+        hint = "write a number such as 0.25, 12%, 1/3 or 1e-4; remove units, and any row that is not data"
+        raise _refusal(sheet, column, min(faulty), "is not a number", hint)
+    _verify_one_currency(sheet, column, groups)
     digits, exponents = np.empty(sheet.row_count, np.int64), np.empty(sheet.row_count, np.int64)
-    others: dict[int, Fraction] = {}
+    divisors, others = np.ones(sheet.row_count, np.int64), dict[int, Fraction]()
     decimal = _lone_marks(sheet, column, groups)
     for cells in groups:
         shape, rows = cells.shape, cells.rows
@@ -128,7 +144,12 @@ def read_numbers(sheet: Sheet, column: int) -> Numbers:
             raise _refusal(sheet, column, huge[0], "is too large", "keep it below 1e308")
         sign = -1 if (shape["sign"] + (shape["later_sign"] or "")).strip("+") else 1
         whole = _whole(cells.digits[:count][-_WORD:])
-        is_other = cells.digits[:count][:-_WORD].any(axis=0) | bool(shape["divisor"])
+        is_other = cells.digits[:count][:-_WORD].any(axis=0)
+        if shape["divisor"]:
+            if len(undefined := rows[~cells.digits[count:].any(axis=0)]):
+                raise _refusal(sheet, column, undefined[0], "divides by zero", "write a number")
+            is_other |= cells.digits[count:][: 1 - _WORD].any(axis=0)
+            divisors[rows] = np.where(is_other, 1, _whole(cells.digits[count:][1 - _WORD :]))
         padded = np.flatnonzero(~is_other & (whole > 0)) if count > 15 else rows[:0]
         while len(padded := padded[whole[padded] % 10 == 0]):
             whole[padded] //= 10
@@ -136,23 +157,16 @@ def read_numbers(sheet: Sheet, column: int) -> Numbers:
         is_other |= whole > _LARGEST
         for at in np.flatnonzero(is_other).tolist():
             written = (cells.digits[:, at] + ord("0")).tobytes()
-            if not (divisor := int(written[count:]) if shape["divisor"] else 1):
-                raise _refusal(sheet, column, rows[at], "divides by zero", "write a number")
-            power = int(exponent[at])
+            divisor, power = int(written[count:]) if shape["divisor"] else 1, int(exponent[at])
             others[rows[at]] = Fraction(int(written[:count]) * 10 ** max(power, 0), divisor * 10 ** max(-power, 0))
         digits[rows] = sign * np.where(is_other, 1, whole).astype(np.int64)
         exponents[rows] = np.where(is_other | (whole == 0), 0, exponent)
-    least = int(exponents.min())
-    is_used = np.bincount(exponents - least) > 0
-    kinds = (np.cumsum(is_used) - 1)[exponents - least]
-    powers = [Fraction(10) ** (least + each) for each in np.flatnonzero(is_used).tolist()]
-    different, positions = numbered([each.as_integer_ratio() for each in others.values()])
-    kinds[list(others)] = len(powers) + positions
-    return Numbers(digits, kinds, [*powers, *(Fraction(*each) for each in different)])
-
-
-def _shapes(column: str) -> list[bytes]:
-    return column.encode().translate(_TO_SHAPE).split(END.encode())
+    (powers, power_of), (bottoms, bottom_of) = ranked(exponents), ranked(divisors)
+    pairs, kinds = ranked(bottom_of * len(powers) + power_of)
+    tens = [Fraction(10) ** each for each in powers.tolist()]
+    factors = [tens[pair % len(tens)] / int(bottoms[pair // len(tens)]) for pair in pairs.tolist()]
+    kinds[list(others)] = len(factors) + np.arange(len(others))
+    return Numbers(digits, kinds, [*factors, *others.values()])
 
 
 def _parsed(shape: bytes) -> re.Match[str] | None:
@@ -161,26 +175,35 @@ def _parsed(shape: bytes) -> re.Match[str] | None:
     return found if found and is_sound and not (found["sign"] and found["later_sign"]) else None
 
 
-def _by_shape(sheet: Sheet, column: int) -> list[_Cells]:
-    shapes, codes = numbered(_shapes(sheet.columns[column]))
-    matches, currencies = [], set[str]()
-    for code, shape in enumerate(shapes):
-        if not (found := _parsed(shape)):
-            hint = "write a number such as 0.25, 12%, 1/3 or 1e-4; remove units, and any row that is not data"
-            raise _refusal(sheet, column, np.argmax(codes == code), "is not a number", hint)
-        currencies |= {found["before"], found["after"]} - {None, "", "%"}
+def _by_shape(column: str) -> tuple[list[_Cells], list[int]]:
+    """The cells of each shape, in order of appearance; and some rows that hold no number, the first among them."""
+    text = (column + END).encode()
+    characters, shapes = np.frombuffer(text, np.uint8), np.frombuffer(text.translate(_TO_SHAPE), np.uint8)
+    ends = np.flatnonzero(characters == ord(END))
+    starts = np.append(0, ends[:-1] + 1)
+    lengths = np.minimum(ends - starts, _LONGEST + 1).astype(np.uint16)
+    groups, faulty = [], []
+    for rows in np.split(np.argsort(lengths, kind="stable"), np.cumsum(np.bincount(lengths))[:-1]):
+        if not len(rows):
+            continue
+        length = int(lengths[rows[0]]) + 1  # with its end, so that an empty cell has a shape too
+        left = sliding_window_view(shapes, length)[starts[rows]].view(f"S{length}")[:, 0]
+        while len(rows) and (found := _parsed(left[0])):
+            is_alike = left == left[0]
+            cells = sliding_window_view(characters, length)[starts[rows[is_alike]]]
+            places = [at for at, character in enumerate(left[0]) if character == ord("9")]
+            groups.append(_Cells(found, rows[is_alike], cells.T[places] - ord("0")))
+            rows, left = rows[~is_alike], left[~is_alike]
+        faulty += rows[:1].tolist()
+    return sorted(groups, key=lambda cells: cells.rows[0]), faulty
+
+
+def _verify_one_currency(sheet: Sheet, column: int, groups: Sequence[_Cells]) -> None:
+    currencies = set[str]()
+    for cells in groups:
+        currencies |= {cells.shape["before"], cells.shape["after"]} - {None, "", "%"}
         if len(currencies) > 1:
-            raise _refusal(sheet, column, np.argmax(codes == code), "is in another currency", "use one throughout")
-        matches.append(found)
-    characters = np.frombuffer(sheet.columns[column].encode(), np.uint8)
-    starts = np.append(0, np.flatnonzero(characters == ord(END)) + 1)
-    order = np.argsort(codes.astype(np.min_scalar_type(len(shapes))), kind="stable")
-    groups = []
-    for shape, found, rows in zip(shapes, matches, np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=True):
-        firsts = starts[rows]
-        digits = [characters[at:][firsts] for at, character in enumerate(shape) if character == ord("9")]
-        groups.append(_Cells(found, rows, np.array(digits) - ord("0")))
-    return groups
+            raise _refusal(sheet, column, cells.rows[0], "is in another currency", "use one throughout")
 
 
 def _whole(digits: NDArray[np.uint8]) -> NDArray[np.uint64]:
@@ -209,8 +232,7 @@ def _lone_marks(sheet: Sheet, column: int, groups: Sequence[_Cells]) -> set[str]
             uses.add((".", True))
         for each in range(len(sheet.columns)):
             if not uses and each != column and has_only_numbers(sheet.columns[each]):
-                with suppress(SpecError):
-                    uses = set(_uses(_by_shape(sheet, each)))
+                uses = set(_uses(_by_shape(sheet.columns[each])[0]))
         is_decimal, is_group = (mark, True) in uses, (mark, False) in uses
         if is_decimal == is_group or (other, is_decimal) in uses:
             text = sheet.cells(column)[row]

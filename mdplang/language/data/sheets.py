@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby, islice, zip_longest
+from operator import itemgetter
 from pathlib import Path
 
 from mdplang.diagnostics import Diagnostic, Span, SpecError, did_you_mean, fault
@@ -83,7 +84,9 @@ class Sheet:
 
 
 def folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
+    """Names with `END` between them are folded each by itself."""
+    spaced = " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+    return spaced.replace(f" {END}", END).replace(f"{END} ", END)
 
 
 def quoted(text: str) -> str:
@@ -94,21 +97,24 @@ def listing(names: Sequence[str]) -> str:
     return ", ".join(map(quoted, names[:12])) + ", ..." * (len(names) > 12)
 
 
-def read_sheet(files: Files, path: Path, named_at: Span | None, is_header: Callable[[Row], bool] | None) -> Sheet:
+def read_sheet(files: Files, path: Path, named_at: Span | None, is_header: Callable[[Row], bool]) -> Sheet:
     """`is_header` knows the header by its names. Where it finds none, the shape of the rows decides."""
     if path.suffix.lower() in _WORKBOOKS:
         raise fault(f"{path} is a workbook, not a CSV file", named_at, "save the sheet as CSV (UTF-8), and name that")
-    text = files.text(path, named_at, TABLE_SIZE)
+    text = unicodedata.normalize("NFC", files.text(path, named_at, TABLE_SIZE))
     if END in text:
         raise fault(f"{path} is not UTF-8 text: it has a zero byte", named_at, "save it as CSV (UTF-8)")
     samples = {delimiter: _sample(text, delimiter) for delimiter in _DELIMITERS}
     if not any(map(any, samples[","])):
         raise fault(f"{path} is empty", named_at, "write a header that names the columns, and rows below it")
-    delimiter = max(_DELIMITERS, key=lambda each: _longest_split(samples[each]) or (each == ",") / 2)
-    sample = samples[delimiter]
-    known = (number for number, row in enumerate(sample) if is_header and is_header(row))
-    skipped = next(known, -1)
-    skipped = _header_by_shape(sample) if skipped < 0 else skipped
+    headers = {
+        delimiter: next((number for number, row in enumerate(sample) if is_header(row)), None)
+        for delimiter, sample in samples.items()
+    }
+    fitting = [each for each, number in headers.items() if number is not None and samples[each][number][1:]]
+    delimiter = max(fitting or _DELIMITERS, key=lambda each: _longest_split(samples[each]) or (each == ",") / 2)
+    sample, known = samples[delimiter], headers[delimiter]
+    skipped = _header_by_shape(sample) if known is None else known
     try:
         return _read_columns(str(path), text, delimiter, skipped, sample[skipped])
     except csv.Error as error:
@@ -172,7 +178,7 @@ def _read_columns(path: str, text: str, delimiter: str, skipped: int, names: Row
     reader, width, count, overlong = islice(_reader(text, delimiter), skipped + 1, None), len(names), 0, None
     parts: list[list[str]] = [[] for _ in names]
     while overlong is None and (batch := list(islice(reader, _BATCH))):
-        if not (all(batch) and all([row[0].strip() for row in batch])):  # noqa: C419 (a list is quicker)
+        if not (all(batch) and all(map(str.strip, map(itemgetter(0), batch)))):
             batch = [row for row in batch if any(map(str.strip, row))]
         if not batch:
             continue
@@ -181,7 +187,9 @@ def _read_columns(path: str, text: str, delimiter: str, skipped: int, names: Row
             overlong = next((count + at for at, row in enumerate(batch) if "".join(row[width:]).strip()), None)
         columns = islice(zip_longest(*batch, fillvalue=""), width)
         for part, cells in zip_longest(parts, columns, fillvalue=[""] * len(batch)):
-            part.append(END.join(map(str.strip, cells)))
+            whole = END.join(cells)
+            has_spaces = whole.split(maxsplit=1) != [whole]
+            part.append(END.join(map(str.strip, cells)) if has_spaces else whole)
         count += len(batch)
     joined = [END.join(part) for part in parts]
     kept = [column for column, name in enumerate(names) if name or joined[column].strip(END)]

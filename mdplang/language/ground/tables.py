@@ -117,16 +117,19 @@ class _Table:
     @cached_property
     def first_keys(self) -> Items:
         key = self.index.keys[0]
-        for texts in key.spellings.values() if key.numerators is None else ():
-            self._verify_distinct(key, texts)
-        return Items(tuple(Symbol.of(each) if isinstance(each, str) else _exact(each) for each in key.in_file_order()))
+        values = key.in_file_order()
+        for each in values:
+            if isinstance(each, str):
+                self._text_code(key, each)  # which refuses two spellings of one name
+        return Items(tuple(Symbol.of(each) if isinstance(each, str) else _exact(each) for each in values))
 
     def _once(self, key: object, compute: Callable[[], T]) -> T:
         return self.grounder.once((self.line, key), self.line.name, compute)
 
     def _usage(self) -> str:
         names = [self.sheet.names[key.column] or "key" for key in self.index.keys]
-        return f"{self.name}[{', '.join([*names, *(f'{self.sheet.names[at]!r}' for at in self.columns[:1])])}]"
+        columns = [f'"{self.sheet.names[at]}"' for at in self._of_numbers[:1]]
+        return f"{self.name}[{', '.join([*names, *columns])}]"
 
     def _no_header(self) -> SpecError:
         hint = "add a first row that names the columns; if this row does, name the key after `by`, and the column"
@@ -159,16 +162,15 @@ class _Table:
         return finder.position_of_multiple(number, key.denominator, self.grounder)
 
     def _text_code(self, key: Key, text: str) -> int:
-        texts = key.spellings.get(folded(text), [])
-        self._verify_distinct(key, texts)
-        return key.code_of[texts[0]] if len(texts) == 1 else key.code_of.get(text, -1)
-
-    def _verify_distinct(self, key: Key, texts: Sequence[str]) -> None:
         """`Web` beside `web` may be a slip, or two things. They are two if the spec has both."""
-        if texts[1:] and not self._written.issuperset(texts):
-            message = f"the keys {listing(texts)} differ only in letter case or spacing"
+        codes = key.spellings(text)
+        if len(codes) < 2:
+            return next(iter(codes.values()), -1)
+        if not self._written.issuperset(codes):
+            message = f"the keys {listing(sorted(codes, key=codes.__getitem__))} differ only in letter case or spacing"
             hint = "spell them alike; if they are different things, list them all in the spec, as in `type t = {a, A}`"
-            raise self.sheet.fault(message, [key.first_row(text) for text in texts], hint)
+            raise self.sheet.fault(message, [key.first_row(code) for code in sorted(codes.values())], hint)
+        return codes.get(text, -1)
 
     @cached_property
     def _written(self) -> set[object]:
