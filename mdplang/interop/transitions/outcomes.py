@@ -7,6 +7,7 @@ from mdplang.interop.transitions.names import numeral
 from mdplang.interop.transitions.reading import Transitions
 
 _MOST_LISTED = 6  # outcomes of a choice; a draw that lists them reads that many rows for every choice
+_LISTED_DENOMINATOR = 10**12  # compiled code cannot tell that longer fractions add up to exactly 1
 
 
 class OutcomeTable:
@@ -15,9 +16,14 @@ class OutcomeTable:
     def __init__(self, transitions: Transitions, states: Mapping[str, str], actions: Mapping[str, str]) -> None:
         self.transitions, self.states, self.actions = transitions, states, actions
         self.widest = max(map(len, transitions.choices.values()))
+        self.is_listed = self.widest <= _MOST_LISTED and all(
+            outcome.probability.denominator <= _LISTED_DENOMINATOR
+            for outcomes in transitions.choices.values()
+            for outcome in outcomes
+        )
 
     def text(self) -> str:
-        transitions, is_listed = self.transitions, self.widest <= _MOST_LISTED
+        transitions, is_listed = self.transitions, self.is_listed
         positions = {state: str(position) for position, state in enumerate(self.states)}
         successors = self.states if transitions.is_numbered else positions
         paid = ["reward"] * transitions.has_rewards + ["cost"] * transitions.has_costs
@@ -38,10 +44,10 @@ class OutcomeTable:
         def entry(outcome: str, column: str) -> str:
             return f'outcomes[state, {action}, {outcome}, "{column}"]'
 
-        if self.widest <= _MOST_LISTED:
+        if self.is_listed:
             yield f"let outcome = draw(k: {entry('k', 'probability')} for k in 1..{self.widest})"
         else:
-            yield "# Walker's alias method gives each outcome its exact probability, however many there are."
+            yield "# Walker's alias method: with these two draws, each outcome has its exact probability."
             yield f"let k = uniform(1, {entry('1', 'count')})"
             yield f"let outcome = if chance({entry('k', 'keep')}) then k else {entry('k', 'alias')}"
         if self.transitions.has_rewards:

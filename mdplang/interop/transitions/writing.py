@@ -25,6 +25,7 @@ _WIDTH = 100
 _MOST_WRITTEN_OUT = 1_000  # outcomes; more are quicker to build as data
 _MOST_PRINTED = 10_000  # where there can be no second file
 _MOST_BLOCKS = 24  # actions of a large model; more become the argument of one
+_FEW = 8  # terminal states, which even a large model lists
 _USUAL_DISCOUNT = Fraction(95, 100)
 _OWN_NAMES = (
     "state", "states", "actions", "start_state", "discount_factor", "outcomes", "outcome", "offers", "before", "k",
@@ -130,7 +131,7 @@ class _Writer:
         else:
             yield from [] if self.table else _listed("type states = {", self.states.values(), "}")
             yield "var state: states = start_state"
-        if self.terminal and not self.table:
+        if self.terminal and (not self.table or len(self.terminal) <= max(len(self.actions), _FEW)):
             yield f"terminal when {_is_one_of(self.terminal)}"
         elif self.terminal:
             names = self.actions.values()
