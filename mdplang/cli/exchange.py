@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,15 +33,12 @@ def run_export(arguments: Namespace) -> Exit:
         raise fault("the format is not given", hint=f"add `--to` with one of {', '.join(FORMATS)}")
     path = arguments.output or Path(f"{arguments.spec.stem}.{kind}")
     verify_replaceable(path)
-    try:
+    with _noting_earlier_export(path):
         model = options.load_model(arguments)
-        if path.exists() and any(map(path.samefile, model.program.inputs)):  # a table may look like an export
-            raise fault(f"{path} is read by {arguments.spec}, so it is left alone", hint="name another file with -o")
+    if path.exists() and any(map(path.samefile, model.program.inputs)):  # a table may look like an export
+        raise fault(f"{path} is read by {arguments.spec}, so it is left alone", hint="name another file with -o")
+    with _noting_earlier_export(path):
         facts = _export_policy(model, path, arguments) if kind == "csv" else _export_model(model, path, kind)
-    except SpecError:
-        if kind_of(path):
-            tell(f"warning: {path} stays as an earlier export left it")
-        raise
     result = {"spec": str(arguments.spec), "format": kind, "file": str(path), "states": model.mdp.state_count, **facts}
     if arguments.json:
         print_json(result)
@@ -48,6 +47,16 @@ def run_export(arguments: Namespace) -> Exit:
         if facts.get("value_is"):
             say(f"its value without requirements is {facts['value_is']}")
     return exit_code(facts.get("status") or "optimal")
+
+
+@contextmanager
+def _noting_earlier_export(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except SpecError:
+        if kind_of(path):
+            tell(f"warning: {path} stays as an earlier export left it")
+        raise
 
 
 def _export_model(model: Model, path: Path, kind: str) -> dict[str, Any]:

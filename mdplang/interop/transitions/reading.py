@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ Choice = tuple[str, str]  # a state and an action
 ROWS = Limit("converted_rows", 2_000_000, "rows")
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0+)?")  # a data frame may write 3 as 3.0
+_PADDING = re.compile(r" (?=\W)|(?<=[^\w.]) |(\.\d*?)0+$")  # as in `(0, 1)` and `2.50`
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 _MOST_FAULTS = 5
 
@@ -59,7 +61,7 @@ class Transitions:
         return [state for state in self.states if state not in acting]
 
     def state(self, name: str) -> str:
-        if (plain := _plain(name.strip())) not in self.states:
+        if (plain := _plain(unicodedata.normalize("NFC", name.strip()))) not in self.states:
             hint = did_you_mean(name, self.states) or f"its states are {listing(self.states)}"
             raise fault(f"{self.path} has no state {quoted(name)}", hint=hint)
         return plain
@@ -120,9 +122,9 @@ def _near_names(sheet: Sheet, cells: list[str], doubtful: set[str]) -> list[Diag
     """`Aa` beside `AA` may be a slip, or two things. A slip leaves a state unreached, or without some of its rows."""
     spellings, warnings = defaultdict(list), []
     for name in dict.fromkeys(cells):
-        spellings[folded(name)].append(name)
+        spellings[_PADDING.sub(r"\1", folded(name))].append(name)
     for names in (names for names in spellings.values() if names[1:]):
-        message = f"{listing(names)} differ only in letter case or spacing"
+        message = f"{listing(names)} differ only in letter case, spacing or final zeros"
         if doubtful.intersection(names):
             rows = [cells.index(name) % sheet.row_count for name in names[:10]]
             raise sheet.fault(message, rows, "spell them alike, or rename one if they are different things")

@@ -17,7 +17,7 @@ from mdplang.interop.transitions.names import identifiers, numeral
 from mdplang.interop.transitions.outcomes import OutcomeTable
 from mdplang.interop.transitions.reading import Outcome, Transitions
 from mdplang.language import format_source
-from mdplang.language.data.sheets import quoted
+from mdplang.language.data.sheets import listing, quoted
 from mdplang.language.numbers import nearest_float
 from mdplang.mdp import Mdp, graph
 
@@ -92,8 +92,8 @@ class _Writer:
     def start(self, first: str, is_given: bool) -> Iterator[str]:
         name = self.states[first]
         if not is_given:
-            self.assumptions.append(f"runs start in `{name}`, the first state in the table (`--start` names another)")
-        guess = "" if is_given else ", so this is its first state"
+            self.assumptions.append(f"runs start in `{name}`, the first state with actions (`--start` names another)")
+        guess = "" if is_given else ", so this is its first state with actions"
         yield from _comment(
             f"The table does not say where a run starts{guess}.",
             "The model has only the states that can be reached from here.",
@@ -117,6 +117,7 @@ class _Writer:
             yield from _comment(
                 unknown,
                 "As it stands, there is no discount, and a run goes on until it reaches a terminal state.",
+                "Only policies that are sure to reach one count." * self.transitions.has_rewards,
                 "To change that, add a line such as `discount 0.95` or `horizon 50`.",
             )
         if discount:
@@ -125,6 +126,8 @@ class _Writer:
             yield f"horizon {horizon}"
 
     def variable(self) -> Iterator[str]:
+        if self.terminal:  # a misspelt next state shows here
+            self.assumptions.append(f"runs end in {listing(self.terminal)}")
         if self.transitions.is_numbered:
             numbers = list(map(int, self.states))
             yield f"var state: {min(numbers)}..{max(numbers)} = start_state"
@@ -164,7 +167,8 @@ class _Writer:
             yield from _listed("state = draw(", pairs, ")")
         else:
             yield from _listed("let outcome = draw(", pairs, ")")
-            yield from _listed("state = [", successors, "][outcome]")
+            is_sure = len(set(successors)) == 1
+            yield from [f"state = {successors[0]}"] if is_sure else _listed("state = [", successors, "][outcome]")
         for word, paid in amounts.items():
             if len(set(paid)) == 1:
                 yield from [f"{word} {_number(paid[0])}"] if paid[0] else []
@@ -217,7 +221,7 @@ def _number(number: Fraction) -> str:
 
 def _comment(*sentences: str) -> list[str]:
     """No line breaks inside backticks."""
-    text = re.sub("`[^`]*`", lambda code: code[0].replace(" ", "\0"), " ".join(sentences))
+    text = re.sub("`[^`]*`", lambda code: code[0].replace(" ", "\0"), " ".join(filter(None, sentences)))
     lines = textwrap.wrap(text, _WIDTH, initial_indent="# ", subsequent_indent="# ", break_on_hyphens=False)
     return [line.replace("\0", " ") for line in lines]
 
