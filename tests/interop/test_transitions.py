@@ -16,10 +16,11 @@ from tests.cli.running import mdplang
 from tests.cli.workspace import contents, save, scratch  # noqa: F401
 
 HEADER = "state,action,next_state,probability,reward\n"
+WORDS = """time pi up min max state states action actions reward cost costs goal true else if in e F G U X left
+    start start_state offers take outcome outcomes before k choice reach value met do old draw keys sum
+    position x y int bool total ended _ 0 -1 1.5 1e3 007 état 状態 ½ 🙂 =1+1 #1 a-b a+b (0,1) {} \\"""
 AWKWARD = [
-    *"time pi up min max state states action actions reward cost costs goal true else if in e F G U X left".split(),
-    *"start start_state offers take outcome outcomes before k choice reach value met do old draw keys sum".split(),
-    *"position x y int bool total ended _ 0 -1 1.5 1e3 007 état 状態 ½ 🙂 =1+1 #1 a-b a+b (0,1) {} \\".split(),
+    *WORDS.split(),
     *("two words", 'say "hi"', "it's", "line\nbreak", "a;b|c", "x\u2028y", "long " * 30 + "name"),
 ]
 
@@ -124,7 +125,7 @@ def test_long_decimals_costs_and_many_terminal_states(action_count):
     assert "draw(" not in Path("t.mdp").read_text("utf-8")  # whose sum only Python's fractions could check
     save("more.mdp", 'import "t.mdp"\nmeasure spent: total(costs)')
     solution, expected = api.load("more.mdp").solve(), value_iteration(rows, 1, 3)["s0"]
-    assert (solution.value, solution.measures["spent"].upper) == approx((expected, 2 * expected))
+    assert (solution.value, solution.measures["spent"].estimate) == approx((expected, 2 * expected))
 
 
 @pytest.mark.parametrize(

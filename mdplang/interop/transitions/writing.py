@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import accumulate
+from itertools import accumulate, chain
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from mdplang.diagnostics import fault
 from mdplang.interop.transitions.names import identifiers, numeral
 from mdplang.interop.transitions.outcomes import OutcomeTable
 from mdplang.interop.transitions.reading import Outcome, Transitions
-from mdplang.language import format_source
 from mdplang.language.data.sheets import listing, quoted
 from mdplang.language.numbers import nearest_float
 from mdplang.mdp import Mdp, graph
@@ -65,7 +64,7 @@ def write_spec(
         writer.advice(),
         writer.glossary(),
     ]
-    text = format_source("\n\n".join(map("\n".join, parts)))
+    text = "\n\n".join(filter(None, map("\n".join, parts))) + "\n"
     table = writer.table.text() if writer.table else None
     return Conversion(text, table, writer.states, writer.calls, writer.assumptions)
 
@@ -142,16 +141,16 @@ class _Writer:
             offers = offers if self.has_argument else " or ".join(f'offers("{name}")' for name in names)
             yield f"terminal when not {offers if self.has_argument else f'({offers})'}"
 
-    def action(self, action: str) -> Iterator[str]:
+    def action(self, action: str) -> list[str]:
         states = self.offering[action]
         is_everywhere = len(states) + len(self.terminal) == len(self.states)
-        guard = "" if is_everywhere else f"when {_is_one_of([self.states[each] for each in states])}"
-        yield f"action {self.actions[action]} {guard} {{"
-        yield from ["let before = state"] if states[1:] else []
-        for state in states:
-            lines = self._step(self.transitions.choices[state, action])
-            yield from (f"if before == {self.states[state]} {{", *lines, "}") if states[1:] else lines
-        yield "}"
+        guard = "" if is_everywhere else f" when {_is_one_of([self.states[each] for each in states])}"
+        steps = {self.states[each]: [*self._step(self.transitions.choices[each, action])] for each in states}
+        lines, *others = steps.values()
+        if others:
+            tests = (_block(f"if before == {state}", step, depth=1) for state, step in steps.items())
+            lines = ["let before = state", *chain.from_iterable(tests)]
+        return _block(f"action {self.actions[action]}{guard}", lines)
 
     def _step(self, outcomes: Sequence[Outcome]) -> Iterator[str]:
         """Where the next state does not tell what is paid, the outcome is drawn by its number."""
@@ -188,12 +187,12 @@ class _Writer:
             'let offers(choice) = outcomes[state, choice, 1, "count"] > 0',
         ]
         if self.has_argument:
-            yield ["action take(choice: actions) when offers(choice) {", *table.step("choice"), "}"]
+            yield _block("action take(choice: actions) when offers(choice)", [*table.step("choice")])
             return
         *others, last = names = self.actions.values()
-        yield [f'action {name} when offers("{name}") {{}}' for name in names]
-        chosen = "\nelse ".join([*(f'if do({name}) then "{name}"' for name in others), f'"{last}"'])
-        yield ["every step {", f"let choice = {chosen}", *table.step("choice"), "}"]
+        yield [line for name in names for line in _block(f'action {name} when offers("{name}")', [])]
+        chosen = "\n    else ".join([*(f'if do({name}) then "{name}"' for name in others), f'"{last}"'])
+        yield _block("every step", [f"let choice = {chosen}", *table.step("choice")])
 
     def advice(self) -> Iterator[str]:
         example = (self.terminal or list(self.states.values()))[-1]
@@ -224,6 +223,14 @@ def _comment(*sentences: str) -> list[str]:
     text = re.sub("`[^`]*`", lambda code: code[0].replace(" ", "\0"), " ".join(filter(None, sentences)))
     lines = textwrap.wrap(text, _WIDTH, initial_indent="# ", subsequent_indent="# ", break_on_hyphens=False)
     return [line.replace("\0", " ") for line in lines]
+
+
+def _block(opening: str, lines: Sequence[str], depth: int = 0) -> list[str]:
+    """As `mdplang fmt` lays it out. Running that would take several times as long as the conversion."""
+    short = " ".join([opening, "{", *lines[:1], "}"])
+    if not lines[1:] and "\n" not in short and 2 * depth + len(short) <= _WIDTH:
+        return [short]
+    return [f"{opening} {{", *(f"  {line}" for line in lines), "}"]
 
 
 def _is_one_of(states: Sequence[str]) -> str:

@@ -131,6 +131,10 @@ class _Table:
         columns = [f'"{self.sheet.names[at]}"' for at in self._of_numbers[:1]]
         return f"{self.name}[{', '.join([*names, *columns])}]"
 
+    @property
+    def _by_advice(self) -> str:
+        return "" if self.line.keys else "; if the key is not the first column, name it after `by`"
+
     def _no_header(self) -> SpecError:
         hint = "add a first row that names the columns; if this row does, name the key after `by`, and the column"
         return self.sheet.fault("the header seems to be missing, since this row has numbers", [-1], hint)
@@ -147,14 +151,16 @@ class _Table:
         codes = self._once((key, members), lambda: table_of(self.name, [self._text_code(key, m) for m in members]))
         if key.numerators is not None and codes.values.max() < 0:
             message = f"{self.sheet.label(key.column)} of {self.sheet.path} holds numbers, not {describe(index)}"
-            raise fault(message, span, f"give the keys in order, as in `{self._usage()}`")
+            raise fault(message, span, f"give the keys in order, as in `{self._usage()}`{self._by_advice}")
         return look_up(codes, [index.position])
 
     def _number_code(self, key: Key, number: Term, span: Span) -> Term:
         if (numerators := key.numerators) is None:
             if self.sheet.is_text(key.column):
                 message = f"{self.sheet.label(key.column)} of {self.sheet.path} holds names, not numbers"
-                raise fault(message, span, f"give a member or a string, in the order of `{self._usage()}`")
+                raise fault(
+                    message, span, f"give a member or a string, in the order of `{self._usage()}`{self._by_advice}"
+                )
             self._once((key, "numbers"), lambda: read_numbers(self.sheet, key.column))  # which names a faulty cell
             message = f"the keys in {self.sheet.label(key.column)} of {self.sheet.path} need more than 18 digits"
             raise fault(message, span, "round them, or give the key as a string")
