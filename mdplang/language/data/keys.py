@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mdplang.language.data.numerals import Ints, has_only_numbers, numbered, ranked, read_numbers
 from mdplang.language.data.sheets import END, Sheet, folded, quoted
@@ -23,7 +23,7 @@ class Key:
     count: int
     numerators: Ints | None = None  # of each code, if the values are numbers
     denominator: int = 1
-    texts: str = ""  # of each code otherwise, with `END` between them
+    texts: Sequence[str] = ()  # of each code otherwise
 
     @staticmethod
     def read(sheet: Sheet, column: int) -> Key:
@@ -35,33 +35,38 @@ class Key:
             row = int(np.argmax(codes == texts.index("")))
             hint = "give every row its keys, and remove any row that is not data"
             raise sheet.fault(f"the key in {sheet.label(column)} is empty", [row], hint)
-        return Key(sheet, column, codes, len(texts), texts=END.join(texts))
+        return Key(sheet, column, codes, len(texts), texts=texts)
 
     def spellings(self, text: str) -> dict[str, int]:
         """The keys that differ from this at most in letter case and spacing, each with its code."""
-        texts, codes, hashes = self._by_hash
-        form = folded(text)
-        near = range(hashes.searchsorted(hash(form)), hashes.searchsorted(hash(form), "right"))
-        return {texts[at]: int(codes[at]) for at in near if folded(texts[at]) == form}
+        (texts, codes), (order, hashes), form = self._as_written, self._by_hash, folded(text)
+        near = order[hashes.searchsorted(hash(form)) : hashes.searchsorted(hash(form), "right")]
+        return {texts[at]: codes[at] for at in near.tolist() if folded(texts[at]) == form}
 
     def in_file_order(self) -> list[str] | list[Fraction]:
         if self.numerators is None:
-            return self.texts.split(END)
+            return list(self.texts)
         return [Fraction(int(self.numerators[code]), self.denominator) for code in dict.fromkeys(self.codes.tolist())]
 
     def first_row(self, code: int) -> int:
         return int(np.argmax(self.codes == code))
 
     @cached_property
-    def _by_hash(self) -> tuple[NDArray[np.object_], Ints, Ints]:
-        """Texts and codes, sorted by the hash of their folded form. A dictionary takes far more time and room."""
-        joined, codes = self.texts, np.arange(self.count)
-        if self.numerators is not None:
-            code_of = dict(zip(self.sheet.cells(self.column), self.codes.tolist(), strict=True))
-            joined, codes = END.join(code_of), np.array(list(code_of.values()))
-        hashes = np.fromiter(map(hash, folded(joined).split(END)), np.int64, len(codes))
+    def _as_written(self) -> tuple[Sequence[str], Sequence[int]]:
+        """The different texts, and the code of each."""
+        if self.numerators is None:
+            return self.texts, range(self.count)
+        code_of = dict(zip(self.sheet.cells(self.column), self.codes.tolist(), strict=True))
+        return list(code_of), list(code_of.values())
+
+    @cached_property
+    def _by_hash(self) -> tuple[Ints, Ints]:
+        """The texts' order by the hash of their folded form, and those hashes. A dictionary takes far more room."""
+        texts = self._as_written[0]
+        forms = folded(joined := END.join(texts))
+        hashes = np.fromiter(map(hash, texts if forms == joined else forms.split(END)), np.int64, len(texts))
         order = np.argsort(hashes)
-        return np.array(joined.split(END), object)[order], codes[order], hashes[order]
+        return order, hashes[order]
 
 
 @dataclass(frozen=True, eq=False)
