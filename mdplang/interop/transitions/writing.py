@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import accumulate
+from itertools import accumulate, chain
 
 import numpy as np
 
@@ -15,16 +16,20 @@ from mdplang.diagnostics import fault
 from mdplang.interop.transitions.names import identifiers, numeral
 from mdplang.interop.transitions.outcomes import OutcomeTable
 from mdplang.interop.transitions.reading import Outcome, Transitions
-from mdplang.language.data.sheets import quoted
+from mdplang.language.data.sheets import listing, quoted
 from mdplang.language.numbers import nearest_float
 from mdplang.mdp import Mdp, graph
 
-_WIDTH = 110
+_WIDTH = 100
 _MOST_WRITTEN_OUT = 1_000  # outcomes; more are quicker to build as data
 _MOST_PRINTED = 10_000  # where there can be no second file
 _MOST_BLOCKS = 24  # actions of a large model; more become the argument of one
+_FEW = 8  # terminal states, which even a large model lists
 _USUAL_DISCOUNT = Fraction(95, 100)
-_OWN_NAMES = "state", "states", "start_state", "discount_factor", "outcomes", "outcome", "before", "k", "choice"
+_OWN_NAMES = (
+    "state", "states", "actions", "start_state", "discount_factor", "outcomes", "outcome", "offers", "before", "k",
+    "choice",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -86,8 +91,8 @@ class _Writer:
     def start(self, first: str, is_given: bool) -> Iterator[str]:
         name = self.states[first]
         if not is_given:
-            self.assumptions.append(f"runs start in `{name}`, the first state in the table (`--start` names another)")
-        guess = "" if is_given else ", so this is its first state"
+            self.assumptions.append(f"runs start in `{name}`, the first state with actions (`--start` names another)")
+        guess = "" if is_given else ", so this is its first state with actions"
         yield from _comment(
             f"The table does not say where a run starts{guess}.",
             "The model has only the states that can be reached from here.",
@@ -111,6 +116,7 @@ class _Writer:
             yield from _comment(
                 unknown,
                 "As it stands, there is no discount, and a run goes on until it reaches a terminal state.",
+                "Only policies that are sure to reach one count." * self.transitions.has_rewards,
                 "To change that, add a line such as `discount 0.95` or `horizon 50`.",
             )
         if discount:
@@ -119,34 +125,32 @@ class _Writer:
             yield f"horizon {horizon}"
 
     def variable(self) -> Iterator[str]:
+        if self.terminal:  # a misspelt next state shows here
+            self.assumptions.append(f"runs end in {listing(self.terminal)}")
         if self.transitions.is_numbered:
             numbers = list(map(int, self.states))
             yield f"var state: {min(numbers)}..{max(numbers)} = start_state"
         else:
             yield from [] if self.table else _listed("type states = {", self.states.values(), "}")
             yield "var state: states = start_state"
-        if self.terminal and not self.table:
-            yield from _listed("terminal when state in {", self.terminal, "}")
+        if self.terminal and (not self.table or len(self.terminal) <= max(len(self.actions), _FEW)):
+            yield f"terminal when {_is_one_of(self.terminal)}"
         elif self.terminal:
             names = self.actions.values()
             offers = "any(offers(choice) for choice in actions)"
             offers = offers if self.has_argument else " or ".join(f'offers("{name}")' for name in names)
             yield f"terminal when not {offers if self.has_argument else f'({offers})'}"
 
-    def action(self, action: str) -> Iterator[str]:
-        name, states = self.actions[action], self.offering[action]
-        if len(states) + len(self.terminal) == len(self.states):
-            yield f"action {name} {{"
-        else:
-            yield from _listed(f"action {name} when state in {{", map(self.states.__getitem__, states), "} {")
-        yield "  let before = state"
-        for state in states:
-            test, lines = f"if before == {self.states[state]}", [*self._step(self.transitions.choices[state, action])]
-            if len(short := f"  {test} {{ {'; '.join(lines)} }}") <= _WIDTH:
-                yield short
-            else:
-                yield from (f"  {test} {{", *(f"    {line}" for line in lines), "  }")
-        yield "}"
+    def action(self, action: str) -> list[str]:
+        states = self.offering[action]
+        is_everywhere = len(states) + len(self.terminal) == len(self.states)
+        guard = "" if is_everywhere else f" when {_is_one_of([self.states[each] for each in states])}"
+        steps = {self.states[each]: [*self._step(self.transitions.choices[each, action])] for each in states}
+        lines, *others = steps.values()
+        if others:
+            tests = (_block(f"if before == {state}", step, depth=1) for state, step in steps.items())
+            lines = ["let before = state", *chain.from_iterable(tests)]
+        return _block(f"action {self.actions[action]}{guard}", lines)
 
     def _step(self, outcomes: Sequence[Outcome]) -> Iterator[str]:
         """Where the next state does not tell what is paid, the outcome is drawn by its number."""
@@ -162,7 +166,8 @@ class _Writer:
             yield from _listed("state = draw(", pairs, ")")
         else:
             yield from _listed("let outcome = draw(", pairs, ")")
-            yield from _listed("state = [", successors, "][outcome]")
+            is_sure = len(set(successors)) == 1
+            yield from [f"state = {successors[0]}"] if is_sure else _listed("state = [", successors, "][outcome]")
         for word, paid in amounts.items():
             if len(set(paid)) == 1:
                 yield from [f"{word} {_number(paid[0])}"] if paid[0] else []
@@ -182,12 +187,12 @@ class _Writer:
             'let offers(choice) = outcomes[state, choice, 1, "count"] > 0',
         ]
         if self.has_argument:
-            yield ["action take(choice: actions) when offers(choice) {", *_indented(table.step("choice")), "}"]
+            yield _block("action take(choice: actions) when offers(choice)", [*table.step("choice")])
             return
         *others, last = names = self.actions.values()
-        yield [f'action {name} when offers("{name}") {{}}' for name in names]
+        yield [line for name in names for line in _block(f'action {name} when offers("{name}")', [])]
         chosen = "\n    else ".join([*(f'if do({name}) then "{name}"' for name in others), f'"{last}"'])
-        yield ["every step {", *_indented([f"let choice = {chosen}", *table.step("choice")]), "}"]
+        yield _block("every step", [f"let choice = {chosen}", *table.step("choice")])
 
     def advice(self) -> Iterator[str]:
         example = (self.terminal or list(self.states.values()))[-1]
@@ -214,11 +219,22 @@ def _number(number: Fraction) -> str:
 
 
 def _comment(*sentences: str) -> list[str]:
-    return textwrap.wrap(" ".join(sentences), _WIDTH, initial_indent="# ", subsequent_indent="# ")
+    """No line breaks inside backticks."""
+    text = re.sub("`[^`]*`", lambda code: code[0].replace(" ", "\0"), " ".join(filter(None, sentences)))
+    lines = textwrap.wrap(text, _WIDTH, initial_indent="# ", subsequent_indent="# ", break_on_hyphens=False)
+    return [line.replace("\0", " ") for line in lines]
 
 
-def _indented(lines: Iterable[str]) -> Iterator[str]:
-    return (f"  {line}" for line in lines)
+def _block(opening: str, lines: Sequence[str], depth: int = 0) -> list[str]:
+    """As `mdplang fmt` lays it out. Running that would take several times as long as the conversion."""
+    short = " ".join([opening, "{", *lines[:1], "}"])
+    if not lines[1:] and "\n" not in short and 2 * depth + len(short) <= _WIDTH:
+        return [short]
+    return [f"{opening} {{", *(f"  {line}" for line in lines), "}"]
+
+
+def _is_one_of(states: Sequence[str]) -> str:
+    return "\n".join(_listed("state in {", states, "}")) if states[1:] else f"state == {states[0]}"
 
 
 def _listed(opening: str, items: Iterable[str], closing: str) -> Iterator[str]:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
 
-from mdplang.language.data.numerals import Ints, has_only_numbers, numbered, read_numbers
-from mdplang.language.data.sheets import Sheet, folded, quoted
+from mdplang.language.data.numerals import Ints, has_only_numbers, numbered, ranked, read_numbers
+from mdplang.language.data.sheets import END, Sheet, folded, quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,7 @@ class Key:
     count: int
     numerators: Ints | None = None  # of each code, if the values are numbers
     denominator: int = 1
+    texts: Sequence[str] = ()  # of each code otherwise
 
     @staticmethod
     def read(sheet: Sheet, column: int) -> Key:
@@ -34,28 +35,38 @@ class Key:
             row = int(np.argmax(codes == texts.index("")))
             hint = "give every row its keys, and remove any row that is not data"
             raise sheet.fault(f"the key in {sheet.label(column)} is empty", [row], hint)
-        return Key(sheet, column, codes, len(texts))
+        return Key(sheet, column, codes, len(texts), texts=texts)
 
-    @cached_property
-    def code_of(self) -> dict[str, int]:
-        """By its text as written."""
-        return dict(zip(self.sheet.cells(self.column), self.codes.tolist(), strict=True))
-
-    @cached_property
-    def spellings(self) -> dict[str, list[str]]:
-        """The texts that fold to each form."""
-        found = defaultdict(list)
-        for text in self.code_of:
-            found[folded(text)].append(text)
-        return dict(found)
+    def spellings(self, text: str) -> dict[str, int]:
+        """The keys that differ from this at most in letter case and spacing, each with its code."""
+        (texts, codes), (order, hashes), form = self._as_written, self._by_hash, folded(text)
+        near = order[hashes.searchsorted(hash(form)) : hashes.searchsorted(hash(form), "right")]
+        return {texts[at]: codes[at] for at in near.tolist() if folded(texts[at]) == form}
 
     def in_file_order(self) -> list[str] | list[Fraction]:
         if self.numerators is None:
-            return list(self.code_of)
+            return list(self.texts)
         return [Fraction(int(self.numerators[code]), self.denominator) for code in dict.fromkeys(self.codes.tolist())]
 
-    def first_row(self, text: str) -> int:
-        return int(np.argmax(self.codes == self.code_of[text]))
+    def first_row(self, code: int) -> int:
+        return int(np.argmax(self.codes == code))
+
+    @cached_property
+    def _as_written(self) -> tuple[Sequence[str], Sequence[int]]:
+        """The different texts, and the code of each."""
+        if self.numerators is None:
+            return self.texts, range(self.count)
+        code_of = dict(zip(self.sheet.cells(self.column), self.codes.tolist(), strict=True))
+        return list(code_of), list(code_of.values())
+
+    @cached_property
+    def _by_hash(self) -> tuple[Ints, Ints]:
+        """The texts' order by the hash of their folded form, and those hashes. A dictionary takes far more room."""
+        texts = self._as_written[0]
+        forms = folded(joined := END.join(texts))
+        hashes = np.fromiter(map(hash, texts if forms == joined else forms.split(END)), np.int64, len(texts))
+        order = np.argsort(hashes)
+        return order, hashes[order]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,12 +97,3 @@ class Index:
             hint = "keep one row for each key; if more columns tell the rows apart, name them all after `by`"
             raise sheet.fault(f"the key {shown} is repeated", [int(order[places[again]]), again], hint)
         return Index(keys, levels, order)
-
-
-def ranked(numbers: Ints) -> tuple[Ints, Ints]:
-    """The different numbers, rising, and each number's position among them."""
-    least = int(numbers.min())
-    if int(numbers.max()) - least > 4 * len(numbers):
-        return np.unique(numbers, return_inverse=True)
-    is_there = np.bincount(numbers - least) > 0
-    return np.flatnonzero(is_there) + least, (np.cumsum(is_there) - 1)[numbers - least]
