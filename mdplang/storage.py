@@ -34,6 +34,7 @@ _SIGNATURES = {
     "csv": rb"(.*,)?action_*,(value|optimal_value|value_without_requirements)_*\r\n",
     "sweep": rb".*,status,states,value,lower,upper,(.*,)?error\r\n",
 }
+_KEPT_FROM_OTHER_KINDS: dict[str | None, str] = {"policy": "policy", "csv": "table"}  # a user's table may begin alike
 _SIGNATURE_BYTES = 1 << 18
 _USER = os.geteuid() if hasattr(os, "geteuid") else None  # Windows keeps a user's folder private by itself
 
@@ -67,8 +68,9 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
         verify_replaceable(path)
         yield file
         file.close()
-        if kind_of(path) == "policy" != kind_of(file.name):
-            raise fault(f"{path} holds a policy, which only another policy replaces", hint="choose another name")
+        if (kind := kind_of(path)) in _KEPT_FROM_OTHER_KINDS and kind != kind_of(file.name):
+            held = _KEPT_FROM_OTHER_KINDS[kind]
+            raise fault(f"{path} holds a {held}, which only another {held} replaces", hint="choose another name")
 
 
 @contextmanager

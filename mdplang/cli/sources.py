@@ -59,6 +59,6 @@ def run_new(arguments: Namespace) -> Exit:
     if arguments.name is None or not arguments.name.name:
         raise fault("the new spec needs a name", hint="try `mdplang new first`, or `mdplang new --list`")
     spec, *bases = start_from(arguments.example, arguments.name)
-    say(f"wrote {spec}" + "".join(f"\nwrote {base}, which it imports" for base in bases))
+    say(f"wrote {spec}" + "".join(f"\nwrote {base}, which it reads" for base in bases))
     tell(f"next: mdplang compile {spec}")
     return Exit.OK

@@ -25,8 +25,10 @@ class ParallelWalk:
     def run(self, budget: int) -> int:
         """As `Explorer.run` for every state."""
         explorer, counts = self._explorer, self._explorer.counts
-        if not (share := self._share()):
+        if not self._share(counts[walk.STATES]):
             return explorer.run(walk.EVERY_STATE, budget)
+        if not (share := self._share(min(counts[walk.STATES], counts[walk.LEVEL_END]))):
+            return _visit_until(explorer, counts[walk.LEVEL_END] + 1)  # under a horizon, one walk counts the depths
         first = int(counts[walk.VISITING])
         others = [
             partial(_expand_apart, other, explorer.keys_of(first + number * share, share).copy())
@@ -42,14 +44,13 @@ class ParallelWalk:
             explorer.append(other)
         return stop
 
-    def _share(self) -> int:
-        """How many states each thread takes, all of one depth if that matters."""
+    def _share(self, end: int) -> int:
+        """How many states each thread takes, of those waiting before this one."""
         counts = self._explorer.counts
         if self._threads == 1 or (counts[walk.ENDS_AT_HORIZON] and counts[walk.STEPS_LEFT] <= 0):
             return 0
         width = max(counts[walk.OUTCOMES] / max(counts[walk.VISITING], 1), 1)
-        waiting = min(counts[walk.STATES], counts[walk.LEVEL_END]) - counts[walk.VISITING]
-        share = min(int(waiting) // self._threads, int(_MOST_OUTCOMES / width) + 1)
+        share = min(int(end - counts[walk.VISITING]) // self._threads, int(_MOST_OUTCOMES / width) + 1)
         return share if share * width >= FEWEST_OUTCOMES else 0
 
     @cached_property

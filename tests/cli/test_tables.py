@@ -116,3 +116,10 @@ def test_an_example_brings_its_tables(example, table):
     run = mdplang("check", "mine.mdp")
     assert run.code == 0, run.err
     assert own.read_text() == "the user's own"
+
+
+def test_a_table_that_begins_like_a_policy_export_is_not_replaced_by_a_test_report():
+    Path("prices.csv").write_bytes(table := b"action,value\r\nbuy,3\r\n")
+    spec = save("shop.mdp", "horizon 1\nreward 1\nexpect value == 1")
+    assert mdplang("test", spec, "--junit", "prices.csv").code == 2
+    assert Path("prices.csv").read_bytes() == table

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from mdplang.dynamics import Dynamics, build
@@ -88,3 +89,11 @@ def test_a_damaged_cache_is_mended(compile_afresh, damage):
 def test_a_cache_that_cannot_be_written_is_done_without(compile_afresh, tmp_path):
     (tmp_path / f"mdplang-code-{os.geteuid()}").write_text("a file where the folder should be")
     assert compile_afresh() == {}
+
+
+def test_weights_with_seventeen_digits_stay_in_compiled_code(monkeypatch):
+    monkeypatch.setattr(native, "interpret", None)
+    weights = np.random.default_rng(0).dirichlet(np.ones(3), 3)
+    text = f"param p = {weights.tolist()}\nhorizon 2\nvar s: 0..2 = 0\nevery step {{ s = draw(p[s]) }}"
+    built = build(parse_program(text), compiled=True)
+    assert built.mdp.transitions.toarray() == pytest.approx(weights, rel=1e-15)

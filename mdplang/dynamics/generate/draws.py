@@ -66,7 +66,12 @@ def pick(writer: Writer, weights: Sequence[Operand | None]) -> Operand:
     total = reduce(lambda a, b: writer.short(binary(writer, "+", a, b)), filter(None, exact))
     checked = {weight: _probability(writer, weight) for weight in dict.fromkeys(filter(None, exact))}
     cells, has_rest = writer.reserve("rounded", [0] * len(weights)), None in weights
-    rest = writer.keep(_complement(writer, total := writer.simple(total)))
+    total = writer.simple(total)
+    # Without `else`, what is left over needs no digits of its own, which compiled code could seldom give it.
+    if has_rest:
+        rest = writer.keep(_complement(writer, total))
+    else:
+        rest = writer.keep(Operand(f"reals[{memory.ONE}] - {amount_of(writer, total)}", "rounded"))
     for position, weight in zip(cells, exact, strict=True):
         writer.write(f"reals[{position}] = {checked[weight] if weight else _at_least_zero(rest)}")
     if len(weights) > 1 + has_rest or not has_rest:

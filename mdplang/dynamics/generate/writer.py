@@ -66,6 +66,10 @@ class Site:
     weights: range = range(0)  # the cells of a listed draw's probabilities
     resume: int = 0
 
+    def __post_init__(self) -> None:
+        """The cells that it begins with describe the draw, and the rest of the step does not read them."""
+        self.own_cells = len(self.int_cells), len(self.real_cells)
+
 
 @dataclass
 class Writer:

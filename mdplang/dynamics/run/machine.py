@@ -36,7 +36,8 @@ FIRST_WEIGHT = 2
 WEIGHT_COUNT = 3
 INT_COUNT = 4
 REAL_COUNT = 5
-KEPT = 6  # the cells of `ints` that a waiting path keeps, then those of `reals`
+OWN_INTS, OWN_REALS = 6, 7  # how many of those come first, and only describe the draw
+KEPT = 8  # the cells of `ints` that a waiting path keeps, then those of `reals`
 
 
 def load(code: Code) -> Machine:
@@ -51,6 +52,7 @@ def load(code: Code) -> Machine:
     records = [
         [
             *(site.kind, site.resume, site.weights.start, len(site.weights), len(site.int_cells), len(site.real_cells)),
+            *site.own_cells,
             *site.int_cells,
             *site.real_cells,
         ]

@@ -31,6 +31,8 @@ from mdplang.dynamics.run.machine import (
     INT_COUNT,
     KEPT,
     KIND,
+    OWN_INTS,
+    OWN_REALS,
     REAL_COUNT,
     RESUME,
     Cells,
@@ -207,7 +209,7 @@ def _expand(machine: Machine, walk: Walk, routine: int) -> int:
         record = counts[RECORD] = walk.queue[path]
         counts[HEAD] = path + 2 + sites[record + INT_COUNT]
         if path > 0:
-            _restore(machine, walk, path)
+            _restore(machine, walk, path, 0, 0)
         least, most = support(machine, record)
         if most - least >= most_work - counts[WORK]:
             return TOO_MUCH_WORK
@@ -219,7 +221,7 @@ def _expand(machine: Machine, walk: Walk, routine: int) -> int:
         weight = walk.queued_reals[walk.queue[path + 1]]
         for position in range(most - least + 1):
             if walk.chances[position] > 0 and stop == DONE:
-                _restore(machine, walk, path)
+                _restore(machine, walk, path, sites[record + OWN_INTS], sites[record + OWN_REALS])
                 ints[DRAWN] = least + position
                 reals[WEIGHT] = max(weight * walk.chances[position], reals[TINY])
                 stop = _follow(machine, walk, sites[record + RESUME], first)
@@ -348,13 +350,13 @@ def _place_in_queue(walk: Walk, path: int, int_count: int, real_count: int) -> i
         code = (code & mask) + 1
 
 
-def _restore(machine: Machine, walk: Walk, path: int) -> None:
+def _restore(machine: Machine, walk: Walk, path: int, first_int: int, first_real: int) -> None:
     sites, queue = machine.sites, walk.queue
     record = queue[path]
     int_count = sites[record + INT_COUNT]
-    for position in range(int_count):
+    for position in range(first_int, int_count):
         machine.ints[sites[record + KEPT + position]] = queue[path + 2 + position]
-    for position in range(sites[record + REAL_COUNT]):
+    for position in range(first_real, sites[record + REAL_COUNT]):
         machine.reals[sites[record + KEPT + int_count + position]] = walk.queued_reals[queue[path + 1] + 1 + position]
 
 

@@ -7,7 +7,6 @@ from mdplang.interop.transitions.names import numeral
 from mdplang.interop.transitions.reading import Transitions
 
 _MOST_LISTED = 6  # outcomes of a choice; a draw that lists them reads that many rows for every choice
-_LISTED_DENOMINATOR = 10**12  # compiled code cannot tell that longer fractions add up to exactly 1
 
 
 class OutcomeTable:
@@ -16,11 +15,7 @@ class OutcomeTable:
     def __init__(self, transitions: Transitions, states: Mapping[str, str], actions: Mapping[str, str]) -> None:
         self.transitions, self.states, self.actions = transitions, states, actions
         self.widest = max(map(len, transitions.choices.values()))
-        self.is_listed = self.widest <= _MOST_LISTED and all(
-            outcome.probability.denominator <= _LISTED_DENOMINATOR
-            for outcomes in transitions.choices.values()
-            for outcome in outcomes
-        )
+        self.is_listed = self.widest <= _MOST_LISTED
 
     def text(self) -> str:
         transitions, is_listed = self.transitions, self.is_listed

@@ -24,14 +24,19 @@ from mdplang.language.ground.terms import (
     connect,
     constant,
     guarded,
+    look_up,
+    made_of,
     negate,
+    table_of,
 )
 from mdplang.language.ground.values import Items, Scope, Selection, Sublist, Symbol, Value, map_terms
 from mdplang.language.resolve.symbols import Local
 from mdplang.language.text import syntax as s
-from mdplang.variables import Domain
+from mdplang.variables import LARGEST_WHOLE, Domain
 
 Kept = tuple[Term, Term]  # a term, and whether the filters keep it
+
+_MOST_COMPARED = 16  # members of a set; more are looked up
 
 
 def generated_list(grounder: Grounder, expr: s.Comprehension, scope: Scope) -> Items | Selection:
@@ -159,6 +164,8 @@ def membership(grounder: Grounder, expr: s.Membership, scope: Scope) -> Term:
         whole = [apply("==", [apply("floor", [item]), item])] if isinstance(item, Term) and item.type == "float" else []
         return binder.around(connect("and", [*tests, *whole], span))
     members = entries(grounder, listed(grounder, source, scope), source)
+    if len(members) > _MOST_COMPARED and (found := _looked_up(item, members, expr)):
+        return binder.around(found)
     if isinstance(item, Symbol) and not isinstance(source, s.SetOf):  # only what is written out can be a misspelling
         members = [
             (each, kept)
@@ -167,3 +174,22 @@ def membership(grounder: Grounder, expr: s.Membership, scope: Scope) -> Term:
         ]
     tests = [connect("and", [kept, compare("==", item, each, span)], span) for each, kept in members]
     return binder.around(connect("or", tests, span))
+
+
+def _looked_up(item: Value, members: Sequence[Entry], expr: s.Membership) -> Term | None:
+    """Whether it is among names or whole numbers, if they are all constants."""
+    values = [each for each, kept in members if kept.constant is True]
+    names = {each.text: each for each in values if isinstance(each, Symbol)}
+    numbers = [each.constant for each in values if isinstance(each, Term) and each.type == "int"]
+    if len(values) < len(members):
+        return None
+    if isinstance(item, Symbol) and None not in names and all(isinstance(each, Symbol) for each in values):
+        known = set(item.members)
+        for name in names if isinstance(expr.source, s.SetOf) else ():
+            if name not in known:
+                compare("==", item, names[name], expr.span)  # which refuses a misspelling
+        return look_up(table_of("in", [member in names for member in item.members], "bool"), [item.position])
+    whole = sorted({each for each in numbers if each is not None and abs(each) <= LARGEST_WHOLE})
+    if isinstance(item, Term) and item.type == "int" and item.constant is None and len(whole) == len(values):
+        return apply(">=", [made_of(ir.Search(table_of("in", whole), item.expr), [item]), constant(0)], expr.span)
+    return None
