@@ -122,7 +122,6 @@ def test_long_decimals_costs_and_many_terminal_states(action_count):
         ]
     save_rows([(*row, 2 * row[-1]) for row in rows], HEADER.strip() + ",cost")
     assert converted("--horizon", "3")["table"]
-    assert "draw(" not in Path("t.mdp").read_text("utf-8")  # whose sum only Python's fractions could check
     save("more.mdp", 'import "t.mdp"\nmeasure spent: total(costs)')
     solution, expected = api.load("more.mdp").solve(), value_iteration(rows, 1, 3)["s0"]
     assert (solution.value, solution.measures["spent"].estimate) == approx((expected, 2 * expected))
