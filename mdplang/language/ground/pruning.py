@@ -1,7 +1,8 @@
 """The combinations of an action's arguments that its guard may allow, found without listing them all.
 
 The arguments are fixed one slot at a time. Interval arithmetic on the guard, with the other slots and the state free to
-be anything, drops each partial combination that no state allows.
+be anything, drops each partial combination that no state allows. One on which the guard may meet a fault is kept,
+so that the fault is reported.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import numpy as np
 from mdplang.actions import ACTIONS, Family
 from mdplang.language import ir
 from mdplang.language.numbers import nearest_float
+from mdplang.language.traversal import walk
 
 Bounds = tuple[Any, Any]  # the least and the most, for each partial combination
 
@@ -38,38 +40,67 @@ def possible_codes(family: Family, locals: Sequence[ir.Local], guard: ir.Expr) -
             local.number: (1.0 * (codes // step % each.size + each.low),) * 2 for local, each, step in slots[:fixed]
         }
         with np.errstate(all="ignore"):
-            codes = codes[np.broadcast_to(_bounds(guard, known)[1] > 0, codes.shape)]
+            faults: list[Any] = []
+            may_hold = _bounds(guard, known, np.True_, faults)[1] > 0
+        codes = codes[np.broadcast_to(reduce(np.logical_or, faults, may_hold), codes.shape)]
         if len(codes) > ACTIONS.value:
             return None
     return tuple(codes.tolist())
 
 
-def _bounds(expr: ir.Expr, known: dict[int, Bounds]) -> Bounds:
+def _bounds(expr: ir.Expr, known: dict[int, Bounds], reached: Any, faults: list[Any]) -> Bounds:
+    """`faults` gains a mask for each part that the arguments may make fail. `reached` is where it may be evaluated."""
+
+    def of(part: ir.Expr, where: Any = True) -> Bounds:
+        return _bounds(part, known, reached & where, faults)
+
+    def may_fail(part: ir.Expr, where: Any) -> None:
+        if any(isinstance(node, ir.Local) for node in walk(part)):
+            faults.append(reached & where)
+
+    def index_of(part: ir.Expr, first: int, count: int) -> Bounds:
+        low, high = of(part)
+        may_fail(part, (low < first) | (high >= first + count) | (part.type == "float"))
+        return low, high
+
     match expr:
         case ir.Const(value=value):
             return _widened(expr, (nearest_float(value),) * 2, abs(nearest_float(value)))
-        case ir.Read(variable=variable):
+        case ir.Read(_, variable, index):
+            if index:
+                index_of(index, variable.first_index or 0, len(variable.initial))
             return _widened(expr, (float(variable.low), float(variable.high)), float(max(variable.high, -variable.low)))
         case ir.Local(number=number) if number in known:
             return known[number]
         case ir.Bind():
-            return _bounds(expr.body, known | {expr.local.number: _bounds(expr.value, known)})
+            return _bounds(expr.body, known | {expr.local.number: of(expr.value)}, reached, faults)
         case ir.Guarded():
-            return _bounds(expr.value, known)
-        case ir.Lookup() if expr.table.values.size and expr.outside is None:
-            return _entry(expr, [_bounds(index, known) for index in expr.indices])
-        case ir.Choose():
-            (sure, may), then, otherwise = (
-                _bounds(part, known) for part in (expr.condition, expr.then, expr.otherwise)
+            may_fail(expr.condition, of(expr.condition)[0] <= 0)
+            return of(expr.value)
+        case ir.Lookup(_, table, indices, None) if table.values.size:
+            return _entry(
+                expr, [index_of(each, 0, size) for each, size in zip(indices, table.values.shape, strict=True)]
             )
+        case ir.Choose():
+            sure, may = of(expr.condition)
+            then, otherwise = of(expr.then, may > 0), of(expr.otherwise, sure <= 0)
             either = np.minimum(then[0], otherwise[0]), np.maximum(then[1], otherwise[1])
             low, high = (
                 np.where(sure > 0, a, np.where(may > 0, c, b)) for a, b, c in zip(then, otherwise, either, strict=True)
             )
             return low, high
-        case ir.Apply():
-            operands = [_bounds(operand, known) for operand in expr.operands]
-            return reduce(lambda a, b: _apply(expr, a, b), operands) if operands[1:] else _apply(expr, *operands * 2)
+        case ir.Apply(_, operator, (first, *others)):
+            last = result = of(first)
+            for operand in others:
+                needed = (
+                    result[0] <= 0 if operator == "or" else result[1] > 0 if operator in ("and", "implies") else True
+                )
+                result = _apply(expr, result, last := of(operand, needed))
+            if operator in ("/", "//", "%"):
+                may_fail(others[0], (last[0] <= 0) & (last[1] >= 0))
+            elif operator in ("sqrt", "log"):
+                may_fail(first, last[0] < 0 if operator == "sqrt" else last[0] <= 0)
+            return result if others else _apply(expr, result, result)
     return (0.0, 1.0) if expr.type == "bool" else _ANYTHING
 
 
