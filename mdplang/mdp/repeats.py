@@ -13,6 +13,7 @@ from mdplang.mdp.threads import over_states
 
 FEWEST_CHOICES = 8  # for each state, on average, up to which a search would seldom pay
 _LEAST_SAVED = 1 / 3  # of the choices, since the rest are copied
+_SAMPLE = 12  # states
 _REMEMBERED = 1 << 12
 
 _known: WeakKeyDictionary[Mdp, Mdp | None] = WeakKeyDictionary()
@@ -23,13 +24,26 @@ def without_repeats(mdp: Mdp) -> Mdp:
     if mdp.choice_count <= FEWEST_CHOICES * np.count_nonzero(~mdp.terminal):
         return mdp
     if mdp not in _known:
-        firsts = np.empty(mdp.choice_count, np.int32)
-        over_states(mdp, lambda *ends: _find_firsts(mdp.rows, np.full(_REMEMBERED, -1, np.int32), firsts, *ends))
-        kept: Bools = firsts < 0
-        for amounts in mdp.costs.values():
-            kept |= amounts != amounts[firsts]
-        _known[mdp] = mdp.restrict(kept) if kept.mean() <= 1 - _LEAST_SAVED else None
+        _known[mdp] = _reduced(mdp)
     return _known[mdp] or mdp
+
+
+def _reduced(mdp: Mdp) -> Mdp | None:
+    """A few states tell whether the search will pay."""
+    firsts, acting = np.empty(mdp.choice_count, np.int32), np.flatnonzero(~mdp.terminal)
+
+    def search(begin: int, end: int) -> Indices:
+        _find_firsts(mdp.rows, np.full(_REMEMBERED, -1, np.int32), firsts, begin, end)
+        return firsts[mdp.first_choice[begin] : mdp.first_choice[end]]
+
+    sampled = [search(state, state + 1) for state in acting[:: 1 + len(acting) // _SAMPLE].tolist()]
+    if (np.concatenate(sampled) >= 0).mean() < _LEAST_SAVED / 2:
+        return None
+    over_states(mdp, search)
+    kept: Bools = firsts < 0
+    for amounts in mdp.costs.values():
+        kept |= amounts != amounts[firsts]
+    return mdp.restrict(kept) if kept.mean() <= 1 - _LEAST_SAVED else None
 
 
 @kernel

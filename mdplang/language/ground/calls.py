@@ -7,7 +7,7 @@ from typing import cast
 
 from mdplang.diagnostics import fault
 from mdplang.language import ir
-from mdplang.language.ground import aggregates, draws, tables
+from mdplang.language.ground import aggregates, draws
 from mdplang.language.ground.arrays import length
 from mdplang.language.ground.choices import doing
 from mdplang.language.ground.distributions import from_distribution
@@ -41,6 +41,8 @@ def call(grounder: Grounder, expr: s.Call, scope: Scope) -> Value:
         case "met":
             return is_met(grounder, cast("s.Name", first))
         case "keys":
+            from mdplang.language.ground import tables
+
             return tables.keys(grounder, cast("s.Name", first))
         case "total":
             return account_total(grounder, expr, scope)

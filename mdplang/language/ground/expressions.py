@@ -6,7 +6,7 @@ from typing import Literal, assert_never, cast
 
 from mdplang.diagnostics import Span, SpecError, fault
 from mdplang.language import ir
-from mdplang.language.ground import aggregates, draws, tables
+from mdplang.language.ground import aggregates, draws
 from mdplang.language.ground.arrays import as_items, element
 from mdplang.language.ground.calls import call
 from mdplang.language.ground.comparison import compare
@@ -91,6 +91,8 @@ def _index(grounder: Grounder, expr: s.Index, scope: Scope) -> Value:
         written = (*base.indices, *written)
         base = base.base
     if isinstance(base, s.Name) and isinstance(table := grounder.definition(base), s.Table):
+        from mdplang.language.ground import tables
+
         return tables.entry(grounder, table, written, scope, expr.span)
     value, indices = grounder.value(base, scope), [grounder.value(index, scope) for index in written]
     return element(grounder, value, indices, base.text.partition("[")[0] or "the list", expr.span)

@@ -9,7 +9,7 @@ from typing import cast
 
 from mdplang.diagnostics import Diagnostic, SpecError, did_you_mean, fault
 from mdplang.language import ir
-from mdplang.language.ground import progress, tables
+from mdplang.language.ground import progress
 from mdplang.language.ground.actions import action_space
 from mdplang.language.ground.blocks import BlockGrounder
 from mdplang.language.ground.claims import ground_claims, ground_expectation
@@ -153,6 +153,8 @@ def _definitions(grounder: Grounder) -> dict[str, ir.Expr]:
             elif isinstance(line, s.TypeDefinition):
                 named_type(grounder, line.name)
             elif isinstance(line, s.Table):
+                from mdplang.language.ground import tables
+
                 tables.load(grounder, line)
             elif isinstance(line, s.Param | s.Let | s.Var | s.Place) and grounder.names.get(line.name.name) is line:
                 if isinstance(line, s.Place) and "grid" not in grounder.settings:

@@ -14,8 +14,11 @@ T = TypeVar("T")
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 def node(cls: type[T]) -> type[T]:
-    """Nodes are told apart by identity: the same words on two lines are two statements."""
-    return dataclass(frozen=True, eq=False, repr=False)(cls)
+    """Nodes are told apart by identity: the same words on two lines are two statements.
+
+    Only the type checker holds them frozen, since generating that code would slow every start.
+    """
+    return dataclass(eq=False, repr=False)(cls)
 
 
 @node
