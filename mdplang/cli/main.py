@@ -4,7 +4,6 @@ Only the command that runs is imported, which keeps the start quick. The module 
 `declare_NAME(parser)` and `run_NAME(arguments)`, which returns the exit code.
 """
 
-import gc
 import os
 import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
@@ -80,7 +79,6 @@ def top_parser() -> Parser:
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    gc.set_threshold(50_000)  # the imports make many objects and no garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
