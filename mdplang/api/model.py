@@ -28,7 +28,6 @@ from mdplang.problem import conditions_of
 from mdplang.results import result_json
 from mdplang.solved import BaseModel, BaseSolution
 from mdplang.storage import PathLike
-from mdplang.variables import WHOLE
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -222,7 +221,7 @@ class Model(BaseModel):
             return arguments.state(self.states, pair[0]), arguments.state(self.states, pair[1])
 
         asked = None if pairs is None else list(map(indices, pairs))
-        if any(variable.domain == WHOLE for variable in self.program.variables):
+        if self.program.has_unbounded_int:
             is_cut = np.isfinite(steps_to_fault(self.program, self.built))
             if (is_cut if asked is None else is_cut[np.array(asked, int)]).any():
                 message = "a distance looks beyond the horizon, where this model has not been built"

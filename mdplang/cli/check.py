@@ -74,7 +74,7 @@ def _check(spec: Path, arguments: Namespace) -> None:
         )
         return
     states = counted(size, "state") if size < LARGEST_SPELT_OUT else f"{_roughly(size)} states"
-    is_unbounded = size >= WHOLE.size and any(variable.domain == WHOLE for variable in program.variables)
+    is_unbounded = size >= WHOLE.size and program.has_unbounded_int
     facts = [
         styled("ok", "green"),
         "no declared bound on its states" if is_unbounded else f"at most {states}",

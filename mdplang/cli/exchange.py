@@ -94,8 +94,8 @@ def declare_convert(parser: ArgumentParser) -> None:
     parser.add_argument("instance", type=Path, nargs="?", metavar="INSTANCE.rddl", help="the domain's instance")
     parser.add_argument("-o", "--output", type=Path, metavar="SPEC", help="the file to write (default: print the spec)")
     table = parser.add_argument_group("for a table")
-    table.add_argument("--start", metavar="STATE", help="where a run starts (default: the table's first state)")
-    help = "above 0 and at most 1 (default: none if the total reward is finite without one, else 0.95)"
+    table.add_argument("--start", metavar="STATE", help="where a run starts (default: the first state with actions)")
+    help = "above 0 and at most 1 (default: 0.95 if no policy is sure to end or a loop can pay, else none)"
     table.add_argument("--discount", type=options.ratio, metavar="D", help=help)
     table.add_argument("--horizon", type=options.whole_number(), metavar="N", help="end runs after this many steps")
     help = "scale each action's probabilities to add up to 1: for rounded figures, percentages or counts"

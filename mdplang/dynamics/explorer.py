@@ -14,7 +14,7 @@ from mdplang.dynamics.run.machine import Machine, load
 from mdplang.dynamics.run.walk import Walk
 from mdplang.limits import Limit
 from mdplang.mdp.states import smallest_dtype
-from mdplang.variables import WHOLE, Variable
+from mdplang.variables import Variable
 
 STATES = Limit("states", 12_000_000, "states", option="--max-states")
 STATE_VALUES = Limit("state_values", 200_000_000, "values (states times variables)")
@@ -53,7 +53,7 @@ class Explorer:
         self.counts[walk.STEPS_LEFT] = LARGEST if horizon is None else horizon + 1
         self.counts[walk.LEVEL_END] = LARGEST if horizon is None else 0  # depths are counted only up to a horizon
         self.counts[walk.BEFORE_HORIZON] = self.counts[walk.BY_HORIZON] = self.counts[walk.UNTIL] = LARGEST
-        self.counts[walk.ENDS_AT_HORIZON] = any(each.domain == WHOLE for each in code.program.variables)
+        self.counts[walk.ENDS_AT_HORIZON] = code.program.has_unbounded_int
         masks = [mask << shift for shift, mask in zip(packing[1::4], packing[2::4], strict=True)]
         self.counts[walk.LARGEST_KEY] = sum(masks) if word_count == 1 and -1 not in masks else LARGEST
         for need in (walk.NEEDS_STATES, walk.NEEDS_CHOICES, walk.NEEDS_OUTCOMES, walk.NEEDS_QUEUE):

@@ -5,7 +5,7 @@ import numpy as np
 from mdplang.dynamics.arrays import Built
 from mdplang.language import ir, walk
 from mdplang.language.evaluate import evaluate
-from mdplang.mdp import Floats, Label
+from mdplang.mdp import Bools, Floats, Label
 from mdplang.mdp.graph import steps_to
 
 _CHOICES_AT_ONCE = 1 << 20
@@ -26,12 +26,17 @@ def label(expr: ir.Expr, built: Built) -> Label:
     return Label(at_rest, in_step)
 
 
+def cut_off(program: ir.Program, built: Built) -> Bools:
+    """The states that lack actions only because they are at or past the horizon."""
+    found = built.mdp.terminal & (np.arange(len(built.states)) >= built.before_horizon)
+    if found.any():
+        found[found] = ~evaluate(program.terminal, program.variables, built.states.rows[found], needed=0)
+    return found
+
+
 def steps_to_fault(program: ir.Program, built: Built) -> Floats:
-    """From each state to one that lacks actions only because it is at or past the horizon; inf if there is none."""
-    faulty = built.mdp.terminal & (np.arange(len(built.states)) >= built.before_horizon)
-    if faulty.any():
-        rows = built.states.rows[faulty]
-        faulty[faulty] = ~evaluate(program.terminal, program.variables, rows, needed=0)
+    """From each state to one that is cut off; inf if there is none."""
+    faulty = cut_off(program, built)
     if not faulty.any():
         return np.full(len(faulty), np.inf)
     steps = steps_to(built.mdp, faulty)

@@ -10,7 +10,7 @@ from mdplang.answer import PayingLoop
 from mdplang.checker.evaluation import PolicyEvaluation, cycle_total
 from mdplang.diagnostics import Span
 from mdplang.dynamics import Dynamics
-from mdplang.dynamics.labels import steps_to_fault
+from mdplang.dynamics.labels import cut_off
 from mdplang.explain.paths import likeliest_path, moment
 from mdplang.language import ir, walk
 from mdplang.mdp import Bools, Indices, Mdp
@@ -76,7 +76,7 @@ def _clock_slot(problem: Problem) -> int:
 
 def _ended_early(problem: Problem) -> Bools:
     """The terminal states, but for those at the horizon."""
-    ended = problem.mdp.terminal & (steps_to_fault(problem.program, problem.built) > 0)
+    ended = problem.mdp.terminal & ~cut_off(problem.program, problem.built)
     if not problem.program.has_clock:
         return ended
     return ended & (problem.states.rows[:, _clock_slot(problem)] != problem.program.horizon)

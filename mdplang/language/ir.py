@@ -15,7 +15,7 @@ from mdplang import digits
 from mdplang.actions import ActionSpace
 from mdplang.diagnostics import Diagnostic, Span
 from mdplang.language.numbers import show
-from mdplang.variables import Variable
+from mdplang.variables import WHOLE, Variable
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -468,6 +468,11 @@ class Program:
     @property
     def questions(self) -> tuple[Requirement | Measure, ...]:
         return (*self.requirements, *self.measures)
+
+    @property
+    def has_unbounded_int(self) -> bool:
+        """Then a model with a horizon is built only that far."""
+        return any(variable.domain == WHOLE for variable in self.variables)
 
     @property
     def has_clock(self) -> bool:

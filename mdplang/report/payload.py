@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from mdplang import colours
 from mdplang.actions import Action
-from mdplang.dynamics.labels import steps_to_fault
+from mdplang.dynamics.labels import cut_off
 from mdplang.language import ir
 from mdplang.logic.product import spread
 from mdplang.mdp import Bools, Floats, Indices, Mdp
@@ -326,7 +326,7 @@ def _evaluation(
     return {
         "steps": evaluation.steps,
         "suffixes": suffixes and [rounded(each[product_states], digits + 1) for each in suffixes],
-        "faulty": (steps_to_fault(model.program, model.built) == 0)[states],
+        "faulty": cut_off(model.program, model.built)[states],
         "begins": memory.begins,
         "moves": memory.moves.ravel(),
         "memoryCount": len(memory),

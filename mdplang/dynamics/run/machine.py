@@ -36,7 +36,7 @@ FIRST_WEIGHT = 2
 WEIGHT_COUNT = 3
 INT_COUNT = 4
 REAL_COUNT = 5
-OWN_INTS, OWN_REALS = 6, 7  # how many of those come first, and only describe the draw
+OWN_INTS, OWN_REALS = 6, 7  # how many of the kept cells come first, and only describe the draw
 KEPT = 8  # the cells of `ints` that a waiting path keeps, then those of `reals`
 
 

@@ -14,7 +14,7 @@ from mdplang.language.ground.declarations import shaped
 from mdplang.language.ground.directions import listed_moves
 from mdplang.language.ground.grounder import Grounder
 from mdplang.language.ground.pruning import possible_codes
-from mdplang.language.ground.terms import TRUE, Term, add_up, apply, connect, constant
+from mdplang.language.ground.terms import TRUE, Term, add_up, apply, connect, constant, search, table_of
 from mdplang.language.ground.values import Items, Scope, Value, value_at
 from mdplang.language.ground.world import world_of
 from mdplang.language.text import syntax as s
@@ -122,3 +122,8 @@ def code_of(family: Family, slots: Sequence[Term]) -> Term:
     return add_up(
         [apply("*", [apply("-", [slot, constant(each.low)]), constant(stride)]) for slot, each, stride in parts]
     )
+
+
+def position_of(family: Family, code: Term) -> Term:
+    """As `Family.position` gives it, with -1 for none."""
+    return code if family.codes is None else search(table_of("codes", family.codes), code)

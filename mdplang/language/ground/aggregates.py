@@ -25,8 +25,8 @@ from mdplang.language.ground.terms import (
     constant,
     guarded,
     look_up,
-    made_of,
     negate,
+    search,
     table_of,
 )
 from mdplang.language.ground.values import Items, Scope, Selection, Sublist, Symbol, Value, map_terms
@@ -191,5 +191,5 @@ def _looked_up(item: Value, members: Sequence[Entry], expr: s.Membership) -> Ter
         return look_up(table_of("in", [member in names for member in item.members], "bool"), [item.position])
     whole = sorted({each for each in numbers if each is not None and abs(each) <= LARGEST_WHOLE})
     if isinstance(item, Term) and item.type == "int" and item.constant is None and len(whole) == len(values):
-        return apply(">=", [made_of(ir.Search(table_of("in", whole), item.expr), [item]), constant(0)], expr.span)
+        return apply(">=", [search(table_of("in", whole), item), constant(0)], expr.span)
     return None

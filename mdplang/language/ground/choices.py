@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mdplang.actions import Family
 from mdplang.diagnostics import Span, SpecError, did_you_mean, fault
 from mdplang.language import ir
-from mdplang.language.ground.actions import action_space, code_of
+from mdplang.language.ground.actions import action_space, code_of, position_of
 from mdplang.language.ground.domains import spread, stored_as
 from mdplang.language.ground.formulas import misplaced
 from mdplang.language.ground.grounder import Grounder
@@ -22,7 +22,6 @@ from mdplang.language.ground.terms import (
     constant,
     is_within,
     made_of,
-    table_of,
 )
 from mdplang.language.ground.values import Formula, Scope, Symbol, describe, map_terms
 from mdplang.language.numbers import show
@@ -168,8 +167,6 @@ def _is_taken(grounder: Grounder, choice: Choice, span: Span) -> Term:
     if code.constant is not None:
         at = family.position(int(code.constant))
         return FALSE if at is None else made_of(ir.Doing(numbers[at : at + 1], span=span), [])
-    if family.codes is not None:
-        code = made_of(ir.Search(table_of("actions", family.codes), code.expr), [code])
     position = apply("-", [made_of(ir.ActionNumber(), []), constant(numbers.start)])
-    tests = [made_of(ir.Doing(numbers, span=span), []), inside, apply("==", [position, code])]
+    tests = [made_of(ir.Doing(numbers, span=span), []), inside, apply("==", [position, position_of(family, code)])]
     return binder.around(connect("and", tests, span))

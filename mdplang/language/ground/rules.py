@@ -9,7 +9,7 @@ from typing import cast
 
 from mdplang.actions import ACTIONS, ActionSpace, Family
 from mdplang.language import ir
-from mdplang.language.ground.actions import built_in_moves, code_of, signature
+from mdplang.language.ground.actions import built_in_moves, code_of, position_of, signature
 from mdplang.language.ground.blocks import BlockGrounder
 from mdplang.language.ground.contexts import DURATION, STEP_BLOCK
 from mdplang.language.ground.grounder import Grounder
@@ -28,7 +28,6 @@ from mdplang.language.ground.terms import (
     made_of,
     old,
     read,
-    table_of,
 )
 from mdplang.language.ground.world import World
 from mdplang.language.limits import HORIZON
@@ -108,6 +107,4 @@ def _numbering(actions: ActionSpace, lasting: list[Family]) -> tuple[dict[Family
 def _member(grounder: Grounder, family: Family, first: int) -> Term:
     """The chosen action's place among those that last."""
     code = code_of(family, signature(grounder, family).locals)
-    if family.codes is not None:
-        code = made_of(ir.Search(table_of("codes", family.codes), code.expr), [code])
-    return add_up([constant(first), code])
+    return add_up([constant(first), position_of(family, code)])

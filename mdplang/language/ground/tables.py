@@ -25,7 +25,7 @@ from mdplang.language.ground.terms import (
     guarded,
     is_within,
     look_up,
-    made_of,
+    search,
     table_of,
 )
 from mdplang.language.ground.values import Cell, Items, Scope, Symbol, Value, describe
@@ -260,7 +260,7 @@ class _Finder:
             at = int(np.searchsorted(rising, number.constant)) if self.first <= number.constant <= self.last else 0
             return constant(at) if rising[at] == number.constant else _ABSENT
         if width > 4 * len(rising) + _FEW or max(-number.low, number.high, -self.first, self.last) > 2**62:
-            return made_of(ir.Search(self.rising, number.expr), [number])._replace(low=-1, high=len(rising) - 1)
+            return search(self.rising, number)
         offset = apply("-", [number, constant(self.first)]) if self.first or number.type == "bool" else number
         if width == len(rising) and offset.low >= 0 and offset.high < width:
             return offset

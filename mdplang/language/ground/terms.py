@@ -218,6 +218,11 @@ def look_up(table: ir.Table, indices: Sequence[Term], outside: Term | None = Non
     return term._replace(low=int(values.min()), high=int(values.max())) if type == "int" and values.size else term
 
 
+def search(rising: ir.Table, key: Term) -> Term:
+    """The key's position among rising whole numbers, or -1."""
+    return made_of(ir.Search(rising, key.expr), [key])._replace(low=-1, high=len(rising.values) - 1)
+
+
 def table_of(name: str, entries: Any, type: ir.Type = "int") -> ir.Table:
     import numpy as np
 
