@@ -74,7 +74,10 @@ def test_a_played_run_follows_the_delivered_policy(visit):
         while not model.mdp.terminal[state := selected(page, model)]:
             assert page.inner_text("#action") == episode.act(state)
             page.locator("#step-on").dispatch_event("click")
+    page.clock.install(time=0)  # in real time, a busy machine can miss the step
+    page.clock.pause_at(3600)
     page.click("#play")
+    page.clock.run_for(450)
     page.get_by_text("Step 1 of").wait_for()
     page.click("#play")
     assert page.inner_text("#play") == "Play"
