@@ -1,5 +1,6 @@
 """In CI, a test that does not run is a failure: one that skips, and any in a file that pytest did not collect."""
 
+import gc
 import os
 import re
 from pathlib import Path
@@ -11,6 +12,10 @@ def pytest_configure(config):
     is_xdist_worker = hasattr(config, "workerinput")  # the main process gets all their reports
     if os.environ.get("CI") and not is_xdist_worker:
         config.pluginmanager.register(EveryTestRuns(config))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would go through every library and test again
 
 
 class EveryTestRuns:

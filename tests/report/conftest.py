@@ -13,7 +13,8 @@ def browser():
     if program is None:
         pytest.skip("there is no Chromium on the PATH")
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=["--disable-background-networking"])
+        no_gpu = ["--disable-gpu", "--disable-software-rasterizer"]  # emulating one is slower than drawing without
+        yield driver.chromium.launch(executable_path=program, args=["--disable-background-networking", *no_gpu])
 
 
 @pytest.fixture
