@@ -5,11 +5,14 @@ from pathlib import Path
 
 import pytest
 
+# The shell is the same engine without the windows around it, and opens a page in a third of the time.
+PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+
 
 @pytest.fixture(scope="module")
 def browser():
     playwright = pytest.importorskip("playwright.sync_api")
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    program = next(filter(None, map(shutil.which, PROGRAMS)), None)
     if program is None:
         pytest.skip("there is no Chromium on the PATH")
     with playwright.sync_playwright() as driver:

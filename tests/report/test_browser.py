@@ -15,9 +15,14 @@ ROCKS = CASES / "basics" / "rocks.mdp"
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 
 
-def compiled(spec):
-    result = command("compile", spec, "--json").json
-    return result, Path("build", Path(spec).stem)
+def compiled(spec, into="build"):
+    result = command("compile", spec, "--json", "-o", into).json
+    return result, Path(into, Path(spec).stem)
+
+
+@pytest.fixture(scope="module")
+def rocks(tmp_path_factory):
+    return compiled(ROCKS, tmp_path_factory.mktemp("build"))
 
 
 def number(locator):
@@ -28,8 +33,8 @@ def selected(page, model):
     return model.states.parse(page.inner_text("#selected"))
 
 
-def test_the_verdict_is_the_result_and_needs_no_script(visit):
-    result, folder = compiled(ROCKS)
+def test_the_verdict_is_the_result_and_needs_no_script(visit, rocks):
+    result, folder = rocks
     page = visit(folder / "report.html", java_script_enabled=False)
     assert (page.inner_text("#status"), number(page.locator("#value"))) == (
         "optimal",
@@ -61,8 +66,8 @@ def test_every_cell_shows_the_policys_action_and_value(visit):
     assert selected(page, model) != state
 
 
-def test_a_played_run_follows_the_delivered_policy(visit):
-    model, (_, folder) = mdplang.load(ROCKS), compiled(ROCKS)
+def test_a_played_run_follows_the_delivered_policy(visit, rocks):
+    model, (_, folder) = mdplang.load(ROCKS), rocks
     policy, page = mdplang.load_policy(folder / "policy.npz"), visit(folder / "report.html")
     captions = page.locator("#run option").all_inner_texts()
     assert "A run that fails clean" in captions
@@ -83,8 +88,8 @@ def test_a_played_run_follows_the_delivered_policy(visit):
     assert page.inner_text("#play") == "Play"
 
 
-def test_layers_and_controls_redraw_the_map(visit):
-    page = visit(compiled(ROCKS)[1] / "report.html", color_scheme="dark")
+def test_layers_and_controls_redraw_the_map(visit, rocks):
+    page = visit(rocks[1] / "report.html", color_scheme="dark")
     pictures = []
     for control in [*page.locator("#layers button").all(), page.locator("#controls input[type=checkbox]").first]:
         control.click()
