@@ -1,6 +1,7 @@
 """Machine code from an earlier process is used only while all that it was made from is unchanged."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -46,19 +47,25 @@ print(sum(loop.compiled.stats.cache_hits.values()))
 def is_hit(folder, module="loops"):
     """In a new process, which also checks the result."""
     command = [sys.executable, "-B", "-c", f"import sys; sys.path.insert(0, {str(folder)!r})" + RUN.format(module)]
-    run = subprocess.run(command, capture_output=True, text=True, check=False)
+    env = {**os.environ, "NUMBA_CACHE_DIR": str(folder)}
+    run = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     assert (run.returncode, run.stderr) == (0, "")
     return bool(int(run.stdout))
 
 
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("original")
+    (folder / "shapes.py").write_text(SHAPES)
+    (folder / "loops.py").write_text(LOOPS)
+    assert not is_hit(folder)
+    return folder
+
+
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def folder(original, tmp_path):
     """With the kernels in the cache."""
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    (tmp_path / "shapes.py").write_text(SHAPES)
-    (tmp_path / "loops.py").write_text(LOOPS)
-    assert not is_hit(tmp_path)
-    return tmp_path
+    return shutil.copytree(original, tmp_path / "copy")
 
 
 def test_a_moved_file_is_a_miss(folder):
