@@ -9,9 +9,15 @@ import pytest
 
 
 def pytest_configure(config):
+    gc.set_threshold(50_000)  # at the default of 700, collecting takes a tenth of the time of compiling
     is_xdist_worker = hasattr(config, "workerinput")  # the main process gets all their reports
     if os.environ.get("CI") and not is_xdist_worker:
         config.pluginmanager.register(EveryTestRuns(config))
+
+
+def pytest_collection_modifyitems(items):
+    """The kernels' tests fill the cache for the others, and are too long to leave to one worker at the end."""
+    items.sort(key=lambda item: item.path.name != "test_kernels.py")
 
 
 def pytest_collection_finish():

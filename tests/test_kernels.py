@@ -116,6 +116,7 @@ def test_every_kernel_gives_the_same_bits_interpreted_and_compiled(monkeypatch):
 
 # It builds, samples and solves with compiled code. The guard is too close for that code to decide.
 WORK = """
+import gc; gc.disable()  # it would take a tenth of the time
 import numpy as np, mdplang
 from mdplang import kernels
 from mdplang.dynamics import build
