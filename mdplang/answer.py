@@ -30,6 +30,7 @@ class StateValues:
 
     first: Floats  # at step 0
     second: Floats  # at step 1, discounted to step 0
+    relative: Floats | None = None  # for a long-run average: the bias
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,30 @@ class Deadline:
 
 
 @dataclass(frozen=True)
+class Visits:
+    """The mean time between the steps at which a recurring goal holds."""
+
+    goal: str
+    steps: float
+    bounds: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Frequency:
+    """The best value if each goal had to be visited once in so many steps."""
+
+    steps: int
+    value: float
+    written: str  # a deadline for each inner `F`, or else the limits on averages that ask for it
+
+
+@dataclass(frozen=True)
 class Figure:
     """A requirement or a measure. `figure.probability` and `figure["probability"]` are the same."""
 
     name: str
     text: str
-    kind: Literal["probability", "total"]
+    kind: Literal["probability", "total", "average"]
     estimate: float | None = None  # under the returned policy, if there is one
     bounds: tuple[float, float] | None = None
     complement_bounds: tuple[float, float] | None = None  # on 1 - probability, which `bounds` cannot show near 1
@@ -87,7 +106,11 @@ class Figure:
     best_bounds: tuple[float, float] | None = None
     best_complement_bounds: tuple[float, float] | None = None
     curve: tuple[CurvePoint, ...] = ()  # the value at other thresholds
+    visits: tuple[Visits, ...] = ()  # to the goals that the formula needs again and again
+    rare: bool = False  # the optimum is only approached, by visiting them ever more rarely or later
+    frequencies: tuple[Frequency, ...] = ()  # if so
     # Only when infeasible:
+    obstacle: str | None = None  # what stands in the way of a formula about endless runs
     out_of_reach: bool = False  # no policy meets it, even alone
     deadlines: tuple[Deadline, ...] = ()
     nearest: float | None = None  # with the other figures' `nearest`, thresholds that work
@@ -102,6 +125,10 @@ class Figure:
     @property
     def total(self) -> float | None:
         return self.estimate if self.kind == "total" else None
+
+    @property
+    def average(self) -> float | None:
+        return self.estimate if self.kind == "average" else None
 
     @property
     def slack(self) -> float | None:
@@ -174,6 +201,7 @@ class Answer:
     measures: Mapping[str, Figure] = field(default_factory=dict)
     tolerance: float = 1e-6
     plan_scores: tuple[Score, ...] = ()  # of each plan alone, where a coin picks among several
+    alternation: float | None = None  # about the steps of one round, if a run alternates between groups of states
     policies: Mapping[str, Score] = field(default_factory=dict)  # of the spec's `policy` lines
     own_bounds: tuple[float, float] | None = None  # on the value of a lifted or single plan alone
     product_states: int | None = None  # states times formula progress, where there are requirements

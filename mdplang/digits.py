@@ -99,7 +99,7 @@ def stored_figure(entry: Mapping[str, Any], prefix: str = "") -> str:
     """A requirement or measure of `result.json`. With the prefix `best_`, its best figure."""
     if not prefix and (entry.get("cancels") or entry.get("undefined")):
         return "0" if entry.get("cancels") else UNDEFINED
-    kind = "total" if "total" in entry else "probability"
+    kind = "probability" if "probability" in entry else "total"
     return figure(kind, entry.get(f"{prefix}bounds"), entry.get(f"{prefix}complement_bounds"))
 
 

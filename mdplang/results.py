@@ -20,7 +20,7 @@ Result = dict[str, Any]  # as in result.json
 
 DEBUG_VARIABLE = "MDPLANG_DEBUG"
 
-_WHEN_KNOWN = ("best_bounds", "best_complement_bounds", "unconstrained", "nearest", "risk", "undefined")
+_WHEN_KNOWN = ("best_bounds", "best_complement_bounds", "unconstrained", "nearest", "risk", "undefined", "obstacle")
 
 
 def as_spec_error(exception: Exception) -> SpecError:
@@ -75,6 +75,7 @@ def result_json(answer: BaseSolution) -> Result:
             "note": answer.note,
             "plans": policy.weights.tolist() if policy else None,
             "plan_figures": list(map(_figures, answer.plan_scores)),
+            **({"alternation": answer.alternation} if answer.alternation else {}),
             "policies": {name: _figures(each) for name, each in answer.policies.items()},
             "product_states": answer.product_states,
             "explained": answer.explained,
@@ -116,6 +117,10 @@ def _figure(figure: Figure, priced: bool) -> Result:
         entry["risk_proven"] = figure.risk_proven
     if figure.out_of_reach:
         entry["out_of_reach"] = True
+    if figure.visits:
+        entry |= {"visits": list(map(asdict, figure.visits)), "rare": figure.rare}
+    if figure.frequencies:
+        entry["frequencies"] = list(map(asdict, figure.frequencies))
     if figure.deadlines:
         entry["deadlines"] = list(map(asdict, figure.deadlines))
     if figure.failing_run:

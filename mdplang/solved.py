@@ -14,6 +14,7 @@ from mdplang.answer import Answer, StateValues
 from mdplang.diagnostics import SpecError
 from mdplang.dynamics import Built, build, label
 from mdplang.dynamics.labels import steps_to_fault
+from mdplang.engines.following import shares_of_time
 from mdplang.language import ir
 from mdplang.mdp import Bools, Floats, Label, Mdp
 from mdplang.mdp.states import StateTable
@@ -84,12 +85,23 @@ class BaseSolution(Answer):
         return np.where(self.model.undefined, np.nan, self._state_values().first)
 
     @cached_property
+    def relative_values(self) -> Floats | None:
+        """(S,) with `criterion average`, the bias: what the best policy earns on the way, beyond its gain."""
+        return self._state_values().relative if self.model.program.is_average else None
+
+    @cached_property
+    def shares(self) -> Floats | None:
+        """(S,) the share of its time that the policy spends in each state in the long run. A last state repeats."""
+        return shares_of_time(self.model.problem, self.policy) if self.policy else None
+
+    @cached_property
     def q(self) -> Floats:
         """(S, A) the same after a first action. It is -inf for an unavailable action, and 0 in a terminal state."""
         mdp = self.model.mdp
         q = np.zeros((mdp.state_count, len(mdp.action_names)))
         q[~mdp.terminal] = -np.inf
-        q[mdp.owners, mdp.actions] = np.fmax(mdp.rewards + mdp.transitions @ self._state_values().second, -np.inf)
+        paid = 0.0 if self.model.program.is_average else mdp.rewards  # one step is nothing in the long run
+        q[mdp.owners, mdp.actions] = np.fmax(paid + mdp.transitions @ self._state_values().second, -np.inf)
         q[self.model.undefined] = np.nan
         return q
 

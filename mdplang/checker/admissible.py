@@ -1,7 +1,7 @@
 """The admissible policies: those that count under the criterion, and never let a forbidden event happen.
 
 Once the clock no longer matters, they are the policies of one MDP, the suffix. A run settles there by ending or, if
-endless runs count, by staying in an accepting end component, throughout which each monitor has one verdict.
+endless runs count, by staying in an end component, which then gives the verdicts and the long-run averages.
 """
 
 from __future__ import annotations
@@ -16,6 +16,8 @@ import numpy as np
 
 from mdplang import work
 from mdplang.checker.bellman import STORED_ULPS
+from mdplang.checker.components import Components, Marking, accepting_components
+from mdplang.checker.gains import greatest_gains
 from mdplang.checker.induction import Stretch, backward_bound, live_stretches
 from mdplang.interval import ULP
 from mdplang.logic import Stage
@@ -23,8 +25,11 @@ from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
 from mdplang.mdp.digraph import Digraph
 from mdplang.mdp.layout import offsets
 from mdplang.problem.constrained import ConstrainedMdp
-from mdplang.problem.criterion import Discounted, FiniteHorizon, Satisfaction
-from mdplang.problem.objectives import Event, Lagrangian, Term, Total
+from mdplang.problem.criterion import Discounted, FiniteHorizon, LongRunAverage
+from mdplang.problem.objectives import Average, Event, Lagrangian, Payoff, Term, Total
+
+Potentials = tuple[Floats, ...]  # for the averages of a Lagrangian: relative values in each of `Admissible.stays`
+Posed = tuple[Mdp, Floats, Bools, tuple[Floats, ...]]
 
 
 class Restriction(Protocol):
@@ -41,6 +46,7 @@ class Settling:
     mdp: Mdp
     final: Floats
     attaining: Bools  # choices of `Admissible.settling` that are sure of the best end, whose states are terminal here
+    stays: tuple[Floats, ...]  # the most that staying gets, in each of `Admissible.stays`
     scale: float
     decided: Floats
 
@@ -56,7 +62,7 @@ class Admissible:
         self.forbidden, self.restriction = problem.forbidden | frozenset(forbidden), restriction
         horizon = self.criterion.steps if isinstance(self.criterion, FiniteHorizon) else None
         self.timed_steps = self.product.stages[-1].begins if horizon is None else horizon
-        self._settled: tuple[tuple[Term, ...], tuple[Mdp, Floats, Bools]] | None = None
+        self._settled: tuple[tuple[Term, ...], Potentials, Posed] | None = None
         self._decided: dict[Event, tuple[Bools, Bools]] = {}
 
     @cached_property
@@ -76,30 +82,47 @@ class Admissible:
 
         def stretch(stage: Stage, span: range, live: Indices) -> Stretch:
             resting, ends = np.full(stage.mdp.state_count, -np.inf), np.flatnonzero(self.may_rest(stage))
-            resting[ends] = summed(
-                [np.zeros(len(ends)), *(weight * each.at_rest(stage)[ends] for weight, each in lagrangian.events)]
-            )
+            resting[ends] = self._at_rest(lagrangian.terms, stage, ends)
             return Stretch(stage, span, weighted_amounts(lagrangian.totals, stage.mdp), resting, live)
 
         return [stretch(*each) for each in live_stretches(self.product, steps)]
 
     @cached_property
-    def accepting(self) -> tuple[Indices, Bools]:
-        """The accepting end component of each state or -1, and the choices that stay inside."""
+    def accepting(self) -> Components:
+        """The largest end components in which a run may stay. It can move freely to any part of one."""
+        largest, holding = self._largest, np.zeros(self._largest.count, np.bool_)
+        for stays in self.stays:
+            holding[largest.numbers[stays.members]] = True
+        return largest.only(holding)
+
+    @cached_property
+    def stays(self) -> list[Components]:
+        """Those parts of them that are worth keeping to, for the verdicts that this gets."""
+        return list(accepting_components(self._largest, self.problem.wanted, self.forbidden))
+
+    def may_stay(self, event: Event) -> Bools:
+        """For each accepting component, whether some way of staying there has this event."""
+        found = np.zeros(self.accepting.count, np.bool_)
+        for stays in self.stays:
+            found[self.accepting.numbers[stays.members[stays.verdicts(event)]]] = True
+        return found
+
+    @cached_property
+    def _largest(self) -> Components:
         tail = self.product.tail
-        if not isinstance(self.criterion, Discounted | Satisfaction):
-            return np.full(tail.state_count, -1, np.int32), np.zeros(tail.choice_count, np.bool_)
+        marking = Marking(tail, self.product, self.problem.automaton)
+        if not isinstance(self.criterion, Discounted | LongRunAverage):
+            return Components(marking, np.full(tail.state_count, -1, np.int32), np.zeros(tail.choice_count, np.bool_))
         kept = self._usable & self._avoids(tail, lambda event: event.for_ever)[tail.owners]
-        gains = [each.gains(tail) for each in self.problem.costs] if isinstance(self.criterion, Satisfaction) else []
+        gains = [each.gains(tail) for each in self.problem.costs] if isinstance(self.criterion, LongRunAverage) else []
         while True:
-            work.spend(50 * len(tail.successors))
-            numbers, inside = graph.end_components(tail, kept)
+            found = Components.within(marking, kept)
             # Losing for ever would pass any limit, unless the same component has a gain that may make up for it.
-            kept, component = inside.copy(), numbers[tail.owners]
+            kept, component = found.inside.copy(), found.numbers[tail.owners]
             for gain in gains:
-                kept &= (gain >= 0) | np.isin(component, component[inside & (gain > 0)])
-            if (kept == inside).all():
-                return numbers, inside
+                kept &= (gain >= 0) | np.isin(component, component[found.inside & (gain > 0)])
+            if (kept == found.inside).all():
+                return found
 
     @cached_property
     def _winning(self) -> tuple[Bools, Bools]:
@@ -107,7 +130,7 @@ class Admissible:
         if isinstance(self.criterion, FiniteHorizon):
             return self._avoids(last.mdp, lambda event: event.at_rest(last)), np.zeros(last.mdp.choice_count, np.bool_)
         work.spend(20 * len(last.mdp.successors) + 500_000)
-        return graph.almost_surely_reach(last.mdp, self.may_rest(last) | (self.accepting[0] >= 0), self._usable)
+        return graph.almost_surely_reach(last.mdp, self.may_rest(last) | (self.accepting.numbers >= 0), self._usable)
 
     @property
     def region(self) -> Bools:
@@ -128,7 +151,7 @@ class Admissible:
     @cached_property
     def settling(self) -> Mdp:
         """The suffix with no discount, and a terminal state for each accepting component, entered by a last action."""
-        mdp, numbers = replace(self.suffix, discount=1.0), self.accepting[0]
+        mdp, numbers = replace(self.suffix, discount=1.0), self.accepting.numbers
         members, count = np.flatnonzero(numbers >= 0), int(numbers.max()) + 1
         if not count:
             return mdp
@@ -150,53 +173,81 @@ class Admissible:
         """Whether nothing in the suffix can change it."""
         return isinstance(self.criterion, FiniteHorizon) or not self._outlook(event)[1].any()
 
-    def settle(self, lagrangian: Lagrangian) -> Settling:
+    def settle(self, lagrangian: Lagrangian, potentials: Potentials = ()) -> Settling:
         """What is left to choose in the suffix, but for discounted totals."""
         count, last = self.product.tail.state_count, self.product.stages[-1]
+        for weight, event in lagrangian.events:
+            favoured = event if weight > 0 else event.complement
+            assert not event.monitor.has_marks or favoured in self.problem.wanted, "`stays` may lack its best"
         decided: list[Floats] = [np.zeros(count)]
         terms: list[Term] = [] if isinstance(self.criterion, Discounted | FiniteHorizon) else list(lagrangian.totals)
-        for weight, event in lagrangian.events:
-            if isinstance(self.criterion, FiniteHorizon):
-                decided.append(weight * event.at_rest(last))
-            elif self.is_decided(event):
-                decided.append(weight * self._outlook(event)[0][:count])
-            else:
-                terms.append((weight, event))
-        scale = abs(terms[0][0]) if len(terms) == 1 else 1.0  # so that one solve serves every weight
+        if isinstance(self.criterion, FiniteHorizon):
+            decided.append(self._at_rest(lagrangian.terms, last, np.arange(count)))
+        else:
+            terms += [each for each in lagrangian.averages if not each[1].is_nothing(self.product)]
+            for weight, event in lagrangian.events:
+                if self.is_decided(event):
+                    decided.append(weight * self._outlook(event)[0][:count])
+                else:
+                    terms.append((weight, event))
+        # So that one solve serves every weight
+        scale = abs(terms[0][0]) if len(terms) == 1 and not isinstance(terms[0][1], Average) else 1.0
         unit = tuple((weight / scale, quantity) for weight, quantity in terms)
-        if self._settled is None or self._settled[0] != unit:
-            self._settled = unit, self._pose(unit)
-        return Settling(unit, *self._settled[1], scale, np.where(self.region, summed(decided), -np.inf))
+        if self._settled is None or self._settled[0] != unit or self._settled[1] is not potentials:
+            self._settled = unit, potentials, self._pose(unit, potentials)
+        return Settling(unit, *self._settled[2], scale, np.where(self.region, summed(decided), -np.inf))
 
-    def _pose(self, terms: Sequence[Term]) -> tuple[Mdp, Floats, Bools]:
+    def _pose(self, terms: Sequence[Term], potentials: Potentials) -> Posed:
         mdp, totals = self.settling, [(weight, each) for weight, each in terms if isinstance(each, Total)]
-        payoffs = (weight * self._outlook(each)[0] for weight, each in terms if isinstance(each, Event))
-        final = summed([np.zeros(mdp.state_count), *payoffs])
-        mdp, attaining = (
-            replace(mdp, rewards=weighted_amounts(totals, mdp), costs={}),
-            np.zeros(mdp.choice_count, np.bool_),
-        )
+        count, last = self.product.tail.state_count, self.product.stages[-1]
+        stays = tuple(self._staying(terms, *each) for each in zip_longest(self.stays, potentials[: len(self.stays)]))
+        final = np.append(np.zeros(count), np.full(self.accepting.count, -np.inf))
+        ends = np.flatnonzero(self._ends[:count])
+        final[ends] = self._at_rest(terms, last, ends)
+        for components, worths in zip(self.stays, stays, strict=True):
+            np.maximum.at(final, count + self.accepting.numbers[components.members], worths)
+        mdp = replace(mdp, rewards=weighted_amounts(totals, mdp), costs={})
+        attaining = np.zeros(mdp.choice_count, np.bool_)
         if totals or not terms:
-            return (mdp, final, attaining) if totals else (mdp.restrict(attaining), final, ~attaining)
+            return (mdp, final, attaining, stays) if totals else (mdp.restrict(attaining), final, ~attaining, stays)
         # Where the best end that can be reached at all can be reached almost surely, the graph gives the value.
         work.spend(40 * len(mdp.successors))
-        levels, best = np.unique(final[self._ends]), np.zeros(mdp.state_count, np.int32)
-        for level in range(1, len(levels)):
-            best[self._predecessors.depths(self._ends & (final == levels[level])) >= 0] = level
+        ends = np.flatnonzero(self._ends)
+        levels, ranks = np.unique(-final[ends], return_inverse=True)
+        order = np.argsort(ranks, kind="stable")
+        best = np.append(ranks[order], len(levels)).astype(np.int32)[self._predecessors.first_to_reach(ends[order])]
         sure, attaining = graph.almost_surely_reach(mdp, self._ends, graph.stays_within(mdp, best))
-        return mdp.restrict(~sure[mdp.owners]), np.where(sure, np.append(levels, 0.0)[best], 0.0), attaining
+        return (
+            mdp.restrict(~sure[mdp.owners]),
+            np.where(sure, 0.0 - np.append(levels, 0.0)[best], 0.0),
+            attaining,
+            stays,
+        )
+
+    def _staying(self, terms: Sequence[Term], stays: Components, potential: Floats | None) -> Floats:
+        verdicts = (weight * stays.verdicts(each) for weight, each in terms if isinstance(each, Event))
+        worths = summed([np.zeros(stays.count), *verdicts])
+        if not (averages := [(weight, each) for weight, each in terms if isinstance(each, Average)]):
+            return worths
+        paid = replace(stays.mdp, rewards=weighted_amounts(averages, stays.mdp))
+        return rounded_up([worths, greatest_gains(paid, stays.numbers, potential)])
+
+    def _at_rest(self, terms: Sequence[Term], stage: Stage, states: Indices) -> Floats:
+        """What runs get by ending in these states during this stage."""
+        verdicts = (weight * each.at_rest(stage)[states] for weight, each in terms if isinstance(each, Event))
+        averages = (weight * each.at_rest(self.product)[states] for weight, each in terms if isinstance(each, Average))
+        return rounded_up([summed([np.zeros(len(states)), *verdicts]), *averages])
 
     @cached_property
     def _ends(self) -> Bools:
-        return self.settling.terminal & np.pad(self.region, (0, self.accepting[0].max() + 1), constant_values=True)
+        return self.settling.terminal & np.pad(self.region, (0, self.accepting.count), constant_values=True)
 
     def _outlook(self, event: Event) -> tuple[Bools, Bools]:
         """For each state of `settling`: whether the event may happen, and whether it also may not."""
         if event not in self._decided:
-            numbers = self.accepting[0]
-            happened = np.pad(event.in_the_end, (0, numbers.max() + 1))
-            happened[len(numbers) + numbers[numbers >= 0]] = event.for_ever[numbers >= 0]
-            may, may_not = (self._predecessors.depths(self._ends & each) >= 0 for each in (happened, ~happened))
+            last = self.product.stages[-1]
+            ends = (np.append(each.at_rest(last), self.may_stay(each)) for each in (event, event.complement))
+            may, may_not = (self._predecessors.depths(self._ends & each) >= 0 for each in ends)
             self._decided[event] = may, may & may_not
         return self._decided[event]
 
@@ -212,7 +263,7 @@ class Admissible:
         return ~np.logical_or.reduce([np.zeros(mdp.state_count, np.bool_), *map(happened, self.forbidden)])
 
 
-def weighted_amounts(totals: Sequence[tuple[float, Total]], mdp: Mdp) -> Floats:
+def weighted_amounts(totals: Sequence[tuple[float, Payoff]], mdp: Mdp) -> Floats:
     if len(totals) == 1 and totals[0][0] == 1:
         return totals[0][1].amounts(mdp)
     return rounded_up([np.zeros(mdp.choice_count), *(weight * each.amounts(mdp) for weight, each in totals)])
@@ -251,4 +302,4 @@ def may_happen(event: Event) -> bool:
         during = reached & (depths < later.begins - stage.begins) if later else reached
         if event.at_rest(stage)[during].any():
             return True
-    return product.tail.horizon is None and bool(event.for_ever[reached & ~product.ends].any())
+    return product.tail.horizon is None and not event.complement.for_ever[reached & ~product.ends].all()

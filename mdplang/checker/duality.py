@@ -19,7 +19,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mdplang.checker.admissible import Admissible, Settling, rounded_up, weighted_amounts
+from mdplang.checker.admissible import Admissible, Potentials, Settling, rounded_up, weighted_amounts
 from mdplang.checker.bellman import Bound, greatest_advantages, proven_lower, proven_upper
 from mdplang.checker.induction import Stretch, backward_bound
 from mdplang.interval import ULP
@@ -38,10 +38,11 @@ class DualBound:
     settled: Bound | None = None  # on the optimum of `settling`
     discounted: Bound | None = None  # on that of `discounted_suffix`
     negligible: float = 0.0  # by how much the induction may overestimate, to save work
+    potentials: Potentials = ()
 
     @cached_property
     def settling(self) -> Settling:
-        return self.policies.settle(self.lagrangian)
+        return self.policies.settle(self.lagrangian, self.potentials)
 
     @cached_property
     def settled_values(self) -> Floats:
@@ -97,8 +98,8 @@ class DualBound:
     @cached_property
     def _ceiling(self) -> float:
         """0 if nothing that is weighed can be positive."""
-        mdps = [stage.mdp for stage in self.policies.product.stages]
-        paid = (weight * total.amounts(mdp) for weight, total in self.lagrangian.totals for mdp in mdps)
+        payoffs, product = (*self.lagrangian.totals, *self.lagrangian.averages), self.policies.product
+        paid = (weight * amounts for weight, payoff in payoffs for amounts in payoff.every_amount(product))
         positive = any(weight > 0 for weight, _ in self.lagrangian.events) or any((each > 0).any() for each in paid)
         return math.inf if positive else 0.0
 
@@ -158,7 +159,7 @@ class Exclusion:
     @cached_property
     def _lagrangian(self) -> Lagrangian:
         face, policies = self.face, self.policies
-        if face is None or face.dual.policies is not policies:
+        if face is None or face.dual.policies is not policies or face.dual.lagrangian.averages:
             return Lagrangian(None)
         discounted = policies.product.tail.discount < 1 and face.dual.lagrangian.totals
         return Lagrangian(None) if discounted else face.dual.lagrangian

@@ -3,28 +3,39 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Protocol
 
 import numpy as np
 
 from mdplang import work
 from mdplang.checker.bellman import Bound, proven_lower, proven_upper
+from mdplang.checker.components import Components, Marking
+from mdplang.checker.gains import greatest_gains, least_gains, raised
 from mdplang.checker.induction import LEAST_MASS, Occupation, expectation, push_forward
 from mdplang.interval import NEGLIGIBLE, ULP, UNKNOWN, Accuracy, Interval, refine
-from mdplang.logic import Product, Stage
+from mdplang.logic import Product, ProductAutomaton, Stage
 from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
 from mdplang.mdp.digraph import Digraph
 from mdplang.mdp.threads import together
+from mdplang.policy.chain import InducedChain
 from mdplang.policy.plan import Plan
-from mdplang.problem.objectives import Event, Objective, Quantity, Total
-
-# From a Markov chain, the values of its terminal states and what it stands for, to an estimate and two bounds.
-UntrustedSolver = Callable[[Mdp, Floats, Accuracy, Hashable], tuple[Floats, Bound | None, Bound | None]]
+from mdplang.problem.objectives import Average, Event, Objective, Payoff, Quantity, Total
 
 _MOST_CLASSES = 200  # recurrent ones that pay amounts of both signs
 _ROUGH = Accuracy(1e-3, 0.25)
+
+
+class UntrustedSolver(Protocol):
+    def __call__(
+        self, chain: Mdp, final: Floats, accuracy: Accuracy, subject: Hashable, /
+    ) -> tuple[Floats, Bound | None, Bound | None]:
+        """From the values of the terminal states, and what the chain stands for, to an estimate and two bounds."""
+
+    def potentials(self, chain: Mdp, classes: Indices, accuracy: Accuracy, /) -> tuple[Floats, Floats]:
+        """Relative values in each recurrent class: for a lower bound on its gain, and for an upper one."""
 
 
 class PolicyEvaluation:
@@ -35,53 +46,67 @@ class PolicyEvaluation:
         horizon = product.tail.horizon
         self.steps = max(product.stages[-1].begins, plan.settles) if horizon is None else horizon
         self._known: dict[Quantity, tuple[Accuracy, Interval]] = {}
+        self._classes: dict[ProductAutomaton | None, Components] = {}
 
     @cached_property
     def occupations(self) -> list[tuple[Stage, Occupation]]:
         """Of those steps, by stage. Each error includes those before it."""
-        found, mass, error = [], self.product.stages[0].mdp.start, 0.0
+        found, mass, error = [], self._start, 0.0
         for stage, steps in self.product.stretches(self.steps):
-            mdp, changes = stage.mdp, self.plan.changes
-            changes = changes[:, slice(*np.searchsorted(changes[0], [steps.start, steps.stop]))]
-            changes = changes[:, changes[1] < mdp.state_count]
-            changes[2] = mdp.find_choices(changes[1], changes[2])
-            occupation = push_forward(mdp, _padded(mass, mdp), self._choices(mdp, steps.start), changes, steps)
+            occupation = push_forward(stage.mdp, self.plan, mass, steps)
             mass, error = occupation.mass, error + occupation.relative_error
             found.append((stage, replace(occupation, relative_error=error)))
         return found
 
     @cached_property
+    def induced(self) -> InducedChain:
+        return InducedChain.of(self.product.tail, self.plan, self.steps)
+
+    @cached_property
     def mass(self) -> Floats:
-        """Where the run is after those steps."""
-        last = self.occupations[-1][1].mass if self.occupations else self.product.stages[0].mdp.start
-        return _padded(last, self.product.tail)
+        """Where the run is after those steps, among the nodes of the chain."""
+        last = self.occupations[-1][1].mass if self.occupations else self._start
+        return self.induced.arriving(np.pad(last, ((0, 0), (0, self.product.tail.state_count - last.shape[1]))).ravel())
 
     @cached_property
     def chain(self) -> Mdp:
-        """The rest of the run. States that it does not reach have no choice, nor has any after a horizon."""
-        tail = self.product.tail
-        work.spend(10 * len(tail.successors) + 500_000)
-        used = tail.taken_by(self._choices(tail, self.steps)) & (tail.horizon is None)
-        start = self.mass / self.mass.sum() if self.mass.any() else tail.start
-        return replace(tail.restrict(used & graph.reachable(tail, self.mass > 0, used)[tail.owners]), start=start)
+        """The rest of the run. Nodes that it does not reach have no choice, nor has any after a horizon."""
+        work.spend(10 * len(self.product.tail.successors) + 500_000)
+        chain = self.induced.mdp
+        used = np.full(chain.choice_count, chain.horizon is None)
+        start = self.mass / self.mass.sum() if self.mass.any() else chain.start
+        return replace(chain.restrict(used & graph.reachable(chain, self.mass > 0, used)[chain.owners]), start=start)
+
+    def classes(self, automaton: ProductAutomaton | None = None) -> Components:
+        """The recurrent classes of the chain, with the marks of the automaton."""
+        if automaton not in self._classes:
+            chain, numbers = self.chain, self._class_numbers
+            marking = Marking(chain, self.product, automaton, self.induced.states)
+            self._classes[automaton] = Components(marking, numbers, (numbers >= 0)[chain.owners])
+        return self._classes[automaton]
+
+    def states_of(self, nodes: Bools) -> Bools:
+        """Of the product."""
+        states = np.zeros(self.product.tail.state_count, np.bool_)
+        states[self.induced.states[nodes]] = True
+        return states
 
     @cached_property
     def reached(self) -> Bools:
-        reached = self.mass > 0
-        reached[self.chain.successors] = True
-        return reached
+        """The states of the product that the chain reaches."""
+        return self.states_of(self._reached)
 
     @cached_property
     def recurrent(self) -> Bools:
-        """The states among which a run stays for ever."""
-        return graph.recurrent_classes(self.chain) >= 0
+        """The nodes among which a run stays for ever."""
+        return self._class_numbers >= 0
 
     @cached_property
     def stranded(self) -> Indices:
         """States that the run can reach before it ends, but in which the plan takes no available action."""
         stops = [stops for _, _, stops in self._stops]
         if self.product.tail.horizon is None:
-            stops.append(np.flatnonzero(self.reached & self.chain.terminal))
+            stops.append(self.induced.states[self._reached & self.chain.terminal])
         states = np.concatenate([np.zeros(0, np.int32), *stops])
         return states[~self.product.ends[states]]
 
@@ -91,24 +116,38 @@ class PolicyEvaluation:
 
     @property
     def puts_off(self) -> bool:
-        """Whether it still changes its actions when the discount has all but hidden the rewards."""
-        tail = self.product.tail
+        """Whether it does what it must only when the discount has all but hidden the rewards, or hardly ever."""
+        tail, controller = self.product.tail, self.plan.controller
+        if controller and tail.discount == 1 and controller.chances.min(initial=1.0) < 1e-4:
+            return True
         return tail.horizon is None and self.steps > self.product.stages[-1].begins and tail.discount**self.steps < 1e-4
 
     def can_happen(self, event: Event) -> bool:
         """Decided on the graph."""
         if any(event.at_rest(stage)[stops].any() for stage, _, stops in self._stops):
             return True
-        return bool(self._verdicts(event)[self.reached & (self.chain.terminal | self.recurrent)].any())
+        if self.recurrent.any() and not event.monitor.judges_endless_runs:
+            return True
+        return bool(self.verdicts(event)[self._reached & (self.chain.terminal | self.recurrent)].any())
+
+    def verdicts(self, event: Event) -> Bools:
+        """For each node in which the chain ends, or stays."""
+        classes = self.classes(event.automaton)
+        return classes.states_in(classes.verdicts(event)) | event.at_rest(self.product.stages[-1])[self.induced.states]
 
     def expect(self, quantity: Quantity, accuracy: Accuracy) -> Interval:
         """As closely as is asked, if that can be had."""
         if self._lacks(quantity, accuracy):
             if len(self.stranded):
                 return UNKNOWN
-            figure = (
-                self._total(quantity, accuracy) if isinstance(quantity, Total) else self._chance(quantity, accuracy)
-            )
+            match quantity:
+                case Total():
+                    figure = self._total(quantity, accuracy)
+                case Average():
+                    figure = self._average(quantity, accuracy)
+                case _:
+                    assert isinstance(quantity, Event)
+                    figure = self._chance(quantity, accuracy)
             _, earlier = self._known.get(quantity, (None, UNKNOWN))
             self._known[quantity] = accuracy, earlier if earlier.width < figure.width else figure
         return self._known[quantity][1]
@@ -152,7 +191,7 @@ class PolicyEvaluation:
     def _endless_total(self, total: Total) -> Interval:
         """It is infinite if every recurrent class that pays at all drifts the same way."""
         chain, amounts = self.chain, total.amounts(self.chain)
-        classes = graph.recurrent_classes(chain)[chain.owners]
+        classes = self._class_numbers[chain.owners]
         rising, falling = (set(classes[(classes >= 0) & (sign * amounts > 0)].tolist()) for sign in (1, -1))
         if len(mixed := rising & falling) > _MOST_CLASSES:
             return UNKNOWN
@@ -163,6 +202,26 @@ class PolicyEvaluation:
             (falling if drift.lower > 0 else rising).remove(number)
         return UNKNOWN if rising and falling else Interval.exactly(math.inf if rising else -math.inf)
 
+    def _average(self, average: Average, accuracy: Accuracy) -> Interval:
+        """The gain of each recurrent class and the value of each end, weighted by the chance of getting there."""
+        resting, classes, chain = average.at_rest(self.product), self.classes(), self._absorbing
+        ends = np.array([resting, -raised(-resting), raised(resting)])
+        early = [(each.stopped[stops], ends[:, stops], each.relative_error) for _, each, stops in self._stops]
+        finals = ends[:, self.induced.states] * (self._reached & chain.terminal)
+        if classes.count:
+            gains = class_gains(classes, average.amounts(classes.mdp), self.solver, accuracy.times(1 / 4))
+            finals[:, self.recurrent] = gains[:, classes.numbers[self.recurrent]]
+        possible = np.hstack([finals[:, self._reached & chain.terminal], *(values for _, values, _ in early)])
+        extent = Interval(float(possible[0, 0]), float(possible[1].min()), float(possible[2].max()))
+        if possible.shape[1] == np.count_nonzero(self.recurrent) * (classes.count == 1) or extent.meets(accuracy):
+            return extent
+        chain = replace(chain, rewards=np.zeros(chain.choice_count), discount=1.0, costs={})
+        reach, wanted = np.array([min(extent.lower, 0.0), max(extent.upper, 0.0)]), accuracy.times(1 / 4)
+        low, high = (self._rest(average, chain, final, reach, wanted) for final in finals[1:])
+        parts = [expectation(mass, mid, least, most, error) for mass, (mid, least, most), error in early]
+        parts.append(Interval((low.estimate + high.estimate) / 2, low.lower, high.upper))
+        return Interval.combine((1.0, part) for part in parts).clipped(*extent.bounds)
+
     def _chance(self, event: Event, accuracy: Accuracy) -> Interval:
         if self.recurrent.any() and not event.monitor.judges_endless_runs:
             return UNKNOWN
@@ -170,8 +229,8 @@ class PolicyEvaluation:
             (each.stopped[stops], 1.0 * event.at_rest(stage)[stops], each.relative_error)
             for stage, each, stops in self._stops
         ]
-        chain, verdicts = self._absorbing, self._verdicts(event)
-        possible = np.concatenate([verdicts[self.reached & chain.terminal], *(happened for _, happened, _ in early)])
+        chain, verdicts = self._absorbing, self.verdicts(event)
+        possible = np.concatenate([verdicts[self._reached & chain.terminal], *(happened for _, happened, _ in early)])
         if possible.all() or not possible.any():
             return Interval.exactly(float(possible[0]))
         parts = [expectation(mass, happened, happened, happened, error) for mass, happened, error in early]
@@ -180,7 +239,7 @@ class PolicyEvaluation:
         chain = replace(chain, rewards=np.zeros(chain.choice_count), discount=1.0, costs={})
         chain = chain.restrict((may & may_not)[chain.owners])
         wanted = Accuracy(accuracy.allowance(sum(part.lower for part in parts)), accuracy.relative).times(0.5)
-        parts.append(self._rest(event, chain, 1.0 * (may & self.reached), np.array([0.0, 1.0]), wanted))
+        parts.append(self._rest(event, chain, 1.0 * (may & self._reached), np.array([0.0, 1.0]), wanted))
         return Interval.combine((1.0, part) for part in parts).clipped(0.0, 1.0)
 
     def _rest(self, quantity: Quantity, chain: Mdp, final: Floats, extent: Floats, accuracy: Accuracy) -> Interval:
@@ -207,11 +266,19 @@ class PolicyEvaluation:
     def _absorbing(self) -> Mdp:
         return self.chain.restrict(~self.recurrent[self.chain.owners])
 
-    def _verdicts(self, event: Event) -> Bools:
-        return np.where(self.recurrent, event.for_ever, event.at_rest(self.product.stages[-1]))
+    @cached_property
+    def _reached(self) -> Bools:
+        reached = self.mass > 0
+        reached[self.chain.successors] = True
+        return reached
 
-    def _choices(self, mdp: Mdp, step: int) -> Indices:
-        return mdp.find_choices(np.arange(mdp.state_count, dtype=np.int32), self.plan.at(step)[: mdp.state_count])
+    @cached_property
+    def _class_numbers(self) -> Indices:
+        return graph.recurrent_classes(self.chain)
+
+    @property
+    def _start(self) -> Floats:
+        return np.pad(self.product.stages[0].mdp.start[None], ((0, self.plan.mode_count - 1), (0, 0)))
 
 
 @dataclass(frozen=True)
@@ -250,15 +317,15 @@ class Mixture:
 
         return refine(partial(self.expect, objective), Accuracy(tolerance / 100, tolerance), suffices)
 
-    def roughly(self, total: Total) -> Interval:
+    def roughly(self, total: Payoff) -> Interval:
         return refine(partial(self.expect, Objective(1, total)), _ROUGH)
 
     def cancelled(self, objective: Objective) -> float:
         """No more than the lesser of what a sum of costs gains and loses; 0 where either is endless."""
         total = objective.quantity
-        if not isinstance(total, Total) or not total.has_both_signs(self.product):
+        if not isinstance(total, Payoff) or not total.has_both_signs(self.product):
             return 0.0
-        parts = [self.roughly(Total(total.weights, part=sign)).lower for sign in (1, -1)]
+        parts = [self.roughly(total.signed_part(sign)).lower for sign in (1, -1)]
         return max(min(parts), 0.0) if max(parts) < math.inf else 0.0
 
     def floor(self, objective: Objective, may_be_zero: bool = False) -> float:
@@ -269,13 +336,13 @@ class Mixture:
         An optimum that may be 0 and is approached by putting a payment off counts as one in which nothing is paid.
         """
         total = objective.quantity
-        if not isinstance(total, Total):
+        if not isinstance(total, Payoff):
             return NEGLIGIBLE
         unsigned = replace(total, unsigned=True)
         gross = self.roughly(unsigned)
         if gross.upper > 0 and not (may_be_zero and any(plan.puts_off for plan in self.plans)):
             return cost_floor(gross.lower) if objective.is_cost else min(1.0, max(gross.lower, NEGLIGIBLE))
-        amounts = np.concatenate([unsigned.amounts(stage.mdp) for stage in self.product.stages])
+        amounts = np.concatenate(unsigned.every_amount(self.product))
         return max(min(1.0, gross.lower), float(amounts[amounts > 0].min(initial=1.0)))
 
 
@@ -310,5 +377,22 @@ def cycle_total(loop: Mdp, amounts: Floats, solver: UntrustedSolver) -> Interval
     return Interval(float(values[anchor]), float(lower[anchor]), float(upper[anchor]))
 
 
-def _padded(mass: Floats, mdp: Mdp) -> Floats:
-    return np.pad(mass, (0, mdp.state_count - len(mass)))
+def class_gains(classes: Components, amounts: Floats, solver: UntrustedSolver, accuracy: Accuracy) -> Floats:
+    """(3, classes) an estimate of the gain of each recurrent class, and a lower and an upper bound."""
+    if not amounts.any():
+        return np.zeros((3, classes.count))
+    chain, numbers = replace(classes.mdp, rewards=amounts, costs={}), classes.numbers
+    below, above = solver.potentials(chain, numbers, accuracy)
+    lower, upper = least_gains(chain, numbers, below), greatest_gains(chain, numbers, above)
+    # A class that mixes too slowly has huge relative values. What a cycle pays, over its length, needs none.
+    wide = upper - lower > np.maximum(
+        accuracy.absolute, max(accuracy.relative, 1e-10) * (np.abs(lower) + np.abs(upper))
+    )
+    for number in np.flatnonzero(wide)[:_MOST_CLASSES]:
+        loop = chain.restrict(numbers[chain.owners] == number)
+        paid, steps = (cycle_total(loop, each, solver) for each in (loop.rewards, np.ones(loop.choice_count)))
+        if math.isfinite(paid.width) and math.isfinite(steps.width) and steps.lower > 0:
+            ratios = np.divide.outer(paid.bounds, steps.bounds)
+            lower[number] = max(lower[number], -raised(-ratios).max())
+            upper[number] = min(upper[number], raised(ratios).max())
+    return np.array([(lower + upper) / 2, lower, upper])

@@ -6,7 +6,7 @@ state from which something that must be certain is not.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -20,6 +20,8 @@ from mdplang.logic import Product, Stage
 from mdplang.mdp import Floats, Indices, Mdp
 from mdplang.mdp.graph import reachable
 from mdplang.mdp.layout import Rows
+from mdplang.policy.controller import ACTION, MODE, NEXT_MODE, STATE, STEP, Controller
+from mdplang.policy.plan import Plan
 
 TIMED_WORK = Limit("timed_work", 200_000_000_000, "transitions times steps")
 
@@ -44,7 +46,7 @@ class Stretch:
 class Occupation:
     visits: Floats  # (choices,) expected uses, discounted to step 0
     stopped: Floats  # (states,) the probability of stopping there for want of a choice
-    mass: Floats  # (states,) the distribution of the runs still going afterwards
+    mass: Floats  # (modes, states) the distribution of the runs still going afterwards
     relative_error: float
 
 
@@ -117,37 +119,61 @@ def call_budgets(mdp: Mdp, steps: int) -> Iterator[int]:
         outcomes = min(2 * outcomes, _OUTCOMES_PER_CALL)
 
 
-def push_forward(mdp: Mdp, mass: Floats, choices: Indices, changes: Indices, steps: range) -> Occupation:
-    """`choices` holds at the first step; `changes` has rows of step (rising, within the steps), state and choice.
+class Flow:
+    """A plan's distribution over modes and states, pushed through one stage. No term is negative, so none cancels."""
 
-    Every term is positive, so the error is relative.
-    """
-    found = Occupation(np.zeros(mdp.choice_count), np.zeros(len(mass)), mass.copy(), 0.0)
-    choices, error = choices.copy(), 0.0
-    crowd = min(mdp.most_predecessors, mdp.state_count)
-    marks = np.unique(np.append(changes[0] if len(steps) > _LONG_STRETCH else [], [steps.start, steps.stop])).astype(
-        int
-    )
-    long = np.flatnonzero(np.diff(marks) > _LONG_STRETCH)
+    def __init__(self, mdp: Mdp, plan: Plan, mass: Floats, steps: range) -> None:
+        """`mass` is (modes, states), as it is at the first of the steps."""
+        self.mdp, self.step, self.error = mdp, steps.start, 0.0
+        count = mdp.state_count
+        self.mass = np.pad(mass, ((0, 0), (0, count - mass.shape[1]))).ravel()
+        self.visits, self.stopped = np.zeros(mdp.choice_count), np.zeros(count)
+        changes = plan.changes[:, slice(*np.searchsorted(plan.changes[0], [steps.start, steps.stop]))]
+        self.changes = changes[:, changes[1] < count]
+        self.changes[2] = mdp.find_choices(self.changes[1], self.changes[2])
+        self.choices = mdp.find_choices(np.arange(count, dtype=np.int32), plan.in_modes(steps.start)[:, :count]).ravel()
+        controller = plan.controller or Controller(
+            np.zeros((0, count), np.int32), np.zeros((5, 0), np.int32), np.zeros(0)
+        )
+        own = controller.draws[STATE] < count
+        draws = np.ascontiguousarray(controller.draws[:, own])
+        draws[ACTION] = mdp.find_choices(draws[STATE], draws[ACTION])
+        self._draws = draws, controller.chances[own], controller.lasting
+
+    def advance(self, end: int) -> None:
+        """To this step."""
+        mdp, modes = self.mdp, len(self.mass) // self.mdp.state_count
+        crowd = (
+            mdp.most_predecessors * modes + 2 if len(self._draws[1]) else min(mdp.most_predecessors, mdp.state_count)
+        )
+        for budget in call_budgets(mdp, end - self.step):
+            if self.step == end or not self.mass.any():
+                break
+            stop = min(end, self.step + budget)
+            due = np.ascontiguousarray(self.changes[:, slice(*np.searchsorted(self.changes[0], [self.step, stop]))])
+            tallies = (self.mass, np.zeros(len(self.mass)), self.visits, self.stopped)
+            work.spend(_push(mdp.rows, self.choices, due, self._draws, tallies, self.step, stop))
+            self.error += (stop - self.step) * (crowd / 2 + STORED_ULPS + 4) * ULP
+            self.step = stop
+        self.step = end
+
+
+def push_forward(mdp: Mdp, plan: Plan, mass: Floats, steps: range) -> Occupation:
+    flow = Flow(mdp, plan, mass, steps)
+    may_square = len(steps) > _LONG_STRETCH and not plan.controller
+    marks = np.unique(np.append(flow.changes[0] if may_square else [], [steps.start, steps.stop])).astype(int)
+    long = np.flatnonzero((np.diff(marks) > _LONG_STRETCH) & may_square)
     cuts = np.unique([steps.start, *(marks[long] + 1), *marks[long + 1], steps.stop]).tolist()
     for begin, end in pairwise(cuts):
-        if begin - 1 in marks[long] and (size := _push_by_squaring(mdp, choices, found, range(begin, end))):
-            error += (end - begin) * (size + STORED_ULPS + 4) * ULP
-            continue
-        for budget in call_budgets(mdp, end - begin):
-            if begin == end or not found.mass.any():
-                break
-            stop = min(end, begin + budget)
-            due = np.ascontiguousarray(changes[:, slice(*np.searchsorted(changes[0], [begin, stop]))])
-            tallies = (found.mass, np.zeros(len(mass)), found.visits, found.stopped)
-            work.spend(_push(mdp.rows, choices, due, tallies, begin, stop))
-            error += (stop - begin) * (crowd / 2 + STORED_ULPS + 4) * ULP
-            begin = stop
-    return replace(found, relative_error=error)
+        if begin - 1 in marks[long] and (size := _push_by_squaring(flow, range(begin, end))):
+            flow.step, flow.error = end, flow.error + (end - begin) * (size + STORED_ULPS + 4) * ULP
+        flow.advance(end)
+    return Occupation(flow.visits, flow.stopped, flow.mass.reshape(len(mass), -1), flow.error)
 
 
-def _push_by_squaring(mdp: Mdp, choices: Indices, found: Occupation, steps: range) -> int:
+def _push_by_squaring(found: Flow, steps: range) -> int:
     """Take many steps with the same choices at once, if that is quicker. Returns the matrix's size, or else 0."""
+    mdp, choices = found.mdp, found.choices
     states = np.flatnonzero(reachable(mdp, found.mass > 0, mdp.taken_by(choices)))
     size, moving = len(states), choices[states] >= 0
     cost = 2 * size**3 * len(steps).bit_length()
@@ -238,28 +264,43 @@ def _push(
     rows: Rows,
     choices: Indices,
     changes: Indices,
+    drawing: tuple[Indices, Floats, int],
     tallies: tuple[Floats, Floats, Floats, Floats],
     start: int,
     stop: int,
 ) -> int:
     _, first_outcome, successors, probabilities, _, discount = rows
-    mass, arriving, visits, stopped = tallies
+    (draws, chances, lasting), (mass, arriving, visits, stopped) = drawing, tallies
     due = read = 0
+    count = len(stopped)
     for step in range(start, stop):
         while due < changes.shape[1] and changes[0, due] == step:
             choices[changes[1, due]] = changes[2, due]
             due += 1
         weight = max(discount ** float(step), LEAST_MASS)
-        for state in range(len(mass)):
-            share, choice = mass[state], choices[state]
-            if share > 0 and choice < 0:
-                stopped[state] += share
-            elif share > 0:
-                visits[choice] += weight * share
-                read += 2 * (int(first_outcome[choice + 1]) - int(first_outcome[choice]))
-                for outcome in range(first_outcome[choice], first_outcome[choice + 1]):
-                    arriving[successors[outcome]] += max(share * probabilities[outcome], LEAST_MASS)
-        for state in range(len(mass)):
-            mass[state], arriving[state] = arriving[state], 0.0
+        low, high = (
+            np.searchsorted(draws[STEP], min(step, lasting)),
+            np.searchsorted(draws[STEP], min(step, lasting) + 1),
+        )
+        # The draws come first, and take the mass of their places with them.
+        for mode in range(-1, len(mass) // count):
+            for entry in range(low if mode < 0 else 0, high if mode < 0 else count):
+                if mode < 0:
+                    state, choice, after = draws[STATE, entry], draws[ACTION, entry], draws[NEXT_MODE, entry] * count
+                    share = mass[draws[MODE, entry] * count + state] * chances[entry]
+                else:
+                    state, after = entry, mode * count
+                    share, choice = mass[after + state], choices[after + state]
+                if share > 0 and choice < 0:
+                    stopped[state] += share
+                elif share > 0:
+                    visits[choice] += weight * share
+                    read += 2 * (int(first_outcome[choice + 1]) - int(first_outcome[choice]))
+                    for outcome in range(first_outcome[choice], first_outcome[choice + 1]):
+                        arriving[after + successors[outcome]] += max(share * probabilities[outcome], LEAST_MASS)
+            for entry in range(low, high if mode < 0 else low):
+                mass[draws[MODE, entry] * count + draws[STATE, entry]] = 0.0
+        for place in range(len(mass)):
+            mass[place], arriving[place] = arriving[place], 0.0
         read += len(mass)
     return read

@@ -15,10 +15,10 @@ from mdplang.checker.verdict import Verdict, is_close, meets
 from mdplang.interval import Interval
 from mdplang.language import ir
 from mdplang.mdp import Bools, Mdp
-from mdplang.problem.constrained import ConstrainedMdp, Constraint, total_of
+from mdplang.problem.constrained import ConstrainedMdp, Constraint, payoff_of
 from mdplang.problem.criterion import ShortestPath
 from mdplang.problem.definition import Problem, Question, is_certain, kind_of
-from mdplang.problem.objectives import VALUE, Objective, Total
+from mdplang.problem.objectives import Objective, Payoff, value_under
 
 
 def answer_of(problem: Problem, constrained: ConstrainedMdp, verdict: Verdict, tolerance: float) -> Answer:
@@ -70,15 +70,15 @@ def score(
     if value is None:
         if isinstance(problem.criterion, ShortestPath) and not all(plan.is_proper for plan in policy.plans):
             return Score(None, None, requirements, measures, proven)
-        value = policy.closely(VALUE, tolerance / 16)
-        proven &= is_close(policy, VALUE, value, tolerance)
+        value = policy.closely(earned := value_under(problem.criterion), tolerance / 16)
+        proven &= is_close(policy, earned, value, tolerance)
     return Score(value.estimate, value.bounds, requirements, measures, proven)
 
 
 def as_stated(form: Objective, figure: Interval) -> tuple[Interval, Interval | None]:
     """An objective's figure as the spec speaks of it: a total, or a formula's probability with its complement."""
     figure = figure.times(form.sign)
-    if isinstance(form.quantity, Total):
+    if isinstance(form.quantity, Payoff):
         return figure, None
     figure = figure.clipped(0.0, 1.0)
     return (figure, figure.complement()) if form.quantity.verdict else (figure.complement(), figure)
@@ -100,7 +100,7 @@ def _figures(
 def _blank(question: Question) -> Figure:
     figure = Figure(question.name, question.text, kind_of(question), span=question.span)
     if isinstance(question.subject, ir.Total):
-        figure = replace(figure, sides=tuple(Figure(text, text, "total") for text, _ in question.subject.sides))
+        figure = replace(figure, sides=tuple(Figure(text, text, figure.kind) for text, _ in question.subject.sides))
     if isinstance(question, ir.Measure):
         return figure
     threshold = None if question.threshold is None else float(question.threshold)
@@ -112,7 +112,7 @@ def _figure(
 ) -> tuple[Figure, bool]:
     """With whether it is proven to the tolerance."""
     if isinstance(question.subject, ir.Total):
-        return _of_totals(policy, question, question.subject, tolerance)
+        return _of_totals(problem, policy, question, question.subject, tolerance)
     if known is None or question.name not in known.quantities or isinstance(question, ir.Measure):
         policy, known = _following(problem, policy, question)
     quantity, constraint = known.quantities[question.name], None
@@ -135,15 +135,20 @@ def _figure(
     return replace(found, complement_bounds=complement.bounds if complement else None), close
 
 
-def _of_totals(policy: Mixture, question: Question, subject: ir.Total, tolerance: float) -> tuple[Figure, bool]:
+def _of_totals(
+    problem: Problem, policy: Mixture, question: Question, subject: ir.Total, tolerance: float
+) -> tuple[Figure, bool]:
     blank = _blank(question)
     if isinstance(question, ir.Measure):
-        return calculated(policy, subject.arithmetic, blank, tolerance)
-    constraint = Constraint.of(question, total_of(question))
+        return calculated(problem, policy, subject.arithmetic, blank, tolerance)
+    constraint = Constraint.of(question, payoff_of(problem, question))
     met = meets(policy, constraint)
-    figure, close = calculated(policy, subject.arithmetic, replace(blank, met=met), tolerance, total_of(question))
+    figure, close = calculated(
+        problem, policy, subject.arithmetic, replace(blank, met=met), tolerance, payoff_of(problem, question)
+    )
     sides = [
-        calculated(policy, form, each, tolerance) for (_, form), each in zip(subject.sides, blank.sides, strict=True)
+        calculated(problem, policy, form, each, tolerance)
+        for (_, form), each in zip(subject.sides, blank.sides, strict=True)
     ]
     close &= figure.undefined is None and all(each for _, each in sides)
     return replace(figure, sides=tuple(side for side, _ in sides)), close
@@ -155,9 +160,9 @@ def _following(problem: Problem, policy: Mixture, question: Question) -> tuple[M
     def used(mdp: Mdp) -> Bools:
         return np.logical_or.reduce([mdp.taken_by(mdp.find_choices(*each.plan.decisions())) for each in policy.plans])
 
-    known = ConstrainedMdp.following(
-        problem, [question], policy.product.restrict([used(each.mdp) for each in policy.product.stages])
-    )
+    visited = policy.product.restrict([used(each.mdp) for each in policy.product.stages])
+    endless = any(plan.recurrent.any() for plan in policy.plans)
+    known = ConstrainedMdp.following(problem, [question], visited, endless=endless)
     product = known.product
     parts = (
         (weight, PolicyEvaluation(product, each.plan.pull(product.origin), each.solver))

@@ -1,4 +1,4 @@
-"""Proven bounds on arithmetic of a policy's totals."""
+"""Proven bounds on arithmetic of a policy's totals and averages."""
 
 import math
 from dataclasses import replace
@@ -8,21 +8,27 @@ from mdplang.checker.evaluation import Mixture, cost_floor
 from mdplang.interval import Interval
 from mdplang.language import ir
 from mdplang.problem.arithmetic import Calculated, NoFigureError, calculate, sums_in
-from mdplang.problem.objectives import NETTING_ERROR, Objective, Total
+from mdplang.problem.definition import Problem
+from mdplang.problem.objectives import NETTING_ERROR, Objective, Payoff
 
 _FINEST = 1e-14
 
 
 def calculated(
-    policy: Mixture, arithmetic: ir.Arithmetic, blank: Figure, tolerance: float, known: Total | None = None
+    problem: Problem,
+    policy: Mixture,
+    arithmetic: ir.Arithmetic,
+    blank: Figure,
+    tolerance: float,
+    known: Payoff | None = None,
 ) -> tuple[Figure, bool]:
     """The figure, and whether it is proven to the tolerance or is said to have no value.
 
     `known` is the quantity that planning used for it, whose evaluations are at hand.
     """
-    quantities = {each.weights: known or Total(each.weights) for each in sums_in(arithmetic) if each.weights}
+    quantities = {each.without_constant: known or problem.payoff(each) for each in sums_in(arithmetic) if each.weights}
     for precision in (tolerance / 16, max(tolerance / 1e4, _FINEST), _FINEST):
-        totals = {weights: _closely(policy, total, precision) for weights, total in quantities.items()}
+        totals = {form: _closely(policy, total, precision) for form, total in quantities.items()}
         try:
             figure, gross = calculate(arithmetic, totals)
         except NoFigureError as reason:
@@ -40,7 +46,7 @@ def calculated(
     return found, close
 
 
-def allowing_for_netting(policy: Mixture, total: Total, figure: Interval) -> Interval:
+def allowing_for_netting(policy: Mixture, total: Payoff, figure: Interval) -> Interval:
     """The amounts of several accounts were added up for each choice, which rounds them relative to their sizes."""
     if len(total.weights or ()) < 2:
         return figure
@@ -48,7 +54,7 @@ def allowing_for_netting(policy: Mixture, total: Total, figure: Interval) -> Int
     return Interval(figure.estimate, figure.lower - error, figure.upper + error)
 
 
-def _closely(policy: Mixture, total: Total, precision: float) -> Calculated:
+def _closely(policy: Mixture, total: Payoff, precision: float) -> Calculated:
     objective = Objective(1, total)
     figure = policy.closely(objective, precision)
     gross = figure.least_size + 2 * policy.cancelled(objective)

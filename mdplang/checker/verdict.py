@@ -22,7 +22,7 @@ from mdplang.mdp import Bools, Mdp, graph
 from mdplang.policy.plan import actions_of
 from mdplang.problem.constrained import ConstrainedMdp, Constraint
 from mdplang.problem.criterion import Discounted, FiniteHorizon, ShortestPath
-from mdplang.problem.objectives import NETTING_ERROR, VALUE, Event, Objective, Total
+from mdplang.problem.objectives import NETTING_ERROR, Event, Objective, Payoff, Total
 
 SLACK = 1e-9  # of a threshold's size: by how much rounding may leave a policy's bounds short of it
 TIE = 1e-11  # a threshold this close to the best possible is taken to be the best possible
@@ -112,7 +112,8 @@ def _check_optimal(problem: ConstrainedMdp, proposal: Optimal, tolerance: float)
 
 def _check_stationary(problem: ConstrainedMdp, proposal: StationaryOptimal, tolerance: float) -> Verdict:
     product, plan, policy = problem.product, proposal.plan, Mixture.of(proposal.plan)
-    plain = problem.objectives == (VALUE,) and not problem.constraints and not problem.forbidden
+    value = problem.value
+    plain = problem.objectives == (value,) and not problem.constraints and not problem.forbidden
     plain &= isinstance(problem.criterion, Discounted | ShortestPath) and len(product.stages) == 1
     if not plain or plan.product is not product or plan.steps or (product.ends != product.tail.terminal).any():
         raise _RefusedError("the bounds that were found belong to another problem")
@@ -134,11 +135,11 @@ def _check_stationary(problem: ConstrainedMdp, proposal: StationaryOptimal, tole
     optimum = optimum.clipped(-math.inf, math.inf if mdp.rewards.max(initial=0.0) > 0 else 0.0)
     if not optimum.within(tolerance) or optimum.lower < 0 == optimum.upper:  # the policy may pay exactly nothing
         _verify_counts(problem, policy)
-        own = policy.closely(VALUE, tolerance / 16)
+        own = policy.closely(value, tolerance / 16)
         _verify_unrefuted(own, optimum.upper)
         optimum = Interval(own.estimate, max(own.lower, optimum.lower), optimum.upper).clipped(-math.inf, math.inf)
-    note = None if is_close(policy, VALUE, optimum, tolerance) else _too_wide(VALUE)
-    return Verdict(Status.UNPROVEN if note else Status.OPTIMAL, policy, ((VALUE, optimum),), note)
+    note = None if is_close(policy, value, optimum, tolerance) else _too_wide(value)
+    return Verdict(Status.UNPROVEN if note else Status.OPTIMAL, policy, ((value, optimum),), note)
 
 
 def _check_infeasible(problem: ConstrainedMdp, proposal: Infeasible) -> Verdict:
@@ -279,7 +280,7 @@ def _bound_objectives(
 def _favour(policy: Mixture, objective: Objective) -> float:
     """How much rounding a sum of accounts in its limit's favour may have added to the policy's figure."""
     total = objective.quantity
-    return 2 * NETTING_ERROR * policy.cancelled(objective) if isinstance(total, Total) and total.rounded else 0.0
+    return 2 * NETTING_ERROR * policy.cancelled(objective) if isinstance(total, Payoff) and total.rounded else 0.0
 
 
 def _upper(
@@ -298,7 +299,7 @@ def _rules_out(
     if not _covers(problem, policies, forbidden, extremes) or not _leaves_no_room(problem, face.dual, extremes):
         return False
     last = problem.product.stages[-1]
-    ends = event.at_rest(last) | (event.for_ever & (policies.accepting[0] >= 0))
+    ends = event.at_rest(last) | policies.accepting.states_in(policies.may_stay(event))
     return not Exclusion(policies, ends, face, event).is_reachable
 
 

@@ -86,6 +86,7 @@ def _why_infeasible(solution: Solution) -> Iterator[str]:
     figures = solution.requirements.values()
     if solution.conflict:
         yield verdict.headline(solution)
+    yield from (verdict.sentence(figure.obstacle) for figure in figures if figure.obstacle)
     yield from (verdict.risk(figure) for figure in figures if figure.risk)
     if advice := verdict.deadlines(solution):
         yield advice
@@ -111,6 +112,9 @@ def _about_policy(solution: Solution) -> Iterator[str]:
         yield verdict.sentence(solution.note)
     if cost := verdict.cost(solution):
         yield cost
+    if drawing := verdict.drawing(solution):
+        yield f"{drawing[:-1]}; `--deterministic` does without."
+    yield from verdict.long_run(solution)
     if solution.plan_scores:
         odds = verdict.odds(solution)
         yield f"One coin toss picks among {len(odds)} plans ({', '.join(odds)}); `--deterministic` does without it."

@@ -1,4 +1,4 @@
-"""Where a condition holds in a built model."""
+"""Where a condition holds in a built model, and what an averaged expression comes to."""
 
 import numpy as np
 
@@ -14,10 +14,10 @@ _CHOICES_AT_ONCE = 1 << 20
 def label(expr: ir.Expr, built: Built) -> Label:
     """Where no run can read it before the horizon has passed, a condition without a value is false."""
     mdp, states = built.mdp, built.states
-    at_rest = np.asarray(evaluate(expr, states.variables, states.rows, needed=built.by_horizon), np.bool_)
+    at_rest = np.asarray(evaluate(expr, states.variables, states.rows, needed=built.by_horizon))
     if not reads_action(expr):
         return Label(at_rest)
-    in_step = np.empty(mdp.choice_count, np.bool_)
+    in_step = np.empty(mdp.choice_count, at_rest.dtype)
     taken = int(mdp.first_choice[min(built.before_horizon, mdp.state_count)])
     for first in range(0, mdp.choice_count, _CHOICES_AT_ONCE):
         part = slice(first, first + _CHOICES_AT_ONCE)

@@ -15,19 +15,20 @@ from mdplang.answer import Abstracted, Answer, Score, StateValues, Status
 from mdplang.checker.evaluation import Mixture
 from mdplang.checker.proposal import Optimal
 from mdplang.checker.scoring import answer_of, as_chosen, score
-from mdplang.checker.verdict import check
 from mdplang.diagnostics import LimitError
 from mdplang.engines.following import follow
 from mdplang.engines.lifting import Reduction, reduce
 from mdplang.explain.best import best_of
 from mdplang.explain.conflict import nearest_thresholds
 from mdplang.explain.explainer import Explainer
+from mdplang.explain.patrols import alternation
 from mdplang.interval import Interval
 from mdplang.logic import Memory
 from mdplang.mdp import Floats
 from mdplang.planning import Checked, Unconstrained, plan_and_check, solve_unconstrained
 from mdplang.planning.deterministic import best_single_plan
 from mdplang.planning.lexicographic import prices
+from mdplang.planning.randomising import check_instead, randomised
 from mdplang.policy import Policy
 from mdplang.policy.belief import Successors
 from mdplang.policy.forms import Option
@@ -106,11 +107,17 @@ def _solve(
     answer, policy, proposal = answer_of(problem, constrained, verdict, tolerance), verdict.policy, planned.proposal
     if policy is None:
         return answer, checked
-    if deterministic and len(policy.parts) > 1 and isinstance(proposal, Optimal):
-        ceilings = [replace(each, witness=each.witness or policy) for each in proposal.ceilings[:-1]]
+    if not deterministic and (drawing := randomised(checked, tolerance)):
+        checked, policy = replace(checked, verdict=drawing.verdict), drawing.verdict.policy or policy
+        answer = answer_of(problem, constrained, drawing.verdict, tolerance)
+        answer = replace(answer, alternation=alternation(policy, drawing.groups) or None)
+    elif deterministic and (policy.parts[1:] or policy.plans[0].plan.is_random) and isinstance(proposal, Optimal):
         policy = Mixture.of(best_single_plan(planned, tolerance))
-        single = check(constrained, Optimal(policy, (*ceilings, proposal.ceilings[-1])), tolerance)
-        answer = answer_of(problem, constrained, single, tolerance)
+        single = check_instead(checked, policy, tolerance)
+        checked, answer = (
+            replace(checked, verdict=replace(verdict, policy=policy)),
+            answer_of(problem, constrained, single, tolerance),
+        )
         if answer.status != Status.OPTIMAL:
             card = score(problem, policy, tolerance, constrained)
             extremes = {name: each for name, each in answer.requirements.items() if each.threshold is None}

@@ -8,14 +8,17 @@ from mdplang.checker.evaluation import Mixture, PolicyEvaluation
 from mdplang.diagnostics import fault
 from mdplang.logic import Memory, Product, product_with
 from mdplang.mdp import Floats, Indices, Mdp, graph
-from mdplang.mdp.layout import offsets
+from mdplang.planning.patrol import with_draws
 from mdplang.policy import Policy
+from mdplang.policy.chain import InducedChain
 from mdplang.policy.forms import MarkovPolicy, Option
 from mdplang.policy.named import NamedPolicy, with_actions_under_way
-from mdplang.policy.plan import NO_ACTION, Plan, actions_of
+from mdplang.policy.plan import NO_ACTION, Plan
 from mdplang.policy.table import TablePolicy
+from mdplang.problem.criterion import Criterion, LongRunAverage, ShortestPath
 from mdplang.problem.definition import Problem
 from mdplang.solve import ChainSolver, evaluate
+from mdplang.solve.long_run import gain_and_bias, limiting
 
 
 def follow(problem: Problem, policy: Policy | Option) -> Mixture:
@@ -34,42 +37,58 @@ def follow(problem: Problem, policy: Policy | Option) -> Mixture:
     return mixture
 
 
+def shares_of_time(problem: Problem, policy: Policy | Option) -> Floats:
+    """The expected share of its steps that a run spends in each state, in the long run."""
+    shares = np.zeros(problem.mdp.state_count)
+    for weight, plan in follow(problem, policy).parts:
+        states = plan.product.base_state
+        for _, occupation in plan.occupations:
+            shares += weight * np.bincount(states[: len(occupation.stopped)], occupation.stopped, len(shares))
+        shares += weight * np.bincount(states[plan.induced.states], limiting(plan.chain, plan.mass, 1e-10), len(shares))
+    return shares
+
+
 def state_values(problem: Problem, policy: Policy | Option, tolerance: float) -> Floats:
     """Of an episode that begins in each state. It is NaN where one may meet no available action, or have no total."""
     count = problem.mdp.state_count
     mixture = _follow(problem, policy, np.ones(count))
     shares = mixture.product.stages[0].mdp.start
     first = np.flatnonzero(shares)
-    values = sum(
-        weight * _values(plan, tolerance, problem.program.has_rewards)[first] for weight, plan in mixture.parts
-    )
+    values = sum(weight * _values(plan, tolerance, problem.criterion)[first] for weight, plan in mixture.parts)
     return np.bincount(mixture.product.base_state[first], shares[first] * values, count).astype(float)
 
 
-def _values(evaluation: PolicyEvaluation, tolerance: float, must_end: bool) -> Floats:
+def _values(evaluation: PolicyEvaluation, tolerance: float, criterion: Criterion) -> Floats:
     """Of each product state at step 0: the Markov chain that the plan settles into, and backward induction."""
-    product, plan = evaluation.product, evaluation.plan
+    product, plan, is_average = evaluation.product, evaluation.plan, isinstance(criterion, LongRunAverage)
 
-    def chain_of(mdp: Mdp, actions: Indices) -> Mdp:
-        return mdp.follow(mdp.find_choices(np.arange(mdp.state_count), actions[: mdp.state_count]))
+    def expected(induced: InducedChain, later: Floats) -> Floats:
+        """From the values of the places after a step to those before it."""
+        mdp, acting = induced.model, induced.choices >= 0
+        values = np.where(product.ends[induced.states], 0.0, np.nan)
+        paid = 0.0 if is_average else mdp.rewards[induced.choices[acting]]
+        values[acting] = paid + mdp.discount * (induced.moves @ later[:, : mdp.state_count].ravel())
+        return induced.mean(values).reshape(plan.mode_count, -1)
 
-    values: Floats = np.zeros(len(product.ends))
+    values: Floats = np.zeros((plan.mode_count, len(product.ends)))
     if product.tail.horizon is None:
-        chain = chain_of(product.tail, plan.at(evaluation.steps))
-        lost = chain.terminal & ~product.ends
-        if chain.discount == 1 and must_end:
+        induced = evaluation.induced
+        chain = induced.mdp
+        found: Floats = np.zeros(chain.state_count)
+        lost = chain.terminal & ~product.ends[induced.states]
+        if isinstance(criterion, ShortestPath):
             lost |= graph.recurrent_classes(chain) >= 0
         lost = graph.steps_to(chain, lost) >= 0
-        if chain.rewards.any():
-            values = evaluate(chain.restrict(~lost[chain.owners]), tolerance).values
-        values = np.where(lost, np.nan, values)
+        if (chain := chain.restrict(~lost[chain.owners])).rewards.any():
+            found = gain_and_bias(chain, tolerance)[0] if is_average else evaluate(chain, tolerance).values
+        values = induced.mean(np.where(lost, np.nan, found)).reshape(values.shape)
     for steps, actions in plan.stretches_backward(evaluation.steps, [stage.begins for stage in product.stages]):
-        chain = chain_of(product.stage_at(steps.start).mdp, actions)
-        resting = np.where(product.ends[: chain.state_count], 0.0, np.nan)
+        induced = InducedChain.of(
+            product.stage_at(steps.start).mdp, Plan(actions, controller=plan.controller), steps.start
+        )
         for _ in steps:
-            later, values = values[: chain.state_count], resting.copy()
-            values[chain.owners] = chain.rewards + chain.discount * (chain.transitions @ later)
-    return values
+            values = expected(induced, values)
+    return values[0]
 
 
 def _follow(problem: Problem, policy: Policy | Option, start: Floats) -> Mixture:
@@ -126,29 +145,12 @@ def _memory_on(mdp: Mdp, policy: TablePolicy, theirs: Indices) -> Memory:
 
 
 def _follow_weights(mdp: Mdp, weights: Floats) -> Mixture:
-    """A state of the chain is a state with the action drawn there, since a formula may read the action."""
-    from scipy.sparse import csr_array
-
-    states, actions = np.nonzero(np.where(mdp.terminal[:, None], np.arange(weights.shape[1]) == 0, weights))
-    shares = np.where(mdp.terminal[states], 1.0, weights[states, actions])
-    draws = csr_array((shares, (states, np.arange(len(states)))), shape=(mdp.state_count, len(states)))
-    choices = mdp.find_choices(states, actions)
-    taken = choices[choices >= 0]
-    rows = mdp.transitions[taken] @ draws
-    chain = replace(
-        mdp,
-        first_choice=offsets(choices >= 0),
-        first_outcome=rows.indptr.astype(np.int32),
-        successors=rows.indices.astype(np.int32),
-        probabilities=rows.data,
-        start=mdp.start @ draws,
-        rewards=mdp.rewards[taken],
-        actions=mdp.actions[taken],
-        costs={account: amounts[taken] for account, amounts in mdp.costs.items()},
-    )
-    product = replace(Product.of(chain), base_state=states.astype(np.int32), ends=mdp.terminal[states])
-    plan = Plan(actions_of(chain, np.where(chain.terminal, -1, chain.first_choice[:-1])))
-    return Mixture.of(PolicyEvaluation(product, plan, ChainSolver()))
+    states, actions = np.nonzero(np.where(mdp.terminal[:, None], 0.0, weights))
+    plan = Plan(np.where(mdp.terminal, NO_ACTION, weights.argmax(axis=1)).astype(np.int32))
+    drawn = np.bincount(states, minlength=mdp.state_count)[states] > 1
+    draws = np.array(np.broadcast_arrays(0, 0, states[drawn], actions[drawn], 0))
+    plan = with_draws(plan, draws, weights[states, actions][drawn])
+    return Mixture.of(PolicyEvaluation(Product.of(mdp), plan, ChainSolver()))
 
 
 def _ask(problem: Problem, mdp: Mdp, policy: MarkovPolicy) -> Floats:

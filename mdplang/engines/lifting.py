@@ -17,7 +17,7 @@ from mdplang.mdp.layout import offsets
 from mdplang.mdp.states import StateTable
 from mdplang.policy.plan import Plan, actions_of
 from mdplang.policy.table import TablePolicy
-from mdplang.problem.definition import Problem, conditions_of, judges_endless_runs
+from mdplang.problem.definition import Problem, conditions_of, kind_of
 
 # Averaging can trap a run inside a block, or make a loop pay, so a rough model is solved with a discount.
 HIGHEST_ROUGH_DISCOUNT = 0.99
@@ -77,7 +77,7 @@ def reduce(problem: Problem) -> Reduction:
     requirements = program.requirements
     if not quotient.exact:
         mdp = replace(mdp, discount=min(mdp.discount, HIGHEST_ROUGH_DISCOUNT))
-        requirements = tuple(each for each in requirements if mdp.horizon is not None or judges_endless_runs(each))
+        requirements = tuple(each for each in requirements if kind_of(each) != "average")
     small = Problem(
         replace(program, requirements=requirements, measures=(), abstractions=()),
         Built(mdp, StateTable.numbered(mdp.state_count), problem.built.paid),

@@ -12,10 +12,10 @@ from mdplang.checker.totals import allowing_for_netting
 from mdplang.interval import UNKNOWN, Interval
 from mdplang.language import ir
 from mdplang.planning import plan_and_check
-from mdplang.problem.arithmetic import Calculated, NoFigureError, calculate
+from mdplang.problem.arithmetic import Calculated, NoFigureError, calculate, sums_in
 from mdplang.problem.constrained import ConstrainedMdp
 from mdplang.problem.definition import Question, wants_more
-from mdplang.problem.objectives import Event, Total
+from mdplang.problem.objectives import Event, Payoff
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,9 @@ def best_of(problem: ConstrainedMdp, question: Question, tolerance: float) -> Be
     if form.quantity is success and success and optimum.lower <= 0 < optimum.upper and not may_happen(success):
         optimum = Interval.exactly(0.0)
     figure, complement = as_stated(form, optimum)
-    if isinstance(total := form.quantity, Total) and isinstance(question.subject, ir.Total) and verdict.policy:
-        totals = {total.weights or (): Calculated(allowing_for_netting(verdict.policy, total, figure), 0.0)}
+    if isinstance(total := form.quantity, Payoff) and isinstance(question.subject, ir.Total) and verdict.policy:
+        found = Calculated(allowing_for_netting(verdict.policy, total, figure), 0.0)
+        totals = {each.without_constant: found for each in sums_in(question.subject.arithmetic)}
         with suppress(NoFigureError):
             figure = calculate(question.subject.arithmetic, totals).figure  # which adds a measure's constant
     return Best(figure, complement, verdict.status == Status.OPTIMAL, verdict.policy)

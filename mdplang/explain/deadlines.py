@@ -8,8 +8,7 @@ from mdplang.answer import Deadline
 from mdplang.explain.conflict import can_meet
 from mdplang.language import ir
 from mdplang.problem.constrained import ConstrainedMdp
-from mdplang.problem.criterion import Discounted
-from mdplang.problem.definition import Problem, is_certain, judges_endless_runs, wants_more
+from mdplang.problem.definition import Problem, is_certain, wants_more
 
 _NEARLY_CERTAIN = Fraction(99, 100)
 _LONGEST = 100_000  # steps
@@ -32,21 +31,16 @@ def deadlines_that_work(
     certain = (line for line in lines if is_certain(line) and any(_deadlines(line.subject, wants_more(line))))
     nearly = own | {line.name: _NEARLY_CERTAIN if wants_more(line) else 1 - _NEARLY_CERTAIN for line in certain}
 
-    def works(steps: Steps, thresholds: Mapping[str, Fraction]) -> bool | None:
-        """None if a formula with no deadline cannot be judged."""
+    def works(steps: Steps, thresholds: Mapping[str, Fraction]) -> bool:
         changed = [_changed(line, steps, thresholds) for line in problem.requirements if line.threshold is not None]
-        may_go_on = isinstance(problem.criterion, Discounted) and not problem.program.has_clock
-        if may_go_on and not all(map(judges_endless_runs, changed)):
-            return None
         return bool(can_meet(ConstrainedMdp.following(problem, changed, prune=True), changed, tolerance))
 
     def shortest(thresholds: Mapping[str, Fraction], longest: int) -> Steps | None:
-        steps, possible = dict(unbounded), works(unbounded, thresholds)
-        if possible is False or (possible is None and len(steps) > 1):
+        if not works(steps := dict(unbounded), thresholds):
             return None
         for key in unbounded:
             steps[key] = _least(
-                lambda each, key=key: bool(works(steps | {key: each}, thresholds)),  # type: ignore[misc]
+                lambda each, key=key: works(steps | {key: each}, thresholds),  # type: ignore[misc]
                 key[1] - 1,
                 min(longest, problem.program.horizon or _LONGEST),
             )

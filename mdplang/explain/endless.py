@@ -1,5 +1,6 @@
 """Where only the policies that are sure to end count: what the others would change."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from mdplang import digits
@@ -12,36 +13,29 @@ from mdplang.language import ir
 from mdplang.mdp import graph
 from mdplang.planning import Checked, plan_and_check
 from mdplang.problem.constrained import ConstrainedMdp
-from mdplang.problem.criterion import Satisfaction, ShortestPath
-from mdplang.problem.definition import Problem, judges_endless_runs, kind_of
+from mdplang.problem.criterion import LongRunAverage, ShortestPath
+from mdplang.problem.definition import Problem, kind_of
 
 
 def leaves_policies_out(problem: Problem) -> bool:
     return isinstance(problem.criterion, ShortestPath) and bool(graph.end_components(problem.mdp)[1].any())
 
 
-def rule(problem: Problem, changes: list[str]) -> str | None:
+def rule(changes: list[str]) -> str | None:
     """The note that says what the rule changes, and how to lift it."""
-    if not problem.program.has_rewards:
-        nested = ", ".join(f"`{each.name}`" for each in problem.program.questions if not judges_endless_runs(each))
-        return (
-            f"only policies that are sure to end count, since {nested} cannot be judged on endless runs. "
-            "To count every policy, give the inner operator a deadline"
-        )
     if not changes:
         return None
     return (
         "only policies that are sure to end count, since the rewards have no discount and no horizon. "
-        f"If endless ones counted too, {', and '.join(changes)}. To count them, add a `discount` or remove the rewards"
+        f"If endless ones counted too, {', and '.join(changes)}. "
+        "To count them, add a `discount` or `criterion average`, or remove the rewards"
     )
 
 
 def changes_to_verdict(problem: Problem, checked: Checked, tolerance: float) -> list[str]:
     lines, verdict = problem.requirements, checked.verdict
     extremes = [line for line in lines if line.threshold is None]
-    endless = replace(checked.problem, criterion=Satisfaction())
-    if not all(map(judges_endless_runs, lines)):
-        return []
+    endless = _counting_endless(problem, checked.problem, lines)
     if verdict.status == Status.INFEASIBLE:
         return ["the requirements could be met"] if can_meet(endless, lines, tolerance) else []
     if not extremes or not verdict.optima:
@@ -53,13 +47,21 @@ def changes_to_verdict(problem: Problem, checked: Checked, tolerance: float) -> 
     return []
 
 
-def changes_to_best(alone: ConstrainedMdp, line: ir.Requirement, best: Best, tolerance: float) -> list[str]:
+def changes_to_best(
+    problem: Problem, alone: ConstrainedMdp, line: ir.Requirement, best: Best, tolerance: float
+) -> list[str]:
     failure = best.failure(line)
-    if not judges_endless_runs(line) or (failure and failure.upper == 0):
+    if failure and failure.upper == 0:
         return []
-    other = best_of(replace(alone, criterion=Satisfaction()), line, tolerance)
+    other = best_of(_counting_endless(problem, alone, [line]), line, tolerance)
     differs = other.proven and _differ((best.figure, best.complement), (other.figure, other.complement))
     return [f"the best for `{line.name}` would be {_shown(line, other.figure, other.complement)}"] if differs else []
+
+
+def _counting_endless(problem: Problem, known: ConstrainedMdp, lines: Sequence[ir.Requirement]) -> ConstrainedMdp:
+    if known.automaton and not all(monitor.judges_endless_runs for monitor in known.automaton.monitors):
+        known = ConstrainedMdp.following(problem, lines, endless=True)
+    return replace(known, criterion=LongRunAverage())
 
 
 def _differ(ours: tuple[Interval, Interval | None], theirs: tuple[Interval, Interval | None]) -> bool:

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from time import perf_counter
 
 from mdplang import progress, work
 from mdplang.answer import CURVES, Answer, CurvePoint, Figure, PayingLoop, Status
+from mdplang.checker.evaluation import Mixture
 from mdplang.checker.proposal import Infeasible, Unbounded
 from mdplang.checker.scoring import score
 from mdplang.diagnostics import Diagnostic, LimitError, warning
-from mdplang.explain import conflict, endless, loops, timing
+from mdplang.explain import conflict, endless, loops, patrols, timing
 from mdplang.explain.best import Best, best_of
 from mdplang.explain.curve import curve_points
 from mdplang.explain.deadlines import deadlines_that_work
@@ -22,6 +24,7 @@ from mdplang.language import ir, walk
 from mdplang.planning import Checked, Unconstrained
 from mdplang.problem.constrained import ConstrainedMdp
 from mdplang.problem.definition import Problem, is_certain, wants_more
+from mdplang.problem.objectives import Event
 
 _TINY_RISK = 1e-4
 
@@ -50,8 +53,7 @@ class Explainer:
                     tell()
                 except (work.OverBudgetError, LimitError):  # the answer stands if a model is too large to explain
                     omitted.append(subject)
-        nested = not self.problem.program.has_rewards and self._leaves_policies_out
-        rule = endless.rule(self.problem, self._changes) if self._changes or nested else None
+        rule = endless.rule(self._changes)
         note = ". Also, ".join(filter(None, (self.answer.note, rule))) or None
         unexplained = tuple(dict.fromkeys(omitted)) if budget < math.inf else ()
         return replace(self.answer, note=note, explained=not omitted, unexplained=unexplained)
@@ -64,7 +66,11 @@ class Explainer:
         for line in lines:
             if self._figure(line).best_bounds is None:
                 yield "the best figure of each requirement", partial(self._tell_of_best, line)
+        for line in (each for each in lines if patrols.is_worth_hurrying(self.problem, self._figure(each))):
+            yield "what more frequent visits would cost", partial(self._tell_of_frequencies, line)
         if status == Status.INFEASIBLE:
+            for line in (each for each in lines if self._figure(each).out_of_reach and self.problem.has_endless_runs):
+                yield "the part of a formula that cannot be met", partial(self._tell_of_obstacle, line)
             if not self.answer.conflict:
                 yield "the smallest conflict", self._tell_of_conflict
             yield "the nearest thresholds", self._tell_of_nearest
@@ -95,6 +101,7 @@ class Explainer:
         if policy and problem.requirements:
             self._warn(*timing.put_off(problem, checked.problem, policy))
             for line in problem.requirements:
+                self._tell_of_visits(checked, policy, line)
                 if not is_certain(line):
                     self._warn(*timing.fails_only_at_rest(problem, line, checked.problem, policy, self.tolerance))
                 elif self._figure(line).met:
@@ -103,8 +110,23 @@ class Explainer:
         at_stake = status == Status.INFEASIBLE or (
             in_full and any(line.threshold is None for line in problem.requirements)
         )
-        if at_stake and problem.program.has_rewards and self._leaves_policies_out:
-            self._changes += endless.changes_to_verdict(problem, checked, self.tolerance)
+        if at_stake and self._leaves_policies_out:
+            with suppress(LimitError):  # a formula may be too large to judge on endless runs
+                self._changes += endless.changes_to_verdict(problem, checked, self.tolerance)
+
+    def _tell_of_visits(self, checked: Checked, policy: Mixture, line: ir.Requirement) -> None:
+        if isinstance(event := checked.problem.quantities[line.name], Event) and event.monitor.has_marks:
+            visits = patrols.visits(policy, checked.problem.failure(line).complement)
+            rare = self.problem.program.has_rewards and patrols.are_rare(policy, visits)
+            self._update(replace(self._figure(line), visits=visits, rare=rare))
+
+    def _tell_of_frequencies(self, line: ir.Requirement) -> None:
+        for frequency in patrols.frequencies(self.problem, line):  # the budget may end at any of them
+            figure = self._figure(line)
+            self._update(replace(figure, frequencies=(*figure.frequencies, frequency)))
+
+    def _tell_of_obstacle(self, line: ir.Requirement) -> None:
+        self._update(replace(self._figure(line), obstacle=patrols.obstacle(self.problem, line, self.tolerance)))
 
     def _tell_of_circling(self, best: Checked) -> None:
         policy = best.verdict.policy
@@ -128,12 +150,8 @@ class Explainer:
             self._unpruned if len(self.problem.requirements) == 1 else ConstrainedMdp.following(self.problem, [line])
         )
         best = best_of(alone, line, self.tolerance)
-        if (
-            self.problem.program.has_rewards
-            and self._leaves_policies_out
-            and not (self._changes and line.threshold is None)
-        ):
-            self._changes += endless.changes_to_best(alone, line, best, self.tolerance)
+        if self._leaves_policies_out and not (self._changes and line.threshold is None):
+            self._changes += endless.changes_to_best(self.problem, alone, line, best, self.tolerance)
         self._alone[line.name], self._best[line.name] = alone, best
         figure, failure = best.fill(self._figure(line)), best.failure(line)
         if self.answer.status == Status.INFEASIBLE and line.threshold is not None:

@@ -38,7 +38,7 @@ def describe_loop(problem: Problem, chain: Mdp, base_state: Indices) -> PayingLo
 def circled_loop(problem: Problem, best: PolicyEvaluation) -> PayingLoop | None:
     """A loop that the best policy circles when there is a goal to go to: for ever, or until it slips into an end."""
     mdp = problem.mdp
-    if not _ended_early(problem).any() or not (mdp.rewards > 0).any():
+    if problem.program.is_average or not _ended_early(problem).any() or not (mdp.rewards > 0).any():
         return None
     states = np.arange(mdp.state_count, dtype=np.int32)
     choices = mdp.find_choices(states, best.plan.first)

@@ -50,6 +50,8 @@ def failing_run(problem: Problem, evaluation: PolicyEvaluation, failure: Event) 
     product, automaton, horizon = evaluation.product, failure.automaton, problem.mdp.horizon
     reads_actions = automaton.letters.shape[1] > 1
 
+    failing_for_ever = evaluation.states_of(evaluation.recurrent & evaluation.verdicts(failure))
+
     def is_lost(position: Position) -> bool:
         state = automaton.progress[product.memory[position[0]]][failure.which]
         return automaton.verdict(failure.which, state, position[1]) == failure.verdict
@@ -74,7 +76,7 @@ def failing_run(problem: Problem, evaluation: PolicyEvaluation, failure: Event) 
             return bool(failure.at_rest(product.stage_at(step))[state])
         if not reads_actions and any(is_lost(after) for after, _ in onward(position)):
             return True
-        return step == evaluation.steps and bool(evaluation.recurrent[state] and failure.for_ever[state])
+        return step == evaluation.steps and bool(failing_for_ever[state])
 
     start = product.stages[0].mdp.start
     found = likeliest_path((((int(state), 0), start[state]) for state in np.flatnonzero(start)), onward, has_failed)

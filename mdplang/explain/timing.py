@@ -22,7 +22,11 @@ _NOTICEABLE = 1e-4  # of the runs
 
 def put_off(problem: Problem, constrained: ConstrainedMdp, policy: Mixture) -> Iterator[Diagnostic]:
     timed_steps = constrained.product.stages[-1].begins
-    late = [weight * each.mass for weight, each in policy.parts if each.puts_off]
+    late = [
+        weight * np.bincount(each.induced.states, each.mass)
+        for weight, each in policy.parts
+        if each.puts_off and problem.mdp.discount < 1
+    ]
     for requirement in problem.requirements if late else ():
         if isinstance(constrained.quantities[requirement.name], Event):
             failure = constrained.failure(requirement)
@@ -83,5 +87,5 @@ class _RealFailure(Event):
             ]
             cases, inverse = np.unique(np.column_stack([progress, *truths]), axis=0, return_inverse=True)
             after = (monitor.step(case[0], list(map(bool, case[1:])), stage.begins) for case in cases.tolist())
-            failed[ends] &= ~np.array([monitor.for_ever(state) for state in after])[inverse.ravel()]
+            failed[ends] &= ~np.array([monitor.for_ever(state) is not False for state in after])[inverse.ravel()]
         return failed

@@ -10,7 +10,7 @@ from mdplang.language.resolve.builtins import FUNCTIONS
 _DECLARATIONS = ("param", "let", "var", "action", "region", "flag", "rock", "cost", "type", "table", "policy")
 _STATEMENTS = (
     "title", "discount", "horizon", "clusters", "minimize", "import", "every", "start", "reward", "terminal", "grid",
-    "moves", "slip", "wall", "goal", "require", "measure", "expect", "for", "move",
+    "criterion", "moves", "slip", "wall", "goal", "require", "measure", "expect", "for", "move",
 )  # fmt: skip
 _CONNECTING = (
     "if", "then", "else", "when", "with", "within", "where", "after", "in", "for", "from", "by", "seed", "cell",

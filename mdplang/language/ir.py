@@ -301,24 +301,32 @@ Formula = Atom | Connect | Temporal
 
 @dataclass(frozen=True, slots=True)
 class AccountTotal(Node):
-    """`total(account)` while it is grounded. It reaches a program only as part of a `WeightedSum`."""
+    """`total(account)` or `average(...)` while it is grounded. It reaches a program only within a `WeightedSum`."""
 
     account: str
+    kind: SumKind = "total"
+    averaged: Expr | None = None  # if it is of an expression, after which the account is named
     type: Type = "float"
 
 
+SumKind = Literal["total", "average"]
 Weights = tuple[tuple[str, Fraction], ...]  # of cost accounts; none is 0
 
 
 @dataclass(frozen=True, slots=True)
 class WeightedSum:
-    """Of the expected totals of cost accounts."""
+    """Of the expected totals of cost accounts, or of their long-run averages."""
 
     weights: Weights
     constant: Fraction = Fraction(0)
+    kind: SumKind = "total"
+
+    @property
+    def without_constant(self) -> WeightedSum:
+        return WeightedSum(self.weights, kind=self.kind)
 
     def __str__(self) -> str:
-        terms = [(weight, f"total({account})") for account, weight in self.weights]
+        terms = [(weight, f"{self.kind}({account})") for account, weight in self.weights]
         terms += [(self.constant, "")] * bool(self.constant or not terms)
         text = ""
         for weight, total in terms:
@@ -357,11 +365,16 @@ Arithmetic = WeightedSum | Calculation
 
 @dataclass(frozen=True, slots=True)
 class Total(Node):
-    """A figure made of totals. That of a requirement is a weighted sum, with its constant moved into the threshold."""
+    """A figure made of totals or averages.
+
+    That of a requirement is a weighted sum, with its constant moved into the threshold.
+    """
 
     arithmetic: Arithmetic
     # A requirement's two sides with their texts, unless they are just this figure and the threshold
     sides: tuple[tuple[str, WeightedSum], ...] = field(default=(), compare=False)
+    averaged: tuple[tuple[str, Expr], ...] = ()  # the accounts that stand for expressions
+    kind: SumKind = "total"  # an average if it holds no total
 
 
 @dataclass(frozen=True, slots=True)
@@ -395,7 +408,7 @@ class Abstraction(Node):
 
 @dataclass(frozen=True, slots=True)
 class Expectation(Node):
-    figure: Literal["value", "states", "probability", "total", "best", "infeasible", "unbounded"]
+    figure: Literal["value", "states", "probability", "total", "average", "best", "infeasible", "unbounded"]
     name: str | None
     relation: Literal["==", "!=", "<", "<=", ">", ">="] | None
     number: Fraction | None
@@ -463,11 +476,19 @@ class Program:
     warnings: tuple[Diagnostic, ...] = field(compare=False)
     has_rewards: bool = True  # some line, block or place names a reward, even one of 0; or the arrays hold one
     policies: tuple[NamedPolicy, ...] = ()
+    is_average: bool = False  # `criterion average`
     origin: Origin | None = field(default=None, compare=False, repr=False)  # None if it came as arrays
 
     @property
     def questions(self) -> tuple[Requirement | Measure, ...]:
         return (*self.requirements, *self.measures)
+
+    @property
+    def averaged(self) -> dict[str, Expr]:
+        """The expressions whose long-run averages are asked for, by the names of their accounts."""
+        return dict(
+            each for line in self.questions if isinstance(line.subject, Total) for each in line.subject.averaged
+        )
 
     @property
     def has_unbounded_int(self) -> bool:

@@ -105,6 +105,7 @@ def add_requirement(
     adopted = () if program.origin else [*program.labels, *(variable.name for variable in program.variables)]
     grounder = _grounder(module, files, program.origin.params if program.origin else {}, adopted)
     grounder.extending, grounder.accounts = program, list(program.accounts)
+    grounder.averaged = program.averaged
     taken = [claim.name for claim in program.requirements] + [claim.name for claim in program.measures]
     name = line.name.name if line.name else name
     if name in taken:

@@ -1,6 +1,7 @@
 """Formula to monitor, and the product of monitors with a model."""
 
-from mdplang.language.progression.monitor import Monitor, atoms_of
+from mdplang.language.progression.monitor import Monitor
+from mdplang.language.progression.terms import atoms_of
 from mdplang.logic.alphabet import Alphabet
 from mdplang.logic.memory import Memory, ProductAutomaton
 from mdplang.logic.product import Product, Stage, product_with

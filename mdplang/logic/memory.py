@@ -3,13 +3,14 @@
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import accumulate, repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mdplang.language import ir, walk
+from mdplang.language.progression.acceptance import Condition, shifted
 from mdplang.language.progression.monitor import Monitor
 from mdplang.limits import Limit
 from mdplang.logic.alphabet import Alphabet, letters_of
@@ -103,10 +104,10 @@ class JointMonitor:
             self._decided = np.append(self._decided, decided)
         return self._decided.take(memories)
 
-    def for_ever(self, which: int, memories: Indices) -> Bools:
-        """A monitor's verdict on endless runs that keep returning to these memories."""
+    def for_ever(self, which: int, memories: Indices, verdict: bool) -> Bools:
+        """Whether a monitor is sure of this verdict on endless runs that keep returning to these memories."""
         monitor = self.monitors[which]
-        return np.array([monitor.for_ever(states[which]) for states in self.progress])[memories]
+        return np.array([monitor.for_ever(states[which]) == verdict for states in self.progress])[memories]
 
     def states_of(self, which: int, memories: Indices) -> Indices:
         return np.array([states[which] for states in self.progress], np.int32)[memories]
@@ -180,6 +181,8 @@ class ProductAutomaton(JointMonitor):
         self.begins = tuple(sorted({*self.begins, *overdue}))
         self._truths = [truths.tobytes() for truths in self.alphabet.truths]
         self._moves: dict[tuple[int, int, int], int] = {}
+        self._first_marks = [0, *accumulate(monitor.mark_count for monitor in monitors)]
+        self._marks: dict[int, int] = {}
 
     def move(self, phase: int, memory: int, letter: int) -> int:
         after = self._successors(memory, self._truths[letter], self.begins[phase])
@@ -212,6 +215,26 @@ class ProductAutomaton(JointMonitor):
         """Of a monitor in this state before it reads step `time`, once nothing that follows can matter."""
         last, verdict = self._deadlines.get(which, (time, None))
         return verdict if state == 0 and time > last else self.monitors[which].verdict(state)
+
+    def condition(self, which: int) -> Condition:
+        """A monitor's acceptance condition, on the marks of them all."""
+        return shifted(self.monitors[which].condition, self._first_marks[which])
+
+    def marks(self, memories: Indices, states: Indices, actions: Indices) -> tuple[list[int], Indices]:
+        """Of these moves, once the clock no longer matters: the sets that occur, and which of them each move has."""
+        letters, count = letters_of(self.letters, states, actions), len(self._truths)
+        examples, groups = _group(memories, len(self.progress), [(letters, count)])
+        keys = (memories[examples].astype(np.int64) * count + letters[examples]).tolist()
+        for key in set(keys) - self._marks.keys():
+            moves = zip(self.monitors, self.progress[key // count], self._split(self._truths[key % count]), strict=True)
+            own = (monitor.marks(state, truths, self.begins[-1]) for monitor, state, truths in moves)
+            self._marks[key] = sum(marks << first for marks, first in zip(own, self._first_marks, strict=False))
+        return [self._marks[key] for key in keys], groups
+
+    def describe_mark(self, bit: int) -> tuple[str, str | None]:
+        """The name of its monitor, and what has come about when it is seen."""
+        which = bisect_right(self._first_marks, bit.bit_length() - 1) - 1
+        return self.monitors[which].name, self.monitors[which].describe_mark(bit >> self._first_marks[which])
 
     def freeze(self) -> Memory:
         """The moves made so far. One that the model never makes leaves the memory as it is."""

@@ -51,6 +51,12 @@ class Digraph(NamedTuple):
         _breadth_first(unsigned(self.first), unsigned(self.heads), depths, unsigned(queue), int(count))
         return depths
 
+    def first_to_reach(self, sources: Indices) -> Indices:
+        """For each node, the position among these of the first from which it can be reached, or -1."""
+        found, queue = np.full(self.size, -1, np.int32), np.empty(self.size, np.uint32)
+        _flood(unsigned(self.first), unsigned(self.heads), sources, found, queue)
+        return found
+
     def components(self) -> Indices:
         """Strongly connected components, numbered so that no edge leads to a higher number."""
         numbers = np.full(self.size, -1, np.int32)
@@ -107,6 +113,22 @@ def _breadth_first(first: Indices, heads: Indices, depths: Indices, queue: Indic
                 depths[head] = depths[node] + 1
                 queue[count] = head
                 count += 1
+
+
+@kernel
+def _flood(first: Indices, heads: Indices, sources: Indices, found: Indices, queue: Indices) -> None:
+    done = count = 0
+    for position in range(len(sources)):
+        if found[sources[position]] < 0:
+            found[sources[position]], queue[count] = position, sources[position]
+            count += 1
+        while done < count:
+            node = queue[done]
+            done += 1
+            for edge in range(first[node], first[node + 1]):
+                if found[heads[edge]] < 0:
+                    found[heads[edge]], queue[count] = position, heads[edge]
+                    count += 1
 
 
 @kernel

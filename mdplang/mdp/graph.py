@@ -61,11 +61,11 @@ def almost_surely_reach(mdp: Mdp, targets: Bools, kept: Bools | None = None) -> 
 
 
 def recurrent_classes(chain: Mdp) -> Indices:
-    """For a Markov chain: a number for each closed class that a run can stay in for ever, and -1 elsewhere."""
+    """For a Markov chain: the closed classes that a run can stay in for ever, numbered from 0, and -1 elsewhere."""
     numbers = components(chain)
     transient = np.zeros(chain.state_count, np.bool_)
     transient[numbers[chain.terminal]] = transient[numbers[chain.owners[~stays_within(chain, numbers)]]] = True
-    return np.where(transient[numbers], np.int32(-1), numbers)
+    return np.where(transient, -1, np.cumsum(~transient) - 1).astype(np.int32)[numbers]
 
 
 def stays_within(mdp: Mdp, classes: Indices) -> Bools:

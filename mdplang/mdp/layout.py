@@ -189,7 +189,7 @@ class Mdp:
 
 @dataclass(frozen=True, eq=False)
 class Label:
-    """Where an atom of a formula is true."""
+    """Where an atom of a formula is true. For an expression that is averaged, it holds numbers."""
 
     at_rest: Bools  # (states,)  once the run has ended in that state
     in_step: Bools | None = None  # (choices,)  only for an atom that reads the action or `ended`

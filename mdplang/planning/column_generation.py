@@ -23,7 +23,7 @@ from mdplang.logic import Product
 from mdplang.planning.master import Column, MasterSolution, solve_master
 from mdplang.planning.pricing import PayingLoop, Priced, Pricing
 from mdplang.problem.constrained import Constraint
-from mdplang.problem.objectives import Lagrangian, Objective, Total
+from mdplang.problem.objectives import Lagrangian, Objective, Payoff
 
 ROUNDS = 600
 LIKELY = 0.9
@@ -48,9 +48,9 @@ class Row:
     @staticmethod
     def of(constraint: Constraint, product: Product) -> Row:
         objective, size, total = constraint.objective, constraint.size, constraint.objective.quantity
-        cancels = isinstance(total, Total) and total.has_both_signs(product)
-        if isinstance(total, Total) and (cancels or not size):
-            amounts = np.concatenate([replace(total, unsigned=True).amounts(stage.mdp) for stage in product.stages])
+        cancels = isinstance(total, Payoff) and total.has_both_signs(product)
+        if isinstance(total, Payoff) and (cancels or not size):
+            amounts = np.concatenate(replace(total, unsigned=True).every_amount(product))
             size = max(size, float(np.median(amounts[amounts > 0])) if amounts.any() else 0.0)
         return Row(objective, constraint.threshold, max(size, NEGLIGIBLE) if size else 1.0, cancels=cancels)
 
@@ -87,10 +87,10 @@ class ColumnGeneration:
         self._columns: dict[tuple[PolicyEvaluation, int, int], Column] = {}
         self._precision = 0
         self._scale = 1.0  # of the objective
-        if objective and isinstance(total := objective.quantity, Total):
-            self._scale = float(np.abs(total.amounts(policies.product.tail)).max(initial=0.0)) or 1.0
+        if objective and isinstance(total := objective.quantity, Payoff):
+            self._scale = float(np.abs(np.concatenate(total.every_amount(policies.product))).max(initial=0.0)) or 1.0
         # Penalties are relative to the sizes of the objective and the row. Rounding grows with them.
-        self._steepest = 1e4 if objective and isinstance(objective.quantity, Total) else 1e2
+        self._steepest = 1e4 if objective and isinstance(objective.quantity, Payoff) else 1e2
         self._steepest = max(self._steepest / max((row.priority for row in rows), default=1.0), 4.0)
         self._factors = [min(self._steepest, 1e10 * row.tolerance) if row.tolerance else 1.0 for row in rows]
 
@@ -196,7 +196,9 @@ class ColumnGeneration:
         self._scale = min(abs(self.column(plan).worth) for plan in self.plans) or self._scale
         for _ in range(ROUNDS):
             master = self._master()
-            short = self._misses(master) if master else [isinstance(row.objective.quantity, Total) for row in self.rows]
+            short = (
+                self._misses(master) if master else [isinstance(row.objective.quantity, Payoff) for row in self.rows]
+            )
             if master is None or (any(short) and (was_short or (self.feasible and not self.rays))):
                 raises, was_short = raises + 1, False
                 if raises >= 2 and not self.feasible:
@@ -394,7 +396,7 @@ class ColumnGeneration:
     def _allowance(self, master: MasterSolution) -> float:
         assert self.objective is not None
         size = self.objective.size(master.worth)
-        if isinstance(self.objective.quantity, Total) and size < 1e-3 and not self.rays:
+        if isinstance(self.objective.quantity, Payoff) and size < 1e-3 and not self.rays:
             may_be_zero = master.worth <= 0 <= self._least_upper(self._levels(master))[0]
             size = max(size, 1e-3 * self._mixture(master).floor(self.objective, may_be_zero))
         return self.tolerance * max(size, NEGLIGIBLE)
@@ -407,13 +409,13 @@ class ColumnGeneration:
     def _is_likely_failure(self, master: MasterSolution) -> bool:
         """Then the caller goes on with the complement, which floats hold more accurately."""
         is_risk = (
-            self.objective is not None and self.objective.sign < 0 and not isinstance(self.objective.quantity, Total)
+            self.objective is not None and self.objective.sign < 0 and not isinstance(self.objective.quantity, Payoff)
         )
         return is_risk and self._least_upper(self._levels(master))[0] < -LIKELY
 
     def _rescale(self, size: float) -> None:
         """An objective such as a risk may shrink by many orders of magnitude as the search goes on."""
-        if size and self.objective and not isinstance(self.objective.quantity, Total):
+        if size and self.objective and not isinstance(self.objective.quantity, Payoff):
             size = max(size, NEGLIGIBLE)
             most = (self._steepest if row.tolerance else 1e4 for row in self.rows)
             rescaled = (factor * self._scale / size for factor in self._factors)

@@ -8,7 +8,7 @@ from mdplang.checker.evaluation import Mixture, PolicyEvaluation
 from mdplang.checker.proposal import Optimal
 from mdplang.interval import Accuracy
 from mdplang.planning.lexicographic import Planned
-from mdplang.planning.pricing import Priced
+from mdplang.planning.pricing import Priced, Pricing
 from mdplang.problem.criterion import ShortestPath
 
 _RISES = (1.001, 1.03, 1.3, 3.0, 30.0)  # of the multipliers
@@ -24,7 +24,7 @@ def best_single_plan(planned: Planned, tolerance: float) -> PolicyEvaluation:
 
     def rank(plan: PolicyEvaluation) -> tuple[float, float]:
         counts = plan.is_proper if isinstance(policies.criterion, ShortestPath) else not len(plan.stranded)
-        if not counts or any(map(plan.can_happen, policies.forbidden)):
+        if not counts or plan.plan.is_random or any(map(plan.can_happen, policies.forbidden)):
             return -np.inf, -np.inf
         column = search.column(plan)
         shortfalls = zip(search.rows, column.figures, search.misses(Mixture.of(plan), up_to_rounding=True), strict=True)
@@ -33,8 +33,10 @@ def best_single_plan(planned: Planned, tolerance: float) -> PolicyEvaluation:
     size = max(abs(search.column(plan).worth) for plan in mixed) or 1.0
     given = planned.multipliers or [None] * len(search.rows)
     multipliers = [size / row.size if each is None else each for row, each in zip(search.rows, given, strict=True)]
-    lagrangians = (search.lagrangian([rise * each for each in multipliers]) for rise in _RISES)
-    priced = (search.pricing.solve(each, Accuracy(tolerance * size, tolerance)) for each in lagrangians)
+    is_random = any(each.plan.is_random for each in mixed)  # as a rare patrol is
+    pricing = Pricing(policies, deterministic=True) if is_random else search.pricing
+    lagrangians = (search.lagrangian([rise * each for each in multipliers]) for rise in (*[1.0] * is_random, *_RISES))
+    priced = (pricing.solve(each, Accuracy(tolerance * size, tolerance)) for each in lagrangians)
     candidates = list(
         dict.fromkeys([*mixed, *(each.plan for each in priced if isinstance(each, Priced)), *search.plans])
     )

@@ -22,8 +22,8 @@ from mdplang.planning.column_generation import LIKELY, ColumnGeneration, Row, So
 from mdplang.planning.master import Column, solve_master
 from mdplang.planning.rays import Outcome, find_room, search_with_rays
 from mdplang.problem.constrained import ConstrainedMdp
-from mdplang.problem.criterion import FiniteHorizon, Satisfaction, ShortestPath
-from mdplang.problem.objectives import Event, Lagrangian, Objective, Total
+from mdplang.problem.criterion import FiniteHorizon, LongRunAverage, ShortestPath
+from mdplang.problem.objectives import Event, Lagrangian, Objective, Payoff
 
 _TIGHT = 1e-7  # of its size: a constraint with less slack may be binding
 _NUDGE = Fraction(1, 10**5)
@@ -130,7 +130,7 @@ def _contradiction(policies: Admissible, rows: Sequence[Row]) -> DualBound | Non
         return None
     verdicts = [
         np.concatenate(
-            [event.for_ever[policies.accepting[0] >= 0]]
+            [stays.verdicts(event) for stays in policies.stays]
             + [event.at_rest(stage)[policies.may_rest(stage)] for stage in policies.product.stages]
         )
         * float(row.objective.sign)
@@ -212,7 +212,7 @@ def _optimise(
             policy = (not is_proper and _ending(policies, rows)) or outcome.policy
             outcome = Solved(policy, DualBound(policies, Lagrangian(objective), policies.timed_steps))
         return search, outcome
-    if isinstance(objective.quantity, Total):
+    if isinstance(objective.quantity, Payoff):
         return run(policies, objective)
     if (certain := _certain(policies, objective)).exists:
         search, outcome = run(certain, None)
@@ -246,12 +246,12 @@ def _certain(policies: Admissible, objective: Objective) -> Admissible:
 
 def _is_zero(policies: Admissible, objective: Objective) -> bool:
     total = objective.quantity
-    return isinstance(total, Total) and not any(total.amounts(stage.mdp).any() for stage in policies.product.stages)
+    return isinstance(total, Payoff) and total.is_nothing(policies.product)
 
 
 def _ending(policies: Admissible, rows: Sequence[Row]) -> Mixture | None:
     """Where endless runs count too: a policy that meets the rows and is sure to end, which is preferred."""
-    if not isinstance(policies.criterion, Satisfaction):
+    if not isinstance(policies.criterion, LongRunAverage):
         return None
     proper = Admissible(replace(policies.problem, criterion=ShortestPath()), policies.forbidden)
     outcome = search_with_rays(ColumnGeneration(proper, rows, None, math.inf)) if proper.exists else None
@@ -262,10 +262,14 @@ def _on_endless_costs(
     policies: Admissible, rows: Sequence[Row], outcome: Infeasible | Unbounded | Undecided
 ) -> Infeasible | Unbounded | Undecided:
     """The search does not weigh the ways of staying for ever among costs of both signs, so it may end undecided."""
-    if not isinstance(outcome, Undecided) or not isinstance(policies.criterion, Satisfaction):
+    if not isinstance(outcome, Undecided) or not isinstance(policies.criterion, LongRunAverage):
         return outcome
-    inside = policies.accepting[1]
-    if not any((row.objective.gains(policies.product.tail)[inside] < 0).any() for row in rows if row.cancels):
+    inside = policies.accepting.inside
+    if not any(
+        (row.objective.gains(policies.product.tail)[inside] < 0).any()
+        for row in rows
+        if row.cancels and row.objective.is_total_cost
+    ):
         return outcome
     return Undecided(
         "it could not be told whether an endless run can keep costs of both signs within their limits; "

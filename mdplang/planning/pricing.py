@@ -1,4 +1,4 @@
-"""The pricing problem: the admissible deterministic plan that is best for a Lagrangian.
+"""The pricing problem: the admissible plan that is best for a Lagrangian.
 
 A plan is backward induction over the steps in which the clock matters, and then a stationary suffix.
 """
@@ -7,22 +7,29 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
-from mdplang.checker.admissible import Admissible, Settling
+from mdplang.checker.admissible import Admissible, Settling, weighted_amounts
 from mdplang.checker.bellman import Bound
+from mdplang.checker.components import Components, Marking
 from mdplang.checker.duality import DualBound
 from mdplang.checker.evaluation import PolicyEvaluation
 from mdplang.interval import Accuracy
 from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
 from mdplang.mdp.threads import together
+from mdplang.planning.long_run import LongRun
+from mdplang.planning.patrol import Patrol, head_for, overridden
+from mdplang.planning.staying import LONGEST_ROUND, Staying
 from mdplang.policy.plan import NO_ACTION, Plan, actions_of
 from mdplang.problem.criterion import Discounted, FiniteHorizon
-from mdplang.problem.objectives import VALUE, Lagrangian, Term
+from mdplang.problem.objectives import Average, Lagrangian, Term
 from mdplang.solve import ChainSolver, Optimum, bellman, evaluate, optimise
+from mdplang.solve.average import Gains, optimise_gains
 from mdplang.solve.induction import Induction
+from mdplang.solve.long_run import gain_and_bias
 
 _ROUGH = Accuracy(1e-4, 1e-4)  # for lengths of run, which only break ties
 _FIRST_EXTRA_STEPS = 32
@@ -47,8 +54,10 @@ class PayingLoop:
 class Pricing:
     """It serves one question, and starts each solve from that question's last."""
 
-    def __init__(self, policies: Admissible) -> None:
-        self.policies, self._solve_chain = policies, ChainSolver()
+    def __init__(self, policies: Admissible, deterministic: bool = False) -> None:
+        """A plan that is `deterministic` cannot patrol rarely, and so may fall short of the bound."""
+        self.policies, self.deterministic, self._solve_chain = policies, deterministic, ChainSolver()
+        self._gains: list[Gains] = []
         self._solved: dict[str, tuple[tuple[Term, ...], Accuracy, Optimum]] = {}
         self._quickest: tuple[Bools, Indices] | None = None
         self._extra_steps = 0
@@ -56,18 +65,22 @@ class Pricing:
     def solve(self, lagrangian: Lagrangian, accuracy: Accuracy, verify: bool = False) -> Priced | PayingLoop:
         """`verify` has the checker work out the bound alongside, for when one solve is likely to be the last."""
         policies = self.policies
-        settling = policies.settle(lagrangian)
+        gains = self._best_gains(lagrangian, accuracy.times(1 / 4))
+        potentials = tuple(each.above for each in gains)
+        settling = policies.settle(lagrangian, potentials)
         settled = self._settle(settling, accuracy.times(1 / 4))
         if settled.loop is not None:
             mdp, tail = settling.mdp, policies.product.tail
             choices = tail.taken_by(tail.find_choices(mdp.owners[settled.loop], mdp.actions[settled.loop]))
             return PayingLoop(choices, settled.values[: tail.state_count] == np.inf)
         steps = policies.timed_steps
-        dual = DualBound(policies, lagrangian, steps, settled.upper_proof, None, accuracy.absolute / 16)
+        dual = DualBound(policies, lagrangian, steps, settled.upper_proof, None, accuracy.absolute / 16, potentials)
         if isinstance(policies.criterion, Discounted) and lagrangian.totals:
             return self._solve_discounted(dual, settled, accuracy)
-        actions = self._suffix_actions(settling, settled.policy)
-        calls: list[Callable[[], Any]] = [partial(self._induce, dual, actions), *[lambda: dual.maximum] * verify]
+        staying = self._staying(settling, settled.policy)
+        if any(isinstance(each, Average) for _, each in settling.terms):
+            return self._solve_long_run(dual, LongRun(staying, gains, settled, accuracy.times(2)), accuracy)
+        calls: list[Callable[[], Any]] = [partial(self._induce, dual, staying.plan()), *[lambda: dual.maximum] * verify]
         plan, maximum = together(policies.product.tail, *calls)[0]
         return Priced(self._evaluated(plan), dual, maximum, settled.lower_proof)
 
@@ -81,10 +94,51 @@ class Pricing:
             last = optimise(replace(mdp, rewards=np.zeros(mdp.choice_count)), final=settling.final)
         policy = last.policy
         final = settling.values(evaluate(mdp.follow(policy), accuracy, final=settling.final).values)
-        induction = Induction(final, self._suffix_actions(settling, policy), self._lengths)
-        for stretch in reversed(policies.stretches(lagrangian, policies.timed_steps + extra_steps)):
+        suffix, steps = self._staying(settling, policy).plan(), policies.timed_steps + extra_steps
+        induction = Induction(final, suffix.first, self._lengths)
+        for stretch in reversed(policies.stretches(lagrangian, steps)):
             induction.back_up(stretch)
-        return self._evaluated(induction.plan)
+        return self._evaluated(induction.plan.switching(steps, suffix))
+
+    def _best_gains(self, lagrangian: Lagrangian, accuracy: Accuracy) -> list[Gains]:
+        """In each of the admissible ways of staying, if the Lagrangian has averages."""
+        policies = self.policies
+        if not (averages := [each for each in lagrangian.averages if not each[1].is_nothing(policies.product)]):
+            return []
+        self._gains = [
+            optimise_gains(
+                replace(stays.mdp, rewards=weighted_amounts(averages, stays.mdp)), stays.numbers, accuracy, guess
+            )
+            for stays, guess in zip_longest(policies.stays, self._gains)
+        ]
+        return self._gains
+
+    def _solve_long_run(self, dual: DualBound, long_run: LongRun, accuracy: Accuracy) -> Priced:
+        with_bias = self._earns and dual.lagrangian.objective == self.policies.problem.value
+        suffixes = list(long_run.plans(with_bias, self.deterministic))
+        plain, maximum = self._induce(dual, suffixes[-1])
+        if with_bias and (dual.steps or suffixes[1:]):
+            biased = self._evaluated(self._with_best_bias(dual, suffixes[0], accuracy))
+            counts = not any(map(biased.can_happen, self.policies.forbidden))
+            if counts and self._lagrangian_of(biased, dual.lagrangian, accuracy) >= maximum - 3 * accuracy.allowance(
+                maximum
+            ):
+                return Priced(biased, dual, maximum, None)
+        return Priced(self._evaluated(plain), dual, maximum, None)
+
+    def _with_best_bias(self, dual: DualBound, suffix: Plan, accuracy: Accuracy) -> Plan:
+        """In the steps where the clock matters, the rewards count for so little that they only break ties."""
+        if not dual.steps:
+            return suffix
+        tail = self.policies.product.tail
+        _, bias = gain_and_bias(tail.follow(tail.find_choices(np.arange(tail.state_count), suffix.first)), 1e-6)
+        weight = accuracy.allowance(dual.maximum) / (1 + dual.steps * np.ptp(tail.rewards) + np.ptp(bias))
+        induction = Induction(
+            np.nan_to_num(dual.final_values, neginf=-np.inf) + weight * bias, suffix.first, self._lengths
+        )
+        for stretch in reversed(dual.stretches):
+            induction.back_up(replace(stretch, rewards=stretch.rewards + weight * stretch.stage.mdp.rewards))
+        return induction.plan.switching(dual.steps, suffix)
 
     def _settle(self, settling: Settling, accuracy: Accuracy) -> Optimum:
         # Where steps cost something and a multiplier is at work, a tie is not the user's to have broken.
@@ -103,7 +157,7 @@ class Pricing:
         soonest: bool = True,
     ) -> Optimum:
         last_terms, met, last = self._solved.get(role, ((), accuracy, None))
-        if last is not None and terms == last_terms and met.implies(accuracy):
+        if last is not None and terms == last_terms and met.implies(accuracy) and not self._gains:
             return last
         alike = last is not None and bool(terms) and terms[:1] == last_terms[:1]
         found = optimise(mdp, accuracy, final=final, guess=last.values if last and alike else None, soonest=soonest)
@@ -125,10 +179,16 @@ class Pricing:
             )
             best = self._optimise("discounted", terms, shaped, None, accuracy.times(1 / 4).per(weight))
             dual = replace(dual, discounted=best.upper_proof)
-            greedy = actions_of(suffix, best.policy)
-            secure = self._suffix_actions(settling, settled.policy, bellman.advantages(shaped, best.values))
-            failing = self._settles_badly(suffix.follow(best.policy), dual, accuracy)
-            plan, maximum = self._induce(dual, np.where(failing, secure, greedy))
+            greedy, staying = Plan.from_choices(suffix, best.policy), self._staying(settling, settled.policy)
+            advantages = np.full(len(policies.choices), -np.inf)
+            advantages[policies.choices] = bellman.advantages(shaped, best.values)
+            secure = staying.plan(advantages)
+            failing = self._settles_badly(suffix.follow(best.policy), staying, dual, accuracy)
+            at_once = overridden(secure, ~failing, greedy.first)
+            if staying.events and failing.any():
+                tie = accuracy.per(weight).allowance(float(np.abs(best.values).min())) * (1 - discount) / 4
+                at_once = _patrolling_for_nothing(staying, at_once, ~failing, advantages >= -tie)
+            plan, maximum = self._induce(dual, at_once)
             if not settling.terms and not failing.any():
                 return Priced(self._evaluated(plan), dual, maximum, None)
             allowed = accuracy.allowance(maximum)
@@ -140,7 +200,7 @@ class Pricing:
             self._extra_steps = min(longer, faded - policies.timed_steps)
 
     def _continuations(
-        self, plan: Plan, steps: int, faded: int, greedy: Indices, secure: Indices, failing: Bools
+        self, plan: Plan, steps: int, faded: int, greedy: Plan, secure: Plan, failing: Bools
     ) -> Iterator[PolicyEvaluation]:
         """The plan as it is; and one that follows the rewards until they have faded, and only then settles."""
         if steps >= faded:
@@ -150,59 +210,62 @@ class Pricing:
         if (at_once.reached & failing).any() or faded <= 4 * steps:
             yield self._evaluated(plan.switching(steps, greedy).switching(faded, secure))
 
-    def _settles_badly(self, chain: Mdp, dual: DualBound, accuracy: Accuracy) -> Bools:
+    def _settles_badly(self, chain: Mdp, staying: Staying, dual: DualBound, accuracy: Accuracy) -> Bools:
         """The states from which this chain can stay for ever where it must not, or where leaving would be better."""
         policies = self.policies
-        if not policies.forbidden and not dual.settling.terms:
+        if not policies.forbidden and not dual.settling.terms and not staying.events:
             return np.zeros(chain.state_count, np.bool_)
-        staying = sum(
-            (weight * event.for_ever for weight, event in dual.lagrangian.events), np.zeros(chain.state_count)
+        numbers = graph.recurrent_classes(chain)
+        classes = Components(
+            Marking(chain, policies.product, policies.problem.automaton), numbers, numbers[chain.owners] >= 0
         )
-        allowed = np.maximum(accuracy.absolute, accuracy.relative * np.abs(staying)) / 2
-        bad = (policies.accepting[0] < 0) | (staying < dual.settled_values - allowed)
-        return graph.steps_to(chain, bad & (graph.recurrent_classes(chain) >= 0)) >= 0
+        worths = sum(
+            (weight * classes.verdicts(event) for weight, event in dual.lagrangian.events), np.zeros(classes.count)
+        )
+        allowed = np.maximum(accuracy.absolute, accuracy.relative * np.abs(worths)) / 2
+        bad = worths < dual.settled_values[classes.members] - allowed
+        bad |= Patrol.keeping(classes, staying.events).steps > LONGEST_ROUND
+        for event in policies.forbidden:
+            bad |= classes.verdicts(event)
+        return graph.steps_to(chain, classes.states_in(bad)) >= 0
 
     def _lagrangian_of(self, plan: PolicyEvaluation, lagrangian: Lagrangian, accuracy: Accuracy) -> float:
         share = accuracy.times(1 / (8 * len(lagrangian.terms)))
         return sum(weight * plan.expect(each, share.per(abs(weight))).estimate for weight, each in lagrangian.terms)
 
-    def _induce(self, dual: DualBound, actions: Indices) -> tuple[Plan, float]:
+    def _induce(self, dual: DualBound, suffix: Plan) -> tuple[Plan, float]:
         if not dual.steps:
-            return Plan(actions), dual.maximum
+            return suffix, dual.maximum
         # Where every step costs, a tie is a coincidence of the multipliers. So is one that a later objective decides.
         costly = all(stretch.rewards.max(initial=-1.0) < 0 for stretch in dual.stretches) and bool(
             dual.lagrangian.events
         )
         lengths = None if costly or (self._earns and not dual.lagrangian.totals) else self._lengths
         final, start = dual.final_values, self.policies.product.stages[0].mdp.start
-        induction = Induction(np.where(final < np.inf, final, 0.0), actions, lengths, dual.negligible / dual.steps / 2)
+        induction = Induction(
+            np.where(final < np.inf, final, 0.0), suffix.first, lengths, dual.negligible / dual.steps / 2
+        )
         for stretch in reversed(dual.stretches):
             induction.back_up(stretch)
         maximum = float((start[start > 0] * induction.values[: len(start)][start > 0]).sum())
-        return induction.plan, math.inf if (final == np.inf).any() else maximum + 1.5 * dual.negligible
+        plan = replace(induction.plan, controller=suffix.controller and suffix.controller.delayed(dual.steps))
+        return plan, math.inf if (final == np.inf).any() else maximum + 1.5 * dual.negligible
 
     def _evaluated(self, plan: Plan) -> PolicyEvaluation:
         return PolicyEvaluation(self.policies.product, plan, self._solve_chain)
 
-    def _suffix_actions(self, settling: Settling, policy: Indices, preference: Floats | None = None) -> Indices:
-        """From a policy of the settling model. To stay in an accepting component is to take its preferred choices."""
-        policies, suffix = self.policies, self.policies.suffix
+    def _staying(self, settling: Settling, policy: Indices) -> Staying:
+        """From a policy of the settling model."""
+        suffix = self.policies.suffix
         actions = actions_of(settling.mdp, policy)[: suffix.state_count]
         if (undirected := (actions == NO_ACTION) & ~suffix.terminal).any():
             actions = np.where(undirected, self._soonest(settling.attaining), actions)
-        numbers, inside = policies.accepting
-        if (stays := actions == len(suffix.action_names)).any():
-            staying = np.flatnonzero(inside[policies.choices] & np.isin(numbers, numbers[stays])[suffix.owners])
-            if preference is None and (costs := policies.problem.costs):
-                preference = np.sum([np.sign(each.gains(suffix)) for each in costs], axis=0)
-                staying = staying[::-1]
-            staying = staying[::-1] if preference is None else staying[np.argsort(preference[staying], kind="stable")]
-            actions[suffix.owners[staying]] = suffix.actions[staying]  # of repeated states, the last assignment stands
-        return actions
+        return Staying(self.policies, settling, actions)
 
     @cached_property
     def _earns(self) -> bool:
-        return VALUE in self.policies.problem.objectives and bool(self.policies.product.tail.rewards.any())
+        problem = self.policies.problem
+        return problem.value in problem.objectives and bool(self.policies.product.tail.rewards.any())
 
     def _soonest(self, attaining: Bools) -> Indices:
         """Among these choices, those that end the run soonest where it can be made to end, and otherwise settle."""
@@ -226,3 +289,17 @@ class Pricing:
             return np.zeros(suffix.state_count)
         depths = graph.steps_to(suffix, suffix.terminal)
         return np.where(depths >= 0, depths, suffix.state_count).astype(float)
+
+
+def _patrolling_for_nothing(staying: Staying, plan: Plan, sound: Bools, best: Bools) -> Plan:
+    """Wherever the best choices alone can lead to a patrol among them, or to the states where the plan is sound."""
+    tail = staying.tail
+    homes = Components.within(staying.parts.marking, best & staying.parts.only(staying.stays).inside)
+    keeps, patrol = staying.free_patrol(homes)
+    goals = sound | homes.states_in(keeps)
+    region, choices = graph.almost_surely_reach(tail, goals, best)
+    leading = tail.restrict(choices)
+    ways, steps = head_for(leading, goals)
+    inside = actions_of(homes.mdp, np.where(homes.mdp.terminal, -1, homes.mdp.first_choice[:-1]))
+    actions = np.where(goals, inside, actions_of(leading, ways))
+    return patrol.always(overridden(plan, region & ~sound & (steps <= LONGEST_ROUND), actions))

@@ -1,6 +1,8 @@
 """The best policy in every state, when the requirements are set aside."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -17,16 +19,21 @@ from mdplang.planning.lexicographic import Checked, Planned, plan
 from mdplang.policy.plan import NO_ACTION, Plan
 from mdplang.problem import Problem
 from mdplang.problem.constrained import ConstrainedMdp
-from mdplang.problem.criterion import FiniteHorizon, Satisfaction
-from mdplang.problem.objectives import VALUE, Lagrangian
+from mdplang.problem.criterion import FiniteHorizon, LongRunAverage
+from mdplang.problem.objectives import Lagrangian
 from mdplang.solve import ChainSolver, Optimum, optimise
 from mdplang.solve.induction import Induction
+from mdplang.solve.long_run import gain_and_bias
 
 
 @dataclass(frozen=True, eq=False)
 class Unconstrained(Checked):
     plan: Plan
-    values: StateValues
+    find_values: Callable[[], StateValues]
+
+    @cached_property
+    def values(self) -> StateValues:
+        return self.find_values()
 
 
 def solve_unconstrained(problem: Problem, tolerance: float, guess: Floats | None = None) -> Unconstrained:
@@ -35,18 +42,20 @@ def solve_unconstrained(problem: Problem, tolerance: float, guess: Floats | None
     return Unconstrained(plain, Planned(proposal), check(plain, proposal, tolerance), found, values)
 
 
-def _plan(problem: ConstrainedMdp, tolerance: float, guess: Floats | None) -> tuple[Proposal, Plan, StateValues]:
+def _plan(
+    problem: ConstrainedMdp, tolerance: float, guess: Floats | None
+) -> tuple[Proposal, Plan, Callable[[], StateValues]]:
     mdp = problem.product.tail
     if isinstance(problem.criterion, FiniteHorizon):
         return _over_horizon(problem, problem.criterion.steps)
-    if isinstance(problem.criterion, Satisfaction):
-        proposal, nothing = plan(problem, tolerance).proposal, np.zeros(mdp.state_count)
+    if isinstance(problem.criterion, LongRunAverage):
+        proposal = plan(problem, tolerance).proposal
         found = (
             proposal.policy.plans[0].plan
             if isinstance(proposal, Optimal)
             else Plan(np.full(mdp.state_count, NO_ACTION, np.int32))
         )
-        return proposal, found, StateValues(nothing, nothing)
+        return proposal, found, partial(_long_run_values, mdp, found, tolerance)
     best = _closely(problem, tolerance, guess)
     found, values = Plan.from_choices(mdp, best.policy), best.values
     if best.loop is None and np.isfinite(values[mdp.start > 0]).all():
@@ -55,7 +64,17 @@ def _plan(problem: ConstrainedMdp, tolerance: float, guess: Floats | None) -> tu
         )
     else:
         proposal = plan(problem, tolerance).proposal
-    return proposal, found, StateValues(values, values if mdp.discount == 1 else mdp.discount * values)
+    return proposal, found, partial(StateValues, values, values if mdp.discount == 1 else mdp.discount * values)
+
+
+def _long_run_values(mdp: Mdp, best: Plan, tolerance: float) -> StateValues:
+    if not mdp.rewards.any():
+        return StateValues(*np.zeros((3, mdp.state_count)))
+    choices = mdp.find_choices(np.arange(mdp.state_count), best.first)
+    if (choices < 0).all():
+        return StateValues(*np.full((3, mdp.state_count), np.nan))
+    gains, bias = gain_and_bias(mdp.follow(choices), tolerance)
+    return StateValues(gains, gains, bias)
 
 
 def _closely(problem: ConstrainedMdp, tolerance: float, guess: Floats | None) -> Optimum:
@@ -77,7 +96,7 @@ def _closely(problem: ConstrainedMdp, tolerance: float, guess: Floats | None) ->
         policy = Mixture.of(
             PolicyEvaluation(problem.product, Plan.from_choices(mdp, attempts[-1].policy), ChainSolver())
         )
-        return value.within(1e-3 * tolerance, policy.floor(VALUE))
+        return value.within(1e-3 * tolerance, policy.floor(problem.value))
 
     refine(solve, Accuracy(tolerance, tolerance), suffices)
     return min(reversed(attempts), key=lambda found: _at_start(mdp, found).width)
@@ -87,9 +106,9 @@ def _at_start(mdp: Mdp, found: Optimum) -> Interval:
     return expectation(mdp.start, found.values, found.lower, found.upper)
 
 
-def _over_horizon(problem: ConstrainedMdp, steps: int) -> tuple[Proposal, Plan, StateValues]:
+def _over_horizon(problem: ConstrainedMdp, steps: int) -> tuple[Proposal, Plan, Callable[[], StateValues]]:
     count = problem.product.tail.state_count
-    dual = DualBound(Admissible(problem), Lagrangian(VALUE), steps)
+    dual = DualBound(Admissible(problem), Lagrangian(problem.value), steps)
     induction = Induction(np.zeros(count), np.full(count, NO_ACTION, np.int32), np.zeros(count))
     second = induction.values
     for stretch in dual.stretches:
@@ -98,4 +117,4 @@ def _over_horizon(problem: ConstrainedMdp, steps: int) -> tuple[Proposal, Plan, 
             induction.back_up(replace(stretch, steps=part, live=np.array([count], np.int32)))
     found = induction.plan
     policy = Mixture.of(PolicyEvaluation(problem.product, found, ChainSolver()))
-    return Optimal(policy, (Ceiling(dual),)), found, StateValues(induction.values, second)
+    return Optimal(policy, (Ceiling(dual),)), found, partial(StateValues, induction.values, second)

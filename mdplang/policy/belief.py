@@ -41,6 +41,7 @@ class Successors(NamedTuple):
 class Possibility(NamedTuple):
     row: list[int]
     memory: int = 0  # of the policy
+    mode: int = 0  # of its plan
 
 
 class Belief:
@@ -49,7 +50,7 @@ class Belief:
         self._hidden = [variable for variable in variables if variable.role == "hidden"]
         self._clock = next((variable for variable in variables if variable.role == "clock"), None)
         self._under_way = next((variable for variable in variables if variable.name == ir.UNDER_WAY), None)
-        self._expected: list[Indices] = []  # rows, each followed by a memory
+        self._expected: list[Indices] = []  # rows, each followed by a memory and a mode
         self._time_at_start = 0
         self.has_hidden = bool(self._hidden)
 
@@ -72,16 +73,16 @@ class Belief:
             expected = expected[fitting]
         else:  # the hidden variables move on before the step's outcome is known, so they still hold
             expected[:, given] = seen
-        possible = [Possibility(list(each[:-1]), each[-1]) for each in sorted(set(map(tuple, expected.tolist())))]
+        possible = [Possibility(list(each[:-2]), *each[-2:]) for each in sorted(set(map(tuple, expected.tolist())))]
         if len(possible) > 1:
             possible = [each for each in possible if not self._is_terminal(each.row)] or possible
         return sorted(possible, key=lambda each: self.action_under_way(each.row) is not None)
 
-    def expect(self, successors: Sequence[tuple[ArrayLike, int]]) -> None:
-        """The rows that may follow each possibility, with the memory that they then have."""
+    def expect(self, successors: Sequence[tuple[ArrayLike, int, int]]) -> None:
+        """The rows that may follow each possibility, with the memory and the mode that they then have."""
         self._expected = [
-            np.column_stack([np.asarray(rows, np.int64), np.full(len(np.asarray(rows)), memory)])
-            for rows, memory in successors
+            np.column_stack([np.asarray(rows, np.int64), np.tile(kept, (len(np.asarray(rows)), 1))])
+            for rows, *kept in successors
         ]
 
     def action_under_way(self, row: Sequence[int]) -> str | None:

@@ -116,7 +116,7 @@ class _Episode:
         if program.horizon is not None and self.step >= program.horizon:
             raise fault(f"the run ended at its horizon of {program.horizon} steps", hint="begin a new `episode()`")
         if belief.has_hidden:
-            belief.expect([(rows, 0) for rows in policy.successors(self._choices)])
+            belief.expect([(rows, 0, 0) for rows in policy.successors(self._choices)])
         rows = [each.row for each in belief.update(state, self.step)]
         verify_in_range(program.variables, row := rows[0])
         if policy.dynamics.is_terminal(row):

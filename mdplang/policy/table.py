@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -17,16 +19,22 @@ from mdplang.mdp import Bools, Floats, Indices
 from mdplang.mdp.layout import find_sorted
 from mdplang.mdp.states import StateTable, as_state, in_range
 from mdplang.policy.belief import Belief, Possibility, Successors
+from mdplang.policy.controller import ACTION, STATE, Controller
 from mdplang.policy.nearest import NearestNeighbour
 from mdplang.policy.plan import NO_ACTION, Plan
 from mdplang.storage import PathLike, reading_archive, write_archive
 
-FORMAT_VERSION = 2  # the newest; a file is marked with the least that can hold it
+FORMAT_VERSION = 3  # the newest; a file is marked with the least that can hold it
+
+_CONTROLLER_PARTS = ("others", "draws", "chances", "lasting")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TablePolicy:
-    """One coin toss picks a plan. A plan acts on the product state (the state and the memory) and the step count."""
+    """One coin toss picks a plan. A plan acts on the product state (the state and the memory) and the step count.
+
+    One with a controller also draws its action, or keeps a mode.
+    """
 
     states: StateTable
     actions: tuple[str, ...]
@@ -52,10 +60,10 @@ class TablePolicy:
         return f"TablePolicy({len(self.fallback)} states, {len(self.plans)} plans, {len(self.memory)} memories)"
 
     def episode(self, seed: int | np.random.Generator | None = None) -> TableEpisode:
-        return TableEpisode(self, int(np.random.default_rng(seed).choice(len(self.plans), p=self.weights)))
+        return TableEpisode(self, np.random.default_rng(seed))
 
     def table(self, plan: int = 0, step: int = 0, memory: int = 0) -> Indices:
-        """The action in every state, or -1 where the plan has none with this memory."""
+        """The action in every state, or -1 where the plan has none with this memory. Draws are left out."""
         states, memories = self.product_states
         actions = np.full(len(self.fallback), NO_ACTION, np.int32)
         actions[states[memories == memory]] = self.plans[plan].at(step)[memories == memory]
@@ -70,6 +78,14 @@ class TablePolicy:
         actions = np.full(len(self.fallback), NO_ACTION, np.int32)
         actions[states[order]] = planned[order]  # of repeated states, the last assignment stands
         return actions
+
+    def drawing_states(self) -> Indices:
+        """Those in which some plan may draw one of several actions."""
+        found = [np.zeros(0, np.int32)]
+        for draws in (plan.controller.draws for plan in self.plans if plan.controller):
+            apart = np.diff(draws[: ACTION + 1]) != 0
+            found.append(draws[STATE, 1:][apart[ACTION] & ~apart[:ACTION].any(axis=0)])
+        return np.unique(self.product_states[0][np.concatenate(found)])
 
     def action(self, number: int) -> Action:
         if number not in self._actions:
@@ -138,13 +154,25 @@ class TablePolicy:
             **{f"first_{number}": plan.first for number, plan in enumerate(self.plans)},
             **{f"changes_{number}": plan.changes for number, plan in enumerate(self.plans)},
         }
-        write_archive(path, "policy", self.states.format_version, facts, arrays)
+        controllers = {number: plan.controller for number, plan in enumerate(self.plans) if plan.controller}
+        for number, controller in controllers.items():
+            arrays |= {f"{part}_{number}": np.asarray(getattr(controller, part)) for part in _CONTROLLER_PARTS}
+        write_archive(path, "policy", FORMAT_VERSION if controllers else self.states.format_version, facts, arrays)
 
 
 def load_policy(path: PathLike) -> TablePolicy:
     """Read a `policy.npz`."""
     with reading_archive(path, "policy", FORMAT_VERSION) as (facts, arrays):
-        plans = (Plan(arrays[f"first_{n}"], arrays[f"changes_{n}"]) for n in range(len(arrays["weights"])))
+
+        def controller(number: int) -> Controller | None:
+            if f"draws_{number}" not in arrays:
+                return None
+            others, draws, chances, lasting = (arrays[f"{part}_{number}"] for part in _CONTROLLER_PARTS)
+            return Controller(others, draws, chances, int(lasting))
+
+        plans = (
+            Plan(arrays[f"first_{n}"], arrays[f"changes_{n}"], controller(n)) for n in range(len(arrays["weights"]))
+        )
         successors = [arrays[key] for name in Successors._fields if (key := f"successor_{name}") in arrays]
         return TablePolicy(
             states=StateTable.from_archive(facts["states"], arrays),
@@ -163,13 +191,12 @@ def load_policy(path: PathLike) -> TablePolicy:
 
 
 class TableEpisode:
-    """One run: the coin, the clock and the formulas' progress."""
+    """One run: the coin, the clock, the formulas' progress and the plan's mode."""
 
-    def __init__(self, policy: TablePolicy, plan: int) -> None:
-        self.policy = policy
-        self.plan = plan
-        self.step = 0
-        self.memory = 0
+    def __init__(self, policy: TablePolicy, rng: np.random.Generator) -> None:
+        self.policy, self._rng = policy, rng
+        self.plan = int(rng.choice(len(policy.plans), p=policy.weights))
+        self.step = self.memory = self.mode = 0
         self.on_plan = True  # until it meets a state, or a memory there, that the model and the requirements rule out
         self._belief = Belief(policy.states.variables, policy.is_terminal)
 
@@ -186,10 +213,12 @@ class TableEpisode:
         if isinstance(state, Mapping):
             possible = belief.update(state, step)
             if belief.has_hidden and step:
-                self.memory = possible[0].memory
+                _, self.memory, self.mode = possible[0]
             index = policy.states.find_row(row := possible[0].row)
         else:
-            possible = [Possibility(row := policy.states.rows[index := self._verified(state)].tolist(), self.memory)]
+            possible = [
+                Possibility(row := policy.states.rows[index := self._verified(state)].tolist(), self.memory, self.mode)
+            ]
         if index >= 0:
             action = self.choose(index)
         else:
@@ -197,7 +226,8 @@ class TableEpisode:
             action = self._extrapolated(row, state)
             self.step, self.on_plan = step + 1, False
         if belief.has_hidden:
-            belief.expect([self._after(each, action, step) for each in possible])
+            known = [self.mode, *[None] * (len(possible) - 1)]
+            belief.expect([self._after(each, action, step, mode) for each, mode in zip(possible, known, strict=True)])
         return policy.action(action)
 
     def _extrapolated(self, row: list[int], given: Any) -> int:
@@ -211,27 +241,34 @@ class TableEpisode:
         under_way = self._belief.action_under_way(row)
         return self.policy.actions.index(under_way) if under_way else offered
 
-    def _after(self, possibility: Possibility, offered: int, step: int) -> tuple[Any, int]:
-        """The rows that may follow, and the memory then."""
-        policy, (row, memory), rows = self.policy, possibility, self.policy.states.rows[:0]
+    def _after(self, possibility: Possibility, offered: int, step: int, next_mode: int | None) -> tuple[Any, int, int]:
+        """The rows that may follow, with the memory and the mode then. That mode is drawn, unless it has been."""
+        policy, (row, memory, mode), rows = self.policy, possibility, self.policy.states.rows[:0]
         state, action = policy.states.find_row(row), self._taken(row, offered)
         if state >= 0:
             # Only a formula that reads the action can make two possibilities ask for different ones.
-            self.on_plan &= self._planned(state, memory, step) == action
+            planned = [each for each in self._odds(state, memory, mode, step) if each[0] == action]
+            self.on_plan &= bool(planned)
+            mode = next_mode if next_mode is not None else self._drawn(planned)[1] if planned else mode
             memory = int(policy.memory.after(memory, state, action, step))
             if policy.successors:
                 rows = policy.states.rows[policy.successors.after(state * len(policy.actions) + action)]
-        return rows if len(rows) else [self._belief.counted_down(row)], memory
+        return rows if len(rows) else [self._belief.counted_down(row)], memory, mode
 
-    def _planned(self, state: int, memory: int, step: int) -> int:
+    def _odds(self, state: int, memory: int, mode: int, step: int) -> list[tuple[int, int, float]]:
         found = self.policy.find_product_states(np.array([state], np.int32), np.array([memory], np.int32))[0]
-        return self.policy.plans[self.plan].action(found, step) if found >= 0 else NO_ACTION
+        return self.policy.plans[self.plan].odds(found, step, mode) if found >= 0 else [(NO_ACTION, mode, 1.0)]
+
+    def _drawn(self, odds: Sequence[tuple[int, int, float]]) -> tuple[int, int]:
+        """An action, and the mode after it."""
+        ends = list(accumulate(chance for _, _, chance in odds))
+        return odds[bisect(ends, self._rng.random() * ends[-1], hi=len(ends) - 1) if odds[1:] else 0][:2]
 
     def choose(self, state: int) -> int:
         """`act`, in indices."""
         policy = self.policy
         _verify_running(policy, self.step)
-        action = self._planned(state, self.memory, self.step)
+        action, self.mode = self._drawn(self._odds(state, self.memory, self.mode, self.step))
         if action == NO_ACTION:
             action = int(policy.fallback[state])
             if action == NO_ACTION:
@@ -253,9 +290,9 @@ class TableEpisodes:
     """`TableEpisode.choose` for many runs, which keep step with each other."""
 
     def __init__(self, policy: TablePolicy, count: int, rng: np.random.Generator) -> None:
-        self.policy = policy
+        self.policy, self._rng = policy, rng
         self.plans = rng.choice(len(policy.plans), count, p=policy.weights)
-        self.memories = np.zeros(count, np.int32)
+        self.memories, self.modes = np.zeros((2, count), np.int32)
         # The extra column is for product state -1, which no plan covers.
         self._actions = np.array([np.append(plan.first, np.int32(NO_ACTION)) for plan in policy.plans])
         self._settles = max(plan.settles for plan in policy.plans)
@@ -271,11 +308,23 @@ class TableEpisodes:
         product_states = states if policy.is_memoryless else policy.find_product_states(states, memories)
         plans = self.plans.take(runs) if len(policy.plans) > 1 else 0
         chosen = self._actions[plans, product_states]
+        for number, plan in enumerate(policy.plans):
+            if plan.controller:
+                own = np.flatnonzero((plans == number) & (product_states >= 0))
+                chosen[own] = self._control(plan.controller, step, runs[own], product_states[own], chosen[own])
         if np.count_nonzero(chosen == NO_ACTION):
             chosen = np.where(chosen == NO_ACTION, policy.fallback[states], chosen)
         if len(policy.memory) > 1:
             self.memories[runs] = policy.memory.after(memories, states, chosen, step)
         return chosen
+
+    def _control(self, controller: Controller, step: int, runs: Indices, states: Indices, actions: Indices) -> Indices:
+        modes = self.modes[runs]
+        later = np.flatnonzero(modes)
+        actions[later] = controller.others[modes[later] - 1, states[later]]
+        drawn = controller.draw(step, modes, states, self._rng)
+        actions[drawn >= 0], self.modes[runs[drawn >= 0]] = controller.draws[ACTION:, drawn[drawn >= 0]]
+        return actions
 
 
 def _verify_running(policy: TablePolicy, step: int) -> None:

@@ -35,14 +35,14 @@ def sums_in(arithmetic: ir.Arithmetic) -> Iterator[ir.WeightedSum]:
             yield from sums_in(operand)
 
 
-def calculate(arithmetic: ir.Arithmetic, totals: Mapping[ir.Weights, Calculated]) -> Calculated:
+def calculate(arithmetic: ir.Arithmetic, totals: Mapping[ir.WeightedSum, Calculated]) -> Calculated:
     """`totals` has each of its weighted sums, without the constant."""
     if isinstance(arithmetic, ir.WeightedSum):
         near = nearest_float(arithmetic.constant)
         constant = Calculated(_enclosing(near, [arithmetic.constant]), abs(near))
         if not arithmetic.weights:
             return constant
-        total = totals[arithmetic.weights]
+        total = totals[arithmetic.without_constant]
         if math.isnan(total.figure.estimate):
             raise NoFigureError(f"`{arithmetic}` may have no limit, as an endless run pays amounts of both signs")
         return Calculated(_at_corners("+", total.figure, constant.figure), total.gross + constant.gross)
@@ -59,7 +59,7 @@ def calculate(arithmetic: ir.Arithmetic, totals: Mapping[ir.Weights, Calculated]
     return Calculated(figure, max(_gross(operator, parts), abs(figure.estimate)))
 
 
-def _choice(operands: Sequence[ir.Arithmetic], totals: Mapping[ir.Weights, Calculated]) -> Calculated:
+def _choice(operands: Sequence[ir.Arithmetic], totals: Mapping[ir.WeightedSum, Calculated]) -> Calculated:
     """An arm that is ruled out needs no value."""
     condition, then, otherwise = operands
     holds = calculate(condition, totals).figure
@@ -68,7 +68,9 @@ def _choice(operands: Sequence[ir.Arithmetic], totals: Mapping[ir.Weights, Calcu
     return Calculated(Interval(arms[0].figure.estimate, min(ends), max(ends)), arms[0].gross)
 
 
-def _junction(deciding: bool, operands: Sequence[ir.Arithmetic], totals: Mapping[ir.Weights, Calculated]) -> Calculated:
+def _junction(
+    deciding: bool, operands: Sequence[ir.Arithmetic], totals: Mapping[ir.WeightedSum, Calculated]
+) -> Calculated:
     found = Interval.exactly(float(not deciding))
     for operand in operands:
         if found != Interval.exactly(float(deciding)):

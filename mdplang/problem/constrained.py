@@ -13,7 +13,7 @@ from mdplang.mdp import Mdp
 from mdplang.mdp.repeats import without_repeats
 from mdplang.problem.criterion import Criterion
 from mdplang.problem.definition import Problem, Question, is_certain, wants_more
-from mdplang.problem.objectives import VALUE, Event, Objective, Quantity, Total
+from mdplang.problem.objectives import Event, Objective, Payoff, Quantity, value_under
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,23 @@ class ConstrainedMdp:
 
     @staticmethod
     def following(
-        problem: Problem, questions: Sequence[Question], product: Product | None = None, prune: bool = False
+        problem: Problem,
+        questions: Sequence[Question],
+        product: Product | None = None,
+        prune: bool = False,
+        endless: bool = False,
     ) -> ConstrainedMdp:
-        """With nothing asked yet. `prune` leaves out the choices that lose, at once, a formula that must be certain."""
+        """With nothing asked yet. `prune` leaves out the choices that lose, at once, a formula that must be certain.
+
+        `endless` asks for monitors that can judge endless runs even if none count.
+        """
         product, automaton = product or Product.of(_choices_that_differ(problem, questions)), None
         quantities: dict[str, Quantity] = {
-            each.name: total_of(each) for each in questions if isinstance(each.subject, ir.Total)
+            each.name: payoff_of(problem, each) for each in questions if isinstance(each.subject, ir.Total)
         }
         if formulas := [(each, each.subject) for each in questions if not isinstance(each.subject, ir.Total)]:
-            monitors = [Monitor(formula, question.name) for question, formula in formulas]
+            endless |= problem.has_endless_runs
+            monitors = [Monitor(formula, question.name, endless=endless) for question, formula in formulas]
             certain = [
                 (which, wants_more(each)) for which, (each, _) in enumerate(formulas) if prune and is_certain(each)
             ]
@@ -76,8 +84,10 @@ class ConstrainedMdp:
             }
         return ConstrainedMdp(product, automaton, quantities, problem.criterion, product)
 
-    def requiring(self, requirements: Iterable[ir.Requirement], last: Sequence[Objective] = (VALUE,)) -> ConstrainedMdp:
-        """Each `max` and `min` is an objective, in its order, before the last ones."""
+    def requiring(
+        self, requirements: Iterable[ir.Requirement], last: Sequence[Objective] | None = None
+    ) -> ConstrainedMdp:
+        """Each `max` and `min` is an objective, in its order, before the last ones: by default, the value."""
         forbidden, constraints, objectives = set(), [], []
         for requirement in requirements:
             if requirement.threshold is None:
@@ -87,10 +97,12 @@ class ConstrainedMdp:
             else:
                 constraints.append(Constraint.of(requirement, self.quantities[requirement.name]))
         product = self.whole
-        for objective in (each.objective for each in constraints if not each.threshold and each.objective.is_cost):
+        for objective in (
+            each.objective for each in constraints if not each.threshold and each.objective.is_total_cost
+        ):
             if all((objective.gains(stage.mdp) <= 0).all() for stage in product.stages):
                 product = product.restrict([objective.gains(stage.mdp) == 0 for stage in product.stages])
-        lines = frozenset(forbidden), tuple(constraints), (*objectives, *last)
+        lines = frozenset(forbidden), tuple(constraints), (*objectives, *([self.value] if last is None else last))
         return ConstrainedMdp(product, self.automaton, self.quantities, self.criterion, self.whole, *lines)
 
     def preference(self, question: Question) -> Objective:
@@ -105,22 +117,34 @@ class ConstrainedMdp:
         return event.complement if wants_more(question) else event
 
     @property
+    def value(self) -> Objective:
+        return value_under(self.criterion)
+
+    @property
+    def wanted(self) -> frozenset[Event]:
+        """The events that a constraint or an objective favours."""
+        forms = (
+            form for each in (*(line.objective for line in self.constraints), *self.objectives) for form in each.forms
+        )
+        return frozenset(form.quantity for form in forms if form.sign > 0 and isinstance(form.quantity, Event))
+
+    @property
     def limited_costs(self) -> tuple[Objective, ...]:
-        return tuple(dict.fromkeys(each.objective for each in self.constraints if each.objective.is_cost))
+        return tuple(dict.fromkeys(each.objective for each in self.constraints if each.objective.is_total_cost))
 
     @property
     def costs(self) -> tuple[Objective, ...]:
         """Those that are limited, and those that are optimised."""
-        return (*self.limited_costs, *(each for each in self.objectives if each.is_cost))
+        return (*self.limited_costs, *(each for each in self.objectives if each.is_total_cost))
 
 
-def total_of(question: Question) -> Total:
+def payoff_of(problem: Problem, question: Question) -> Payoff:
     """Without its constant."""
     assert isinstance(question.subject, ir.Total)
     if not isinstance(form := question.subject.arithmetic, ir.WeightedSum):
         message = f"`{question.name}` is not linear in its totals, so its best figure cannot be found"
         raise fault(message, question.span, "ask for the best of a sum of totals times constants")
-    return Total(form.weights, (1 if wants_more(question) else -1) * (len(form.weights) > 1))
+    return problem.payoff(form, (1 if wants_more(question) else -1) * (len(form.weights) > 1))
 
 
 def _choices_that_differ(problem: Problem, questions: Sequence[Question]) -> Mdp:

@@ -23,8 +23,8 @@ class ShortestPath:
 
 
 @dataclass(frozen=True)
-class Satisfaction:
-    """With no reward to add up, every policy counts, endless ones too."""
+class LongRunAverage:
+    """Every policy counts, by the lower limit of its expected reward per step. With no reward at all, that is 0."""
 
 
-Criterion = FiniteHorizon | Discounted | ShortestPath | Satisfaction
+Criterion = FiniteHorizon | Discounted | ShortestPath | LongRunAverage

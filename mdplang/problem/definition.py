@@ -8,11 +8,12 @@ from typing import Literal
 from mdplang.diagnostics import SpecError, fault
 from mdplang.dynamics import Built
 from mdplang.language import ir, walk
-from mdplang.logic import Monitor, atoms_of
+from mdplang.logic import atoms_of
 from mdplang.mdp import Label, Mdp
 from mdplang.mdp.graph import almost_surely_reach
 from mdplang.mdp.states import StateTable
-from mdplang.problem.criterion import Criterion, Discounted, FiniteHorizon, Satisfaction, ShortestPath
+from mdplang.problem.criterion import Criterion, Discounted, FiniteHorizon, LongRunAverage, ShortestPath
+from mdplang.problem.objectives import Average, Payoff, Total
 
 Question = ir.Requirement | ir.Measure
 
@@ -23,9 +24,19 @@ class Problem:
     built: Built
     label: Callable[[ir.Expr], Label]
 
-    @property
+    @cached_property
     def mdp(self) -> Mdp:
-        return self.built.mdp
+        """With an account for each expression that is averaged."""
+        mdp = self.built.mdp
+        averaged = {name: self.label(expr).by_choice(mdp).astype(float) for name, expr in self.program.averaged.items()}
+        return replace(mdp, costs={**mdp.costs, **averaged}) if averaged else mdp
+
+    def payoff(self, form: ir.WeightedSum, rounded: int = 0) -> Payoff:
+        """Without its constant."""
+        if form.kind == "total":
+            return Total(form.weights, rounded)
+        resting = {name: self.label(expr).at_rest.astype(float) for name, expr in self.program.averaged.items()}
+        return Average(form.weights, rounded, resting=resting)
 
     @property
     def states(self) -> StateTable:
@@ -41,7 +52,12 @@ class Problem:
             return FiniteHorizon(self.mdp.horizon)
         if self.mdp.discount < 1:
             return Discounted(self.mdp.discount)
-        return Satisfaction() if counts_endless_runs(self.program) else ShortestPath()
+        return LongRunAverage() if counts_endless_runs(self.program) else ShortestPath()
+
+    @property
+    def has_endless_runs(self) -> bool:
+        """Whether any that count may go on for ever."""
+        return self.program.horizon is None and not isinstance(self.criterion, ShortestPath)
 
     def verify_can_end(self) -> None:
         if isinstance(self.criterion, ShortestPath):
@@ -57,7 +73,7 @@ class Problem:
 
 def counts_endless_runs(program: ir.Program) -> bool:
     """For a spec with no discount and no horizon."""
-    return not program.has_rewards and all(map(judges_endless_runs, program.questions))
+    return program.is_average or not program.has_rewards
 
 
 def never_ends(program: ir.Program, start: str | None) -> SpecError:
@@ -65,15 +81,11 @@ def never_ends(program: ir.Program, start: str | None) -> SpecError:
     cause = (
         f"from {start}, no policy is sure to reach a terminal state" if start else "no terminal state can be reached"
     )
-    if not program.has_rewards:
-        question = next(each for each in program.questions if not judges_endless_runs(each))
-        message = f"the run may never end, and `{question.name}` cannot be judged on endless runs: {cause}"
-        return fault(message, question.span, "give the inner operator a deadline, as in `G F[0,20] goal`")
     goals = [place.span for place in program.grid.places if place.terminal] if program.grid else []
     spans = [*goals, program.terminal.span, *(rule.span for rule in program.rules), *program.payments]
     hint = (
         "add a terminal state that is sure to be reached (`goal`, `terminal when`), a `discount` or a `horizon`; "
-        "with no reward at all, endless runs count too"
+        "for the reward per step of an endless run, add `criterion average`"
     )
     tasks = (each for each in program.requirements if wants_more(each) and _is_task(each.subject))
     if start is None and (task := next(tasks, None)):
@@ -90,13 +102,8 @@ def conditions_of(program: ir.Program) -> tuple[ir.Expr, ...]:
     return tuple(dict.fromkeys(atom.condition for formula in formulas for atom in atoms_of(formula)))
 
 
-def judges_endless_runs(question: Question) -> bool:
-    """A monitor cannot, if its formula nests unbounded operators of both kinds, as `G F goal` does."""
-    return isinstance(question.subject, ir.Total) or Monitor(question.subject).judges_endless_runs
-
-
-def kind_of(question: Question) -> Literal["probability", "total"]:
-    return "total" if isinstance(question.subject, ir.Total) else "probability"
+def kind_of(question: Question) -> Literal["probability", "total", "average"]:
+    return question.subject.kind if isinstance(question.subject, ir.Total) else "probability"
 
 
 def wants_more(question: Question) -> bool:
@@ -107,7 +114,7 @@ def wants_more(question: Question) -> bool:
 
 def is_certain(question: Question) -> bool:
     """Whether it allows no risk at all."""
-    if isinstance(question, ir.Measure) or kind_of(question) == "total":
+    if isinstance(question, ir.Measure) or kind_of(question) != "probability":
         return False
     return question.threshold == (1 if wants_more(question) else 0)
 

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from mdplang.interval import CANCELLED, ULP
 from mdplang.language import ir
+from mdplang.language.progression.acceptance import Condition, negated
 from mdplang.logic import Product, ProductAutomaton, Stage
 from mdplang.mdp import Bools, Floats, Mdp
+from mdplang.problem.criterion import Criterion, LongRunAverage
 
 NETTING_ERROR = 128 * ULP  # of the part of a choice's amounts that cancels: more than its terms may be off by
 
 
 @dataclass(frozen=True)
-class Total:
-    """The total of the rewards, or a weighted sum of those of cost accounts. It is discounted if the model is.
+class Payoff:
+    """What a run makes of the rewards, or of a weighted sum of accounts.
 
     Where the accounts of one choice cancel, their rounding is not small beside what is left, as proofs take it to be.
     So a requirement's amounts are rounded in its favour, and no bound leaves out a policy that truly meets it.
@@ -33,23 +37,55 @@ class Total:
 
     def amounts(self, mdp: Mdp) -> Floats:
         weighted = [(1, mdp.rewards)] if self.weights is None else [(w, mdp.costs[name]) for name, w in self.weights]
+        return self._net(weighted, mdp.choice_count)
+
+    def every_amount(self, product: Product) -> list[Floats]:
+        return [self.amounts(stage.mdp) for stage in product.stages]
+
+    def is_nothing(self, product: Product) -> bool:
+        return not any(each.any() for each in self.every_amount(product))
+
+    def signed_part(self, sign: int) -> Self:
+        return replace(self, rounded=0, part=sign, unsigned=False)
+
+    def has_both_signs(self, product: Product) -> bool:
+        """Whether it is of costs that may cancel."""
+        parts = (self.signed_part(sign).every_amount(product) for sign in (-1, 1))
+        return self.weights is not None and all(any(each.any() for each in part) for part in parts)
+
+    def _net(self, weighted: Sequence[tuple[Fraction | int, Floats]], size: int) -> Floats:
         terms = [amounts if weight == 1 else _scaled(float(weight), amounts) for weight, amounts in weighted]
         if len(terms) == 1 and not self.part:
             return np.abs(terms[0]) if self.unsigned else terms[0]
-        nothing = np.zeros(mdp.choice_count)
-        positive, negative = (sum((np.maximum(sign * term, 0.0) for term in terms), nothing) for sign in (1, -1))
+        positive, negative = (sum((np.maximum(sign * term, 0.0) for term in terms), np.zeros(size)) for sign in (1, -1))
         if self.unsigned or self.part:
             return positive + negative if self.unsigned else positive if self.part > 0 else negative
         net = positive - negative
         moved = self.rounded * np.minimum(NETTING_ERROR * np.minimum(positive, negative), np.abs(net))
         return np.where(np.abs(net) < CANCELLED * (positive + negative), 0.0, net + moved)
 
-    def has_both_signs(self, product: Product) -> bool:
-        """Whether it is of costs that may cancel."""
-        parts = (Total(self.weights, part=sign) for sign in (-1, 1))
-        return self.weights is not None and all(
-            any(part.amounts(stage.mdp).any() for stage in product.stages) for part in parts
-        )
+
+@dataclass(frozen=True)
+class Total(Payoff):
+    """Their sum over the run. It is discounted if the model is."""
+
+
+@dataclass(frozen=True)
+class Average(Payoff):
+    """Their long-run average for each step. Once a run has ended nothing is paid, but an expression keeps a value."""
+
+    resting: Mapping[str, Floats] = field(default_factory=dict, compare=False)  # of such accounts, in each state
+
+    def at_rest(self, product: Product) -> Floats:
+        """(product states,) on a run that has ended there."""
+        weighted = [
+            (w, self.resting[name][product.base_state]) for name, w in self.weights or () if name in self.resting
+        ]
+        return self._net(weighted, len(product.ends))
+
+    def every_amount(self, product: Product) -> list[Floats]:
+        resting = self.at_rest(product)
+        return [self.amounts(product.tail), resting[product.ends] if product.tail.horizon is None else resting]
 
 
 def _scaled(weight: float, amounts: Floats) -> Floats:
@@ -89,13 +125,14 @@ class Event:
 
     @cached_property
     def for_ever(self) -> Bools:
-        """Whether it happens on a run that keeps returning to each state."""
-        return self.automaton.for_ever(self.which, self.product.memory) == self.verdict
+        """Whether it is sure to happen on a run that keeps returning to each state, whatever else the run does."""
+        return self.automaton.for_ever(self.which, self.product.memory, self.verdict)
 
     @cached_property
-    def in_the_end(self) -> Bools:
-        """Whichever of the two applies to each state of the last stage."""
-        return np.where(self.product.ends, self.at_rest(self.product.stages[-1]), self.for_ever)
+    def condition(self) -> Condition:
+        """On the marks that an endless run keeps seeing."""
+        condition = self.automaton.condition(self.which)
+        return condition if self.verdict else negated(condition)
 
 
 class _Complement(Event):
@@ -107,7 +144,7 @@ class _Complement(Event):
         return self.resting(stage) & ~self.complement.at_rest(stage)
 
 
-Quantity = Total | Event
+Quantity = Payoff | Event
 Term = tuple[float, Quantity]
 
 
@@ -125,11 +162,15 @@ class Objective:
 
     @property
     def is_cost(self) -> bool:
-        return isinstance(self.quantity, Total) and self.quantity.weights is not None
+        return isinstance(self.quantity, Payoff) and self.quantity.weights is not None
+
+    @property
+    def is_total_cost(self) -> bool:
+        return self.is_cost and isinstance(self.quantity, Total)
 
     def gains(self, mdp: Mdp) -> Floats:
-        """What each choice adds to it, if it is a total."""
-        assert isinstance(self.quantity, Total)
+        """What each choice adds to it, if it is a payoff."""
+        assert isinstance(self.quantity, Payoff)
         return self.sign * self.quantity.amounts(mdp)
 
     def size(self, figure: float) -> float:
@@ -137,7 +178,8 @@ class Objective:
         return min(abs(figure), abs(1 - abs(figure))) if isinstance(self.quantity, Event) else abs(figure)
 
 
-VALUE = Objective(1, Total())
+def value_under(criterion: Criterion) -> Objective:
+    return Objective(1, Average() if isinstance(criterion, LongRunAverage) else Total())
 
 
 @dataclass(frozen=True)
@@ -155,6 +197,10 @@ class Lagrangian:
     @property
     def totals(self) -> tuple[tuple[float, Total], ...]:
         return tuple((weight, quantity) for weight, quantity in self.terms if isinstance(quantity, Total))
+
+    @property
+    def averages(self) -> tuple[tuple[float, Average], ...]:
+        return tuple((weight, quantity) for weight, quantity in self.terms if isinstance(quantity, Average))
 
     @property
     def events(self) -> tuple[tuple[float, Event], ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from mdplang.solved import BaseSolution
 
 _MOST_LISTED = 4
+_SLOW_ROUND = 10_000  # steps
 
 
 def headline(solution: BaseSolution) -> str:
@@ -120,7 +122,7 @@ def slack(solution: BaseSolution, figure: Figure) -> str:
 
 def best(figure: Figure) -> str:
     text = digits.figure(figure.kind, figure.best_bounds, figure.best_complement_bounds)
-    if figure.kind == "total" and figure.best is not None and text.endswith("]"):
+    if figure.kind != "probability" and figure.best is not None and text.endswith("]"):
         return "0"  # it is proven to the tolerance, and has no digit only because its terms cancel
     if figure.risk and figure.risk_proven and (text in ("0", "1", digits.MISSING) or text.endswith("]")):
         return f"{'1 - ' * (figure.relation in ('>=', 'max'))}{digits.number(figure.risk, 2)}"
@@ -179,6 +181,44 @@ def odds(solution: BaseSolution) -> list[str]:
     """Of each plan. The likeliest one's must not be rounded up to 1."""
     weights = solution.policy.weights.tolist() if solution.policy else []
     return [chance(each, sum(weights[:number] + weights[number + 1 :])) for number, each in enumerate(weights)]
+
+
+def drawing(solution: BaseSolution) -> str | None:
+    """Where the policy draws its action as it goes."""
+    if solution.policy is None or not len(states := solution.policy.drawing_states()):
+        return None
+    where = f"when {solution.model.states.show(states[0])}" if len(states) == 1 else f"in {len(states):,} states"
+    return f"The policy draws its action {where}, by odds that the report and the CSV show."
+
+
+def long_run(solution: BaseSolution) -> Iterator[str]:
+    """What one endless run looks like: how often it visits each goal, and what it leaves for later."""
+    for figure in solution.requirements.values():
+        if figure.visits:
+            times = [f"`{each.goal}` every {_steps(each.steps)}" for each in figure.visits]
+            times[_MOST_LISTED:] = (
+                [f"{len(times) - _MOST_LISTED} more"] if times[_MOST_LISTED + 1 :] else times[_MOST_LISTED:]
+            )
+            yield f"For `{figure.name}`, a run sees {_listed(times)} on average."
+        if figure.rare:
+            way = "putting the visits off until the rewards no longer matter"
+            way = "visiting ever more rarely" if solution.model.program.is_average else way
+            yield f"The best value is only approached, by {way}. This policy comes within the tolerance of it."
+        for each in figure.frequencies:
+            asked = f"a visit within every {each.steps:,} steps (`{each.written}` for each inner `F`)"
+            asked = asked if each.written[0] == "F" else f"one step in {each.steps:,} there (`{each.written}`)"
+            yield f"With {asked}, the best value is {digits.number(each.value, 4)}."
+    if solution.alternation:
+        yield (
+            f"To meet its limits, a run alternates between groups of states, in rounds of about "
+            f"{digits.number(solution.alternation, 2)} steps. Only a run of many rounds shows the averages."
+            + " A larger `--tolerance` makes the rounds shorter."
+            * (solution.alternation > _SLOW_ROUND)
+        )
+
+
+def _steps(steps: float) -> str:
+    return "step" if (text := digits.number(steps, 3)) == "1" else f"{text} steps"
 
 
 def cost(solution: BaseSolution) -> str | None:

@@ -248,7 +248,7 @@ class Runs:
                 self.holds[name][runs] = monitor.verdicts_all(latest, truths, time, True)[:, 0]
             else:
                 latest = latest if monitor.reads_actions else monitor.step_all(latest, truths, time)
-                self.holds[name][runs] = monitor.for_ever(0, latest)
+                self.holds[name][runs] = monitor.for_ever(0, latest, True)
             self._decide(name, runs if ended else runs[monitor.is_decided(latest)], time)
         if self._frames is not None:
             actions, paid = np.full(len(runs), ir.NO_ACTION), np.zeros((len(runs), len(self._totals)))

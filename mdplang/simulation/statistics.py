@@ -118,19 +118,19 @@ def sample_statistics(
 
 def _calculated(arithmetic: ir.Arithmetic, costs: Mapping[str, Floats]) -> Mean:
     """The arithmetic of the means. The intervals of its weighted sums all hold together, by Bonferroni's inequality."""
-    sums = {each.weights for each in sums_in(arithmetic) if each.weights}
+    sums = {each.without_constant for each in sums_in(arithmetic) if each.weights}
     means = {
-        weights: Mean.of(
-            np.sum([float(weight) * costs[account] for account, weight in weights], axis=0),
+        form: Mean.of(
+            np.sum([float(weight) * costs[account] for account, weight in form.weights], axis=0),
             1 - (1 - CONFIDENCE) / len(sums),
         )
-        for weights in sums
+        for form in sums
     }
 
     def over(is_range: bool) -> Interval:
         totals = {
-            weights: Calculated(Interval(each.mean, *(is_range and each.interval) or (each.mean, each.mean)), 0.0)
-            for weights, each in means.items()
+            form: Calculated(Interval(each.mean, *(is_range and each.interval) or (each.mean, each.mean)), 0.0)
+            for form, each in means.items()
         }
         try:
             return calculate(arithmetic, totals).figure

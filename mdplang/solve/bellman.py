@@ -41,6 +41,12 @@ def taken(scores: Floats, policy: Indices) -> Floats:
     return np.where(policy >= 0, scores[policy], 0.0) if len(scores) else np.zeros(len(policy))
 
 
+def leaving(mdp: Mdp) -> Floats:
+    """The chance that each choice leads to another state."""
+    moves = mdp.successors != np.repeat(mdp.owners, np.diff(mdp.first_outcome))
+    return np.add.reduceat(mdp.probabilities * moves, mdp.first_outcome[:-1]) if len(moves) else np.zeros(0)
+
+
 def towards(mdp: Mdp, depths: Indices, kept: Bools | None = None) -> Indices:
     """A policy that gets to depth 0: of the choices that may come closer, the one that does best on average."""
     closer = np.minimum.reduceat(depths[mdp.successors], mdp.first_outcome[:-1]) < depths[mdp.owners]

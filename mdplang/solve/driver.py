@@ -15,6 +15,7 @@ from mdplang.checker.elimination import Elimination, EliminationBound
 from mdplang.interval import Accuracy
 from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
 from mdplang.solve import bellman, optimistic, ranking
+from mdplang.solve.average import optimise_gains
 from mdplang.solve.iteration import Iteration
 from mdplang.solve.loops import Loops, find_loops
 from mdplang.solve.stopping import Estimate, Optimum, StoppingCriterion
@@ -62,6 +63,10 @@ class ChainSolver:
 
     def __init__(self) -> None:
         self._last: dict[Hashable, tuple[Optimum, Floats | None]] = {}
+
+    def potentials(self, chain: Mdp, classes: Indices, accuracy: Accuracy) -> tuple[Floats, Floats]:
+        found = optimise_gains(chain, classes, accuracy)
+        return found.below, found.above
 
     def __call__(
         self, chain: Mdp, final: Floats, accuracy: Accuracy, subject: Hashable

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mdplang import work
 from mdplang.kernels import kernel
 from mdplang.mdp import Floats, Indices, Mdp, fill
 from mdplang.mdp.digraph import unsigned
@@ -17,6 +18,8 @@ from mdplang.mdp.layout import Rows
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+CLOSE_ENOUGH = 1e-3  # of the residual, for an iterative solve
+TRIAL_ITERATIONS = 25  # before the cost of a direct solve is worked out
 DAMPING = 2.0**-44  # keeps the system regular however rarely the policy ends
 
 
@@ -50,6 +53,15 @@ class System:
         from scipy.sparse import csr_array
 
         return csr_array((self.weights, self.columns, self.first), shape=(self.size, self.size))
+
+    @property
+    def iteration_work(self) -> int:
+        return 2 * len(self.columns) + 25 * self.size
+
+    def reversed(self) -> System:
+        """With W transposed, and the states in the opposite order. It gives expected visits, and not values."""
+        moves = self.moves[::-1].T.tocsr()[::-1]
+        return System(moves.indptr.astype(np.int32), moves.indices.astype(np.int32), moves.data)
 
     def factorise(self) -> Callable[[Floats], Floats]:
         """From b to x, directly."""
@@ -96,6 +108,47 @@ class System:
         values = values.copy()
         _sweep(unsigned(self.first), unsigned(self.columns), self.weights, right, values)
         return values
+
+
+class Solver:
+    """Iterates, until one system has cost as much that way as factorising it would. From then on it factorises."""
+
+    def __init__(self, is_direct: bool) -> None:
+        self.is_direct = is_direct
+        self._direct_work = 0.0
+        self._factors: tuple[System, Callable[[Floats], Floats]] | None = None
+
+    def solve(self, system: System, right: Floats) -> Floats:
+        """Roughly, unless it is direct."""
+        attempt = self.attempt(system, right)
+        while True:
+            try:
+                work.spend(next(attempt))
+            except StopIteration as done:
+                return done.value
+
+    def attempt(self, system: System, right: Floats) -> Generator[float, None, Floats]:
+        """The same, yielding meanwhile the work that it does, or is about to."""
+        if not right.any():
+            return right
+        if not self.is_direct:
+            for count, (guess, left) in enumerate(system.approach(right), 1):
+                yield system.iteration_work
+                if left <= CLOSE_ENOUGH:
+                    return guess
+                if count >= TRIAL_ITERATIONS and count * system.iteration_work > self._cost_of_factorising(system):
+                    break
+            self.is_direct = True
+            self._cost_of_factorising(system)
+        if self._factors is None or self._factors[0] is not system:
+            self._factors = None  # which frees them first
+            yield self._direct_work
+            self._factors = system, system.factorise()
+        return self._factors[1](right)
+
+    def _cost_of_factorising(self, system: System) -> float:
+        self._direct_work = self._direct_work or fill.work(system.moves)
+        return self._direct_work
 
 
 def _dot(one: Floats, other: Floats) -> np.float64:

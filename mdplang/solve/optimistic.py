@@ -36,7 +36,7 @@ def solve(
     if not warm:
         values = iteration.paying(mdp.rewards - perturbation).converge(start, 1e-6 * size, warm=False)
     for _ in range(ROUNDS):
-        charged = iteration.paying(mdp.rewards - _perturbations(mdp, values, np.abs(values), perturbation))
+        charged = iteration.paying(mdp.rewards - perturbations(mdp, values, np.abs(values), perturbation))
         values = charged.converge(values, perturbation / 2)
         policy = bellman.look_ahead(charged.mdp, values, until_moved=True).policy
         lower = BellmanBound(mdp, values, policy)
@@ -53,11 +53,11 @@ def solve(
     return best
 
 
-def _perturbations(mdp: Mdp, values: Floats, sizes: Floats, perturbation: float) -> Floats:
+def perturbations(mdp: Mdp, values: Floats, sizes: Floats, perturbation: float) -> Floats:
     """The perturbation of each choice, raised to outweigh the rounding of values of these sizes."""
-    perturbations = np.empty(mdp.choice_count)
-    _fill_perturbations(mdp.rows, values, sizes, perturbation, perturbations)
-    return perturbations
+    found = np.empty(mdp.choice_count)
+    _fill_perturbations(mdp.rows, values, sizes, perturbation, found)
+    return found
 
 
 def _upper_bound(mdp: Mdp, loops: Loops, lower: Floats, perturbation: float, plateau: float) -> BellmanBound | None:
@@ -79,7 +79,7 @@ def _upper_bound(mdp: Mdp, loops: Loops, lower: Floats, perturbation: float, pla
     np.maximum.at(sizes, classes, np.abs(lower) + np.abs(loops.potential))
     iteration = Iteration(merged)
     for surplus in (1, 30):
-        bonus = _perturbations(merged, values, surplus * sizes, perturbation / 4)
+        bonus = perturbations(merged, values, surplus * sizes, perturbation / 4)
         values = iteration.paying(merged.rewards + bonus).converge(values, perturbation / 8)
         upper = BellmanBound(mdp, values[classes] + loops.potential, cancelling=loops.cancelling)
         if upper.holds:

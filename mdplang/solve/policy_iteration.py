@@ -3,25 +3,22 @@
 Each step starts from freshly computed advantages, so it also repairs what the last one's rounding and haste left.
 """
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 
 import numpy as np
 
 from mdplang.mdp import Floats, Indices, Mdp, fill, graph
 from mdplang.solve import bellman
-from mdplang.solve.linear import System
+from mdplang.solve.linear import Solver, System
 from mdplang.solve.stopping import Iterate
 from mdplang.solve.structure import Structure
-
-CLOSE_ENOUGH = 1e-3  # of the residual, for an iterative solve
-TRIAL_ITERATIONS = 25  # before the cost of a direct solve is worked out
 
 
 def steps(
     mdp: Mdp, structure: Structure, values: Floats, target: float, policy: Indices | None = None
 ) -> Iterator[Iterate]:
     """Begins with this policy, or else the greedy one. Stops once rounding is all that is left to improve."""
-    solver, same, residual = _LinearSolver(mdp, structure), False, np.inf
+    solver, same, residual = _Corrections(mdp, structure), False, np.inf
     while True:
         ahead = bellman.look_ahead(mdp, values, until_moved=True)
         step = Iterate(values, ahead.residual, 10 * len(mdp.successors))
@@ -35,7 +32,7 @@ def steps(
         # The rounding of large values would swamp the corrections that small ones still need.
         errors = bellman.taken(ahead.advantages, policy)
         errors[np.abs(errors) <= bellman.NOISE / 8 * np.abs(values)] = 0.0
-        values = values + (yield from solver.solve(policy, errors, step))
+        values = values + (yield from solver.find(policy, errors, step))
         if not np.isfinite(values).all():
             return
 
@@ -53,44 +50,29 @@ def _improved(mdp: Mdp, structure: Structure, old: Indices | None, ahead: bellma
     return np.where(trapped, bellman.towards(mdp, structure.depths) if old is None else old, new)
 
 
-class _LinearSolver:
-    """Iterates, until one system has cost as much that way as factorising it would. From then on it factorises."""
+class _Corrections(Solver):
+    """It keeps the system of the last policy, and so any factors."""
 
     def __init__(self, mdp: Mdp, structure: Structure) -> None:
         self.mdp, self.structure = mdp, structure
         self.policy: Indices | None = None
         self._states: Indices = np.flatnonzero(~mdp.terminal).astype(np.int32)
-        self.is_direct = len(self._states) <= fill.LARGEST_DENSE or structure.is_banded
-        self._direct_work = 0.0
-        self._factors: Callable[[Floats], Floats] | None = None
+        super().__init__(len(self._states) <= fill.LARGEST_DENSE or structure.is_banded)
 
     def has(self, policy: Indices) -> bool:
         return self.policy is not None and np.array_equal(policy, self.policy)
 
-    def solve(self, policy: Indices, advantages: Floats, step: Iterate) -> Generator[Iterate, None, Floats]:
-        """The correction. Meanwhile it repeats `step` with the work that it does, or is about to."""
-        if not self.has(policy):
-            self.policy, self._factors = policy, None
-        correction = np.zeros(len(advantages))
+    def find(self, policy: Indices, advantages: Floats, step: Iterate) -> Generator[Iterate, None, Floats]:
+        """Meanwhile it repeats `step` with the work that it does, or is about to."""
         if not self.is_direct:
             self._states = self.structure.upstream(policy, step.values)
-            system = System.of(self.mdp, self._states, policy[self._states])
-            work = 2 * len(system.columns) + 25 * system.size
-            for count, (guess, left) in enumerate(system.approach(advantages[self._states]), 1):
-                yield step._replace(work=work)
-                if left <= CLOSE_ENOUGH:
-                    correction[self._states] = guess
-                    return correction
-                if count >= TRIAL_ITERATIONS and count * work > self._cost_of_factorising(system):
-                    break
-            self.is_direct = True
-            self._cost_of_factorising(system)
-        if self._factors is None:
-            yield step._replace(work=self._direct_work)
-            self._factors = System.of(self.mdp, self._states, policy[self._states]).factorise()
-        correction[self._states] = self._factors(advantages[self._states])
-        return correction
-
-    def _cost_of_factorising(self, system: System) -> float:
-        self._direct_work = self._direct_work or fill.work(system.moves)
-        return self._direct_work
+        if not self.is_direct or not self.has(policy):
+            self.policy, self._system = policy, System.of(self.mdp, self._states, policy[self._states])
+        correction = np.zeros(len(advantages))
+        attempt = self.attempt(self._system, advantages[self._states])
+        while True:
+            try:
+                yield step._replace(work=next(attempt))
+            except StopIteration as done:
+                correction[self._states] = done.value
+                return correction

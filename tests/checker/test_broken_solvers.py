@@ -17,7 +17,7 @@ from mdplang.checker.verdict import check
 from mdplang.planning import column_generation, lexicographic, pricing, unconstrained
 from mdplang.policy.plan import Plan
 from mdplang.problem.constrained import ConstrainedMdp
-from mdplang.problem.objectives import VALUE, Lagrangian
+from mdplang.problem.objectives import Lagrangian, Objective, Total
 from mdplang.solve import ChainSolver, driver, iteration
 from mdplang.solve.induction import Induction
 from tests.cli.running import CASES
@@ -230,7 +230,7 @@ def test_a_loop_cannot_be_left_out_of_a_bound_if_a_policy_may_enter_it():
         np.isin(np.arange(len(problem.product.ends)), problem.product.tail.owners[digging]),
     )
     found = pricing.Pricing(Admissible(problem, (), Exclusion(whole, inside))).solve(
-        Lagrangian(VALUE), column_generation.Accuracy(1e-9)
+        Lagrangian(Objective(1, Total())), column_generation.Accuracy(1e-9)
     )
     assert isinstance(found, pricing.PayingLoop)
     # The proof that there is no room at 0.9 does not carry over to 0.8.

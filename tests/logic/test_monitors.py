@@ -1,11 +1,14 @@
 """Monitors against the definitions, and their sizes."""
 
+from functools import reduce
 from itertools import product
+from operator import or_
 from random import Random
 
 import pytest
 
 import mdplang
+from mdplang.language.progression.acceptance import accepts
 from mdplang.logic import Monitor
 from tests.logic.textbook import holds, random_formula, show
 
@@ -13,9 +16,9 @@ ATOMS = ["a", "b", "c"]
 COINS = "var a: bool = false; var b: bool = false; var c: bool = false\nevery step { a = chance(0.5); b = chance(0.5) }"
 
 
-def monitor_of(text):
+def monitor_of(text, endless=False):
     model = mdplang.loads(f"{COINS}\nhorizon 500\nmeasure it: {text}")
-    return model, Monitor(model.program.measures[0].subject, "it")
+    return model, Monitor(model.program.measures[0].subject, "it", endless=endless)
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -32,6 +35,37 @@ def test_a_monitor_judges_as_the_textbook_does(seed):
             state = monitor.step(state, watcher.watch(row), time)
             assert monitor.verdict(state) in (None, wanted)
         assert monitor.at_rest(state, watcher.watch(rows[-1]), len(rows) - 1) == wanted
+
+
+def judge_endless_runs(seed):
+    random = Random(seed)
+    formula = random_formula(random, ATOMS, random.choice([3, 4, 5]), bounded=0.2)
+    model, monitor = monitor_of(show(formula), endless=True)
+    watcher = type(model.dynamics)(model.program, [atom.condition for atom in monitor.atoms])
+    for _ in range(25):
+        bias = random.choice([0.2, 0.5, 0.8])
+        rows = [[random.random() < bias for _ in ATOMS] for _ in range(random.randint(1, 8))]
+        period = random.randint(1, len(rows))
+        trace = [{atom for atom, true in zip(ATOMS, row, strict=True) if true} for row in rows]
+        state, position, time, seen, marks = 0, 0, 0, {}, []
+        while (key := (state, position, min(time, 10))) not in seen:
+            seen[key], truths = time, watcher.watch(rows[position])
+            marks.append(monitor.marks(state, truths, time))
+            state, time = monitor.step(state, truths, time), time + 1
+            position += 1 - period * (position + 1 == len(rows))
+        recurring = reduce(or_, marks[seen[key] :])
+        assert accepts(monitor.condition, recurring) == holds(formula, trace, period=period), (show(formula), trace)
+
+
+@pytest.mark.parametrize("first", range(0, 300, 50))
+def test_a_monitor_judges_endless_runs_as_the_textbook_does(first):
+    for seed in range(first, first + 50):
+        judge_endless_runs(seed)
+
+
+def test_a_patrol_needs_one_state_however_many_its_goals():
+    _, monitor = monitor_of("(G F a) and (G F b) and (F G c)", endless=True)
+    assert {monitor.step(0, truths, 0) for truths in product([False, True], repeat=3)} == {0}
 
 
 def test_overlapping_deadlines_need_a_state_for_each_step_and_no_more():

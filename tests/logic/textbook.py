@@ -1,17 +1,19 @@
-"""Random formulas, and their meaning on a run whose last position repeats for ever, straight from the definitions.
+"""Random formulas, and their meaning on a run whose last positions repeat for ever, straight from the definitions.
 
 A formula is an atom's text, or a tuple of an operator, its bounds and its operands.
 """
 
+from functools import lru_cache
 
-def random_formula(rng, atoms, depth):
+
+def random_formula(rng, atoms, depth, bounded=0.6):
     if depth == 0 or rng.random() < 0.15:
         return rng.choice(atoms)
     operator = rng.choice(["not", "and", "or", "->", "<->", "X", "F", "F", "G", "G", "U", "U", "W"])
     low = rng.choice([0, 0, 1, 2])
-    bounds = (low, low + rng.randrange(4)) if operator in "FGU" and rng.random() < 0.6 else None
+    bounds = (low, low + rng.randrange(4)) if operator in "FGU" and rng.random() < bounded else None
     count = 1 if operator in ("not", "X", "F", "G") else 2
-    return (operator, bounds, *(random_formula(rng, atoms, depth - 1) for _ in range(count)))
+    return (operator, bounds, *(random_formula(rng, atoms, depth - 1, bounded) for _ in range(count)))
 
 
 def show(formula):
@@ -23,9 +25,15 @@ def show(formula):
     return f"({' '.join([*left, operator, right])})"
 
 
-def holds(formula, trace, now=0):
-    """`trace` lists the set of true atoms at each position."""
-    now = min(now, len(trace) - 1)
+def holds(formula, trace, now=0, period=1):
+    """`trace` lists the set of true atoms at each position. The last `period` of them repeat."""
+    return _holds(formula, tuple(map(frozenset, trace)), now, period)
+
+
+@lru_cache(100_000)
+def _holds(formula, trace, now, period):
+    if now >= len(trace):
+        return _holds(formula, trace, now - period, period)
     if isinstance(formula, str):
         return formula in trace[now]
     operator, bounds, *operands = formula
@@ -33,10 +41,10 @@ def holds(formula, trace, now=0):
     window = range(now + low, now + high + 1)
 
     def left(time=now):
-        return holds(operands[0], trace, time)
+        return _holds(operands[0], trace, time, period)
 
     def right(time=now):
-        return holds(operands[-1], trace, time)
+        return _holds(operands[-1], trace, time, period)
 
     def until():
         return any(right(time) and all(map(left, range(now, time))) for time in window)

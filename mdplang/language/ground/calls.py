@@ -16,7 +16,7 @@ from mdplang.language.ground.grounder import Grounder
 from mdplang.language.ground.moves import mover_of
 from mdplang.language.ground.progress import is_met
 from mdplang.language.ground.terms import Binder, Term, apply, clamp, nearest_whole, old
-from mdplang.language.ground.totals import account_total
+from mdplang.language.ground.totals import account_total, long_run_average
 from mdplang.language.ground.values import Formula, Items, Scope, Selection, Sublist, Value, describe, map_terms
 from mdplang.language.ground.world import world_of
 from mdplang.language.resolve.builtins import AGGREGATES, DRAWS
@@ -46,6 +46,8 @@ def call(grounder: Grounder, expr: s.Call, scope: Scope) -> Value:
             return tables.keys(grounder, cast("s.Name", first))
         case "total":
             return account_total(grounder, expr, scope)
+        case "average":
+            return long_run_average(grounder, expr, scope)
         case "count" if "grid" not in grounder.settings:
             raise fault(
                 "`count` needs a grid", span, f"it counts rocks; for what is true, write `sum({first.text:.40})`"

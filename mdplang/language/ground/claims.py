@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from fractions import Fraction
-from itertools import count
 from typing import Any, Literal, Protocol, cast
 
 from mdplang.diagnostics import Span, SpecError, did_you_mean, fault, warning
 from mdplang.language import ir
 from mdplang.language.ground.declarations import plain_constant
-from mdplang.language.ground.formulas import as_formula, mixed_nesting, spelling
+from mdplang.language.ground.formulas import as_formula, spelling
 from mdplang.language.ground.grounder import Grounder
 from mdplang.language.ground.terms import LARGEST_FLOAT, Term
-from mdplang.language.ground.totals import arithmetic_of, has_total, limit_of
+from mdplang.language.ground.totals import arithmetic_of, figure_of, has_total, limit_of, unused_name
 from mdplang.language.ground.values import TOP, Value
 from mdplang.language.numbers import COMPARISONS, show
 from mdplang.language.text import syntax as s
@@ -28,19 +28,15 @@ Side = tuple[str, ir.Arithmetic]  # of a comparison, with its text
 _FIGURES = {
     "value": "expect value == 2.5", "states": "expect states == 81", "probability": "expect probability(safe) >= 0.9",
     "total": "expect total(budget) <= 30", "best": "expect best(safe) == 0.97", "infeasible": "expect infeasible",
-    "unbounded": "expect unbounded",
+    "average": "expect average(waiting) <= 3", "unbounded": "expect unbounded",
 }  # fmt: skip
 
 
 class Timing(Protocol):
     @property
-    def discount(self) -> Fraction: ...
+    def is_average(self) -> bool: ...
     @property
     def horizon(self) -> int | None: ...
-
-
-def unused_name(text: str, taken: Collection[str]) -> str:
-    return next(name for number in count(1) if (name := text + f" ({number})" * (number > 1)) not in taken)
 
 
 def ground_claims(grounder: Grounder, timing: Timing) -> dict[str, Claim | None]:
@@ -62,7 +58,9 @@ def ground_claim(grounder: Grounder, line: s.Claim, name: str, timing: Timing, d
     """`default` is the goal of a requirement whose line states none."""
     value = grounder.value(line.subject)
     if isinstance(value, Term) and has_total(value):
-        return _about_totals(line, name, value, default)
+        claim = _about_totals(line, name, value, default)
+        _verify_averages(grounder, claim, value, timing)
+        return claim
     subject, text = _formula(grounder, value, line.subject, timing), line.subject.text
     goal = _stated_goal(grounder, line) or default or (">=", Fraction(1))
     if goal[1] is not None and not 0 <= goal[1] <= 1:
@@ -107,15 +105,31 @@ def _about_totals(line: s.Claim, name: str, term: Term, default: Goal | None) ->
         raise SpecError(term.broken)
     is_limit = term.type == "bool"
     if not line.relation and not line.required and not is_limit:
-        return ir.Measure(name, ir.Total(arithmetic_of(term.expr, span), span=span), written.text, span=line.span)
+        return ir.Measure(name, figure_of(term, arithmetic_of(term.expr, span), span), written.text, span=line.span)
+    if len({node.kind for node in walk(term.expr) if isinstance(node, ir.AccountTotal)}) > 1 and line.required:
+        hint = "write one requirement on totals and another on averages"
+        raise fault("a requirement cannot compare a total with an average", span, hint)
     if not line.relation and line.required and is_limit:
-        return _limit(line, name, *_compared(term.expr, written))
+        return _limit(line, name, term, *_compared(term.expr, written))
     if not line.relation and not is_limit and default and default[1] is not None:
         limit = ir.WeightedSum((), default[1])
-        return _limit(line, name, (written.text, arithmetic_of(term.expr, span)), default[0], (str(limit), limit))
+        return _limit(line, name, term, (written.text, arithmetic_of(term.expr, span)), default[0], (str(limit), limit))
     figure = written.operands[0].text if is_limit and isinstance(written, s.Chain) else written.text
     hint = f"write `require {written.text}{'' if is_limit else ' <= 30'}` or `measure {figure}`"
-    raise fault("the total of a cost is either limited or measured", line.span, hint)
+    raise fault("a total or an average is either limited or measured", line.span, hint)
+
+
+def _verify_averages(grounder: Grounder, claim: Claim, term: Term, timing: Timing) -> None:
+    average = next(
+        (each for each in walk(term.expr) if isinstance(each, ir.AccountTotal) and each.kind != "total"), None
+    )
+    if average and isinstance(claim, ir.Requirement) and not timing.is_average:
+        hint = "write `criterion average` in place of any `discount` or `horizon`, or limit the `total` of a cost"
+        raise fault("a requirement on an average needs `criterion average`", claim.span, hint)
+    if average and timing.horizon is not None:
+        message = "this long-run average is decided by the last state alone, which repeats for ever after the horizon"
+        hint = f"for the mean over the run, pay into a cost account and measure its `total` / {timing.horizon}"
+        grounder.warnings[warning(message, claim.span, hint)] = None
 
 
 def _compared(condition: ir.Expr, written: s.Expr) -> tuple[Side, Relation, Side]:
@@ -133,11 +147,11 @@ def _compared(condition: ir.Expr, written: s.Expr) -> tuple[Side, Relation, Side
     return right, "<=" if relation == ">=" else ">=", left
 
 
-def _limit(line: s.Claim, name: str, left: Side, relation: Relation, right: Side) -> ir.Requirement:
+def _limit(line: s.Claim, name: str, term: Term, left: Side, relation: Relation, right: Side) -> ir.Requirement:
     span = line.subject.span
     form, threshold = limit_of(left[1], relation, right[1], span)
     sides = () if form == left[1] else cast("tuple[tuple[str, ir.WeightedSum], ...]", (left, right))
-    subject = ir.Total(form, sides, span=span)
+    subject = replace(figure_of(term, form, span), sides=sides)
     return ir.Requirement(name, subject, relation, threshold, str(form) if sides else left[0], span=line.span)
 
 
@@ -154,13 +168,6 @@ def _formula(grounder: Grounder, value: Value, expr: s.Expr, timing: Timing) -> 
             else expr.span
         )
 
-    if timing.horizon is None and timing.discount < 1 and (mixed := mixed_nesting(formula)):
-        outer, inner = (node.operator for node in mixed)
-        message = f"an unbounded `{inner}` inside an unbounded `{outer}` cannot be judged on runs that may never end"
-        advice = "rewrite the inner `W` with a deadline, by `U[0,20]` and `G[0,20]`"
-        if inner != "W":
-            advice = f"give the inner `{inner}` a deadline, as in `{inner}[0,20]`"
-        raise fault(message, on_this_line(mixed[1]), f"{advice}, or set a `horizon`")
     for node in walk(formula):
         if isinstance(node, ir.Temporal) and timing.horizon is not None and (node.high or 0) > timing.horizon:
             message = f"the deadline {node.high} is beyond the horizon, {timing.horizon}"
@@ -197,13 +204,14 @@ def _claim_named(subject: s.Expr, figure: str, claims: Mapping[str, Claim | None
     """By its name; or, failing that, by its text or the account that it totals."""
     name = subject.name if isinstance(subject, s.Name) else subject.text
     if name not in claims:
-        texts = {"".join(name.split()), f"total({name})"}
+        texts = {"".join(name.split()), f"total({name})", f"average({name})"}
         name = next((key for key, claim in claims.items() if claim and "".join(claim.text.split()) in texts), name)
     if name not in claims:
         hint = did_you_mean(name, claims) or "name a `require` or `measure` line, as in `require safe: G !lava`"
         raise fault(f"no requirement or measure is named `{name}`", subject.span, hint)
     claim = claims[name]
-    has = "total" if claim and isinstance(claim.subject, ir.Total) else "probability"
+    has = claim.subject.kind if claim and isinstance(claim.subject, ir.Total) else "probability"
     if claim and figure not in (has, "best"):
-        raise fault(f"`{name}` has a {has}, not a {figure}", subject.span, f"write `expect {has}({name})`")
+        has_one, lacks = (f"{'an' if each == 'average' else 'a'} {each}" for each in (has, figure))
+        raise fault(f"`{name}` has {has_one}, not {lacks}", subject.span, f"write `expect {has}({name})`")
     return name

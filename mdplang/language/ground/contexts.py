@@ -15,6 +15,7 @@ class Context:
 
 
 FORMULA = Context("a formula", frozenset({"do", "ended"}))
+AVERAGE = Context("`average`", frozenset({"do", "ended"}))
 GUARD = Context("a guard")
 TERMINAL = Context("`terminal when`")
 WHERE = Context("`where`")
@@ -34,6 +35,7 @@ _ADVICE = {
     "old": "`old` belongs in an action's block or in `every step`; elsewhere, write the expression itself",
     "random": "random functions belong in blocks; draw there, and pay there or keep the result in a variable",
     "total": "a total is expected over all runs, as in `require total(energy) <= 30`; count within one run in a `var`",
+    "average": "an average is over whole runs, and stands in lines such as `require average(queue) <= 3`",
 }
 
 
@@ -48,8 +50,8 @@ def _feature(node: ir.Node) -> tuple[str, str] | None:
             return "random", node.distribution
         case ir.Draw():
             return "random", "draw"
-        case ir.AccountTotal():
-            return "total", "total"
+        case ir.AccountTotal(_, kind):
+            return kind, kind
     return None
 
 

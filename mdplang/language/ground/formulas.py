@@ -1,4 +1,4 @@
-"""Temporal formulas: building them, and the rules on how they may be spelled and nested."""
+"""Temporal formulas: building them, and the rules on how they may be spelled."""
 
 import re
 from collections.abc import Sequence
@@ -106,25 +106,3 @@ def _starts_with_prefix(expr: s.Expr) -> bool:
         case s.Group(inner) | s.Chain((inner, *_)):
             return _starts_with_prefix(inner)
     return False
-
-
-def mixed_nesting(formula: ir.Formula) -> tuple[ir.Temporal, ir.Temporal] | None:
-    """An unbounded operator, and one inside it of the other kind once negations are pushed inward."""
-    pending: list[tuple[ir.Formula, bool, tuple[ir.Temporal, bool] | None]] = [(formula, True, None)]
-    seen = set()
-    while pending:
-        node, positive, outer = pending.pop()
-        key = id(node), positive, outer and outer[1]
-        if isinstance(node, ir.Atom) or key in seen:
-            continue
-        seen.add(key)
-        if isinstance(node, ir.Temporal) and node.operator != "X" and node.high is None:
-            waits = (node.operator in "FU") == positive
-            if outer and outer[1] != waits:
-                return outer[0], node
-            outer = node, waits
-        for position, operand in enumerate(node.operands):
-            flips = node.operator == "not" or (node.operator == "implies" and position == 0)
-            signs = (True, False) if node.operator == "iff" else (positive != flips,)
-            pending += [(operand, sign, outer) for sign in signs]
-    return None

@@ -51,6 +51,7 @@ class Grounder:
         self.warnings: dict[Diagnostic, None] = {}
         self.variables: list[Variable] = []
         self.extending: ir.Program | None = None  # which a formula is being added to, so no variable can be
+        self.averaged: dict[str, ir.Expr] = {}  # what each `average` is of, by the name of its account
         self.payments: dict[s.Node, int] = {}
         self._done: dict[Hashable, Any] = {}
         self._under_way: dict[Hashable, s.Name] = {}

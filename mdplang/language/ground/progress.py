@@ -54,10 +54,12 @@ def updates(grounder: Grounder) -> Iterator[ir.Statement]:
 
 def _follow(grounder: Grounder, line: s.Claim, name: s.Name) -> _Progress:
     if any(
-        isinstance(node, s.Call) and grounder.definition(node.function) == BuiltIn("total")
+        isinstance(node, s.Call) and grounder.definition(node.function) in (BuiltIn("total"), BuiltIn("average"))
         for node in s.walk(line.subject)
     ):
-        raise fault(f"`{name.name}` is about a total, which no single run can meet", name.span, "name a formula")
+        raise fault(
+            f"`{name.name}` is about a total or an average, which no single run can meet", name.span, "name a formula"
+        )
     formula = as_formula(grounder.truth(line.subject), spelling(line.subject, TOP), line.subject.span)
     monitor = Monitor(formula.node, name.name, reads_clock=False)
     reads_action = [any(isinstance(node, ir.Doing) for node in walk(atom)) for atom in monitor.atoms]

@@ -1,4 +1,4 @@
-"""The discount and the horizon, and the clock that counts towards it."""
+"""The criterion, the discount and the horizon, and the clock that counts towards that."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
-from mdplang.diagnostics import fault
+from mdplang.diagnostics import Diagnostic, SpecError, fault
 from mdplang.language.ground.grounder import Grounder
 from mdplang.language.limits import HORIZON
 from mdplang.language.numbers import show
@@ -19,6 +19,7 @@ CLOCK = "time"
 class Timing(NamedTuple):
     discount: Fraction
     horizon: int | None
+    is_average: bool
 
 
 def timing_of(grounder: Grounder) -> Timing:
@@ -26,7 +27,24 @@ def timing_of(grounder: Grounder) -> Timing:
     return Timing(
         grounder.attempt(lambda: _discount(grounder), Fraction(1)),
         grounder.attempt(lambda: _horizon(grounder), HORIZON.value),
+        grounder.attempt(lambda: _is_average(grounder), True),
     )
+
+
+def _is_average(grounder: Grounder) -> bool:
+    if not (line := grounder.settings.get("criterion")):
+        return False
+    if (word := line.options[0].values[0]).text != "average":
+        hint = "write `criterion average`; for a total reward, leave the line out, and set any `discount` or `horizon`"
+        raise fault(f"unknown criterion `{word.text}`", word.span, hint)
+    for kind in ("discount", "horizon"):
+        if (other := grounder.settings.get(kind)) and (kind == "horizon" or _discount(grounder) < 1):
+            message = f"`criterion average` is for runs that go on for ever at full weight, so it cannot have a {kind}"
+            undo = ", or replace an imported one by `discount 1`" * (other.extent.source is not line.extent.source)
+            hint = f"remove one of the two lines{undo * (kind == 'discount')}"
+            first, second = sorted((line.span, other.span), key=lambda span: (span.file == line.span.file, span.line))
+            raise SpecError(Diagnostic(message, second, hint, related=(first,)))
+    return True
 
 
 def _discount(grounder: Grounder) -> Fraction:

@@ -1,16 +1,18 @@
-"""Arithmetic of `total(account)`: its linear parts are gathered, and a requirement is brought to one weighted sum."""
+"""Arithmetic of totals and averages: its linear parts are gathered, and a requirement becomes one weighted sum."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
+from itertools import count
 from typing import cast, get_args
 
 from mdplang.diagnostics import Span, SpecError, did_you_mean, fault
 from mdplang.language import ir
-from mdplang.language.ground.contexts import why_not_constant
+from mdplang.language.ground.contexts import AVERAGE, verify_fits, why_not_constant
+from mdplang.language.ground.formulas import spelling
 from mdplang.language.ground.grounder import Grounder
 from mdplang.language.ground.terms import LARGEST_FLOAT, Term, made_of
 from mdplang.language.ground.values import Scope, Symbol, Value
@@ -21,15 +23,45 @@ _ONE = ir.WeightedSum((), Fraction(1))
 _HEAVIEST = 10**100
 
 
+def unused_name(text: str, taken: Collection[str]) -> str:
+    return next(name for number in count(1) if (name := text + f" ({number})" * (number > 1)) not in taken)
+
+
 def account_total(grounder: Grounder, call: s.Call, scope: Scope) -> Term:
-    """A counter that runs over members names the account that is spelled like its member."""
-    account = call.arguments[0].text
-    if isinstance(member := scope.locals.get(account), Symbol) and member.text:
-        account = member.text
-    if account not in grounder.accounts:
+    if (account := _account(call, scope)) not in grounder.accounts:
         hint = did_you_mean(account, grounder.accounts) or "an account is opened by a line such as `cost energy: 1`"
         raise fault(f"unknown cost account `{account}`", call.span, hint)
     return made_of(cast("ir.Expr", ir.AccountTotal(account, span=call.span)), [])
+
+
+def long_run_average(grounder: Grounder, call: s.Call, scope: Scope) -> Term:
+    """An expression gets an account of its own, which is filled in once the model is built."""
+    argument, averaged = call.arguments[0], None
+    account = _account(call, scope)
+    if account not in grounder.accounts or isinstance(scope.locals.get(argument.text), Term):
+        term = grounder.number(argument, scope)
+        if term.broken:
+            raise SpecError(term.broken)
+        verify_fits(term, AVERAGE, argument.span)
+        grounder.verify_agent(term.expr, argument.span)
+        others = [name for name, expr in grounder.averaged.items() if expr != term.expr]
+        account = unused_name(spelling(argument, scope), [*grounder.accounts, *others])
+        averaged = grounder.averaged[account] = term.expr
+    return made_of(cast("ir.Expr", ir.AccountTotal(account, "average", averaged, span=call.span)), [])
+
+
+def _account(call: s.Call, scope: Scope) -> str:
+    """A counter that runs over members names the account that is spelled like its member."""
+    member = scope.locals.get(text := call.arguments[0].text)
+    return member.text if isinstance(member, Symbol) and member.text else text
+
+
+def figure_of(term: Term, arithmetic: ir.Arithmetic, span: Span) -> ir.Total:
+    """`arithmetic` is what the term comes to."""
+    sums = [node for node in walk(term.expr) if isinstance(node, ir.AccountTotal)]
+    averaged = {each.account: each.averaged for each in sums if each.averaged}
+    kind: ir.SumKind = "total" if any(each.kind == "total" for each in sums) else "average"
+    return ir.Total(arithmetic, averaged=tuple(averaged.items()), kind=kind, span=span)
 
 
 def has_total(value: Value | ir.Expr) -> bool:
@@ -38,8 +70,8 @@ def has_total(value: Value | ir.Expr) -> bool:
 
 def arithmetic_of(expr: ir.Node, span: Span, bound: Mapping[ir.Node, ir.Arithmetic] = {}) -> ir.Arithmetic:
     match expr:
-        case ir.AccountTotal(account):
-            return ir.WeightedSum(((account, Fraction(1)),))
+        case ir.AccountTotal(account, kind):
+            return ir.WeightedSum(((account, Fraction(1)),), kind=kind)
         case ir.Const(_, value):
             return _in_range(ir.WeightedSum((), Fraction(value)), span)
         case ir.Local() if expr in bound:
@@ -54,20 +86,19 @@ def arithmetic_of(expr: ir.Node, span: Span, bound: Mapping[ir.Node, ir.Arithmet
             parts = tuple([arithmetic_of(each, span, bound) for each in operands])
             if operator not in get_args(ir.OfTotals):
                 hint = "use `+ - * / **`, `min`, `max`, `abs`, `sqrt`, `exp`, `log` or `if`"
-                raise fault(f"`{operator}` cannot be applied to a total", span, hint)
+                raise fault(f"`{operator}` cannot be applied to a total or an average", span, hint)
             linear = _linear(operator, parts)
             return _in_range(linear, span) if linear else ir.Calculation(cast("ir.OfTotals", operator), parts)
-    hint = "a total is expected over whole runs, so it goes only with other totals, numbers and params"
+    hint = "a total or an average is over whole runs, so it goes only with others, and with numbers and params"
     cause = why_not_constant(Term(cast("ir.Expr", expr)))
     raise fault(f"a part of this arithmetic of totals is not a constant: {cause}", span, hint)
 
 
 def limit_of(left: ir.Arithmetic, relation: str, right: ir.Arithmetic, span: Span) -> tuple[ir.WeightedSum, Fraction]:
     """The totals, all moved to the left, and the constant, moved to the right."""
-    if not (isinstance(left, ir.WeightedSum) and isinstance(right, ir.WeightedSum)):
+    if not (difference := _linear("-", [left, right])):
         raise _not_linear(left, relation, right, span)
-    difference = _in_range(_combined([(1, left), (-1, right)]), span)
-    return ir.WeightedSum(difference.weights), -difference.constant
+    return _in_range(difference, span).without_constant, -difference.constant
 
 
 def _in_range(form: ir.WeightedSum, span: Span) -> ir.WeightedSum:
@@ -80,16 +111,18 @@ def _in_range(form: ir.WeightedSum, span: Span) -> ir.WeightedSum:
 
 def _combined(terms: Iterable[tuple[Fraction | int, ir.WeightedSum]]) -> ir.WeightedSum:
     weights, constant = defaultdict[str, Fraction](Fraction), Fraction(0)
+    kind: ir.SumKind = "total"
     for factor, form in terms:
         constant += factor * form.constant
+        kind = form.kind if form.weights else kind
         for account, weight in form.weights:
             weights[account] += factor * weight
-    return ir.WeightedSum(tuple(each for each in weights.items() if each[1]), constant)
+    return ir.WeightedSum(tuple(each for each in weights.items() if each[1]), constant, kind)
 
 
 def _linear(operator: str, operands: Iterable[ir.Arithmetic]) -> ir.WeightedSum | None:
     forms = [each for each in operands if isinstance(each, ir.WeightedSum)]
-    if forms != list(operands):
+    if forms != list(operands) or len({each.kind for each in forms if each.weights}) > 1:
         return None
     match operator, forms:
         case "+", _:
@@ -117,6 +150,7 @@ def _not_linear(left: ir.Arithmetic, relation: str, right: ir.Arithmetic, span: 
             ir.WeightedSum(
                 tuple((account, sign * weight) for account, weight in top.weights if sign * weight > 0),
                 max(sign * top.constant, Fraction(0)),
+                top.kind,
             )
             for sign in (1, -1)
         )

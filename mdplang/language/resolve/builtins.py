@@ -56,6 +56,7 @@ FUNCTIONS = {
     "do": Function("do(action)", "truth", ("action",)),
     "met": Function("met(requirement)", "truth", ("claim",)),
     "total": Function("total(account)", "number", ("account",)),
+    "average": Function("average(e)", "number", ("account or value",)),
     "keys": Function("keys(table)", "array", ("table",)),
     "has": Function("has(flag)", "truth", ("unknown",)),
     "count": Function("count(rock)", "number", ("unknown",)),

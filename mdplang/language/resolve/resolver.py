@@ -239,7 +239,7 @@ class _Resolver:
         if word in symbols.actions:
             hint = f"`{word}` is an action; to test for it, write `do({word})`"
         elif word in symbols.accounts:
-            hint = f"`{word}` is a cost account; limit it with `require total({word}) <= ...`"
+            hint = f"`{word}` is a cost account; limit `total({word})` or `average({word})` in a `require` line"
         elif word in symbols.claims:
             hint = f"`{word}` is a formula; to test whether it is sure to hold, write `met({word})`"
         elif word in FUNCTIONS and word != "wall":
@@ -293,6 +293,10 @@ class _Resolver:
                 (self.visit if name.name in self.symbols.values else self._source)(name, scope)
             case ("account",), _:
                 pass
+            case ("account or value",), (s.Name(word),) if word in self.symbols.accounts:
+                if word in self.symbols.values:
+                    message = f"`{word}` is both a cost account and a value, so it is not clear which is averaged"
+                    self.faults[call] = fault(message, call.arguments[0].span, "rename the cost account")
             case _:
                 self._all(call.arguments, scope)
 

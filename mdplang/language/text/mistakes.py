@@ -16,6 +16,7 @@ RESERVED = {
 
 EXAMPLES = {
     "title": 'title "Rock collection"', "discount": "discount 0.95", "horizon": "horizon 40",
+    "criterion": "criterion average",
     "clusters": "clusters 12 by fluid seed 7", "minimize": "minimize within 0.05",
     "import": 'import "base.mdp" with n = 9', "param": "param n = 5", "let": "let near = x + y < 3",
     "var": "var stock: 0..20 = 0", "action": "action order(q: 0..10) when stock < 5 { stock += q }",

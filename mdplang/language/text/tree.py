@@ -168,6 +168,8 @@ def _setting(rule: str, parts: list[Any], extent: Extent) -> s.Setting:
     match rule:
         case "clusters":
             return s.Setting(rule, (parts[0],), options=_options(by=parts[1], seed=parts[2]), extent=extent)
+        case "criterion":
+            return s.Setting(rule, (), options=_options(by=parts[0]), extent=extent)
         case "minimize":
             return s.Setting(rule, (), options=_options(within=parts[0]), extent=extent)
         case "slip":
