@@ -21,6 +21,7 @@ class Solving:
     known: float | None = None
     storm: Mapping[str, Any] = field(default_factory=dict)  # for a spec with a requirement: how to ask Storm
     probability: str | None = None  # the requirement whose probability is compared, in place of the value
+    is_average: bool = False
 
     def run(self, race: Race, folder: Path) -> Outcome:
         shared = {"folder": folder, "tolerance": TOLERANCE}
@@ -29,7 +30,11 @@ class Solving:
             return Outcome(self.what, made, [], self.target)
         arguments = {**shared, "source": self.source, "probability": self.probability}
         ours = Job("mdplang", "ours.solve", arguments, least_runs=2).run(OUR_PATIENCE)
-        arrays = None if self.storm else Job("mdplang", "ours.solve_arrays", shared, least_runs=2).run(OUR_PATIENCE)
+        arrays = (
+            None
+            if self.storm or self.is_average
+            else Job("mdplang", "ours.solve_arrays", shared, least_runs=2).run(OUR_PATIENCE)
+        )
         peers = race.peers(self._peers(folder, made.figure, ours), ours, self.target, self.name, self.family)
         what = f"{self.what}, {made.figure['states']:,} states"
         return Outcome(what, ours, peers, self.target, through_arrays=arrays, known=self.known)
@@ -40,6 +45,15 @@ class Solving:
         shared = {"folder": folder, "tolerance": TOLERANCE * max(1, abs(ours.figure or 0))}
         who = "Storm" if self.storm.get("sound", True) else "Storm, soundness off"
         jobs = [Job(who, "storm.solve", {"folder": folder, "discount": discount, **self.storm})]
+        if self.is_average:
+            question = {"folder": folder, "discount": 1, "question": 'R{"reward"}min=? [LRA]'}
+            asked = {**shared, "update": "standard", "criterion": "average"}
+            return [
+                Job("mdpsolver MPI", "arrays.mdpsolver", {**asked, "algorithm": "mpi"}),
+                Job("Storm", "storm.solve", question),
+                Job("Storm, soundness off", "storm.solve", {**question, "sound": False}),
+                Job("mdpsolver VI", "arrays.mdpsolver", {**asked, "algorithm": "vi"}),
+            ]
         if discount < 1:
             jobs = [
                 Job("QuantEcon MPI", "arrays.quantecon", {**shared, "method": "mpi"}),

@@ -33,6 +33,7 @@ def workloads(maps: Path | None, quick: bool) -> list[Workload]:
         *_on_grids(maps, quick),
         *_with_requirements(quick),
         *_off_grids(quick),
+        *_endless(quick),
         WholeCommand("command", side),
         Building("build", f"an open {side} x {side} grid", "open", {"n": side}),
         Building("build-protocol", "the shared-coin protocol", "protocol", {"N": sized(6, 3), "K": 2}),
@@ -115,4 +116,22 @@ def _off_grids(quick: bool) -> list[Solving]:
         random("random-0.9", 100_000, 0.9),
         random("random-0.999", 100_000, 0.999),
         Solving("chain", "a chain", 2, _spec("chain", n=2_000 if quick else 100_000)),
+    ]
+
+
+def _endless(quick: bool) -> list[Solving]:
+    def average(name: str, what: str, target: float, source: dict[str, Any]) -> Solving:
+        return Solving(name, f"the long-run average of {what}", target, source, is_average=True)
+
+    def formula(name: str, what: str, line: str, text: str) -> Solving:
+        return Solving(name, what, 2, _spec(name, n=side), storm={"question": f"Pmax=? [{text}]"}, probability=line)
+
+    side = 60 if quick else 500
+    return [
+        average("tandem", "a tandem queue", 2, _spec("tandem", n=40 if quick else 315)),
+        average("daily-inventory", "the inventory", 2, _spec("daily_inventory", cap=15 if quick else 60)),
+        average("shuttle", "deliveries on a grid", 5, _spec("shuttle", n=side)),
+        average("uneven", "a grid that pays unevenly", 5, _spec("uneven", n=side)),
+        formula("rounds", "a patrol, `G F`", "rounds", '(G F "a") & (G F "b") & (G F "c") & (G !"pit")'),
+        formula("shelter", "a place to stay, `F G`", "safe", 'F G "shelter"'),
     ]

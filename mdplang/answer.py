@@ -70,7 +70,7 @@ class Visits:
 
     goal: str
     steps: float
-    bounds: tuple[float, float]
+    bounds: tuple[float, float] | None  # None if it was sampled
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,11 @@ import math
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from numpy import floating
+    from numpy.typing import NDArray
 
 ULP = sys.float_info.epsilon
 CANCELLED = 2.0**-48  # of their sizes: amounts of one step that add up to less than this count as 0
@@ -23,6 +27,9 @@ class Accuracy(NamedTuple):
 
     def allowance(self, figure: float) -> float:
         return max(self.absolute, self.relative * abs(figure))
+
+    def allowances(self, figures: NDArray[floating]) -> NDArray[floating]:
+        return (self.relative * abs(figures)).clip(self.absolute)
 
     def times(self, factor: float) -> Accuracy:
         return Accuracy(factor * self.absolute, factor * self.relative)

@@ -117,7 +117,7 @@ def _figure(figure: Figure, priced: bool) -> Result:
         entry["risk_proven"] = figure.risk_proven
     if figure.out_of_reach:
         entry["out_of_reach"] = True
-    if figure.visits:
+    if figure.visits or figure.rare:
         entry |= {"visits": list(map(asdict, figure.visits)), "rare": figure.rare}
     if figure.frequencies:
         entry["frequencies"] = list(map(asdict, figure.frequencies))

@@ -41,7 +41,9 @@ def quantecon(clock: Clock, folder: str, tolerance: float, method: str) -> float
     return start @ result.v
 
 
-def mdpsolver(clock: Clock, folder: str, tolerance: float, algorithm: str, update: str) -> float:
+def mdpsolver(
+    clock: Clock, folder: str, tolerance: float, algorithm: str, update: str, criterion: str = "discounted"
+) -> float:
     import mdpsolver
 
     P, R, states, _, start, discount = read_pairs(folder)
@@ -55,10 +57,18 @@ def mdpsolver(clock: Clock, folder: str, tolerance: float, algorithm: str, updat
     rewards = split(R.tolist(), first_rows)
     for _ in clock:
         solver = mdpsolver.model()  # one that has solved would start from its answer
-        solver.mdp(discount=discount, rewards=rewards, tranMatProbs=probabilities, tranMatColumns=columns)
+        solver.mdp(
+            discount=min(discount, 0.99) if criterion == "average" else discount,
+            rewards=rewards,
+            tranMatProbs=probabilities,
+            tranMatColumns=columns,
+        )
         with clock:
-            solver.solve(algorithm=algorithm, tolerance=tolerance, update=update)
-    return start @ solver.getValueVector()
+            solver.solve(algorithm=algorithm, tolerance=tolerance, update=update, criterion=criterion)
+    values = np.array(solver.getValueVector())
+    if criterion == "average":  # it gives only relative values, and never reads the discount that it asks for
+        return float(np.median(np.maximum.reduceat(R + P @ values, first_rows[:-1]) - values))
+    return start @ values
 
 
 def toolbox(clock: Clock, folder: str, tolerance: float) -> float:

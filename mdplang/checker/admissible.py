@@ -25,11 +25,11 @@ from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
 from mdplang.mdp.digraph import Digraph
 from mdplang.mdp.layout import offsets
 from mdplang.problem.constrained import ConstrainedMdp
-from mdplang.problem.criterion import Discounted, FiniteHorizon, LongRunAverage
+from mdplang.problem.criterion import Discounted, FiniteHorizon, LongRunAverage, ShortestPath
 from mdplang.problem.objectives import Average, Event, Lagrangian, Payoff, Term, Total
 
 Potentials = tuple[Floats, ...]  # for the averages of a Lagrangian: relative values in each of `Admissible.stays`
-Posed = tuple[Mdp, Floats, Bools, tuple[Floats, ...]]
+Posed = tuple[Mdp, Floats, Bools | None, tuple[Floats, ...]]
 
 
 class Restriction(Protocol):
@@ -45,7 +45,9 @@ class Settling:
     terms: tuple[Term, ...]  # that the model stands for
     mdp: Mdp
     final: Floats
-    attaining: Bools  # choices of `Admissible.settling` that are sure of the best end, whose states are terminal here
+    attaining: (
+        Bools | None
+    )  # choices of `Admissible.settling` that are sure of the best end; their states are terminal here
     stays: tuple[Floats, ...]  # the most that staying gets, in each of `Admissible.stays`
     scale: float
     decided: Floats
@@ -67,6 +69,9 @@ class Admissible:
 
     @cached_property
     def exists(self) -> bool:
+        limited = self.forbidden or self.restriction or self.problem.costs or isinstance(self.criterion, ShortestPath)
+        if not limited and all((self.may_rest(each) == each.mdp.terminal).all() for each in self.product.stages):
+            return True
         if self.region.all() and all((self.may_rest(each) == each.mdp.terminal).all() for each in self.product.stages):
             return True
         final = np.where(self.region, 0.0, -np.inf)
@@ -169,6 +174,11 @@ class Admissible:
             costs={account: np.insert(amounts, choice_at, 0.0) for account, amounts in mdp.costs.items()},
         )
 
+    @cached_property
+    def is_settled(self) -> bool:
+        """Whether every run of the suffix has ended, or is in an accepting component that it cannot leave."""
+        return bool(np.array_equal(self.choices, self.accepting.inside))
+
     def is_decided(self, event: Event) -> bool:
         """Whether nothing in the suffix can change it."""
         return isinstance(self.criterion, FiniteHorizon) or not self._outlook(event)[1].any()
@@ -198,15 +208,18 @@ class Admissible:
         return Settling(unit, *self._settled[2], scale, np.where(self.region, summed(decided), -np.inf))
 
     def _pose(self, terms: Sequence[Term], potentials: Potentials) -> Posed:
-        mdp, totals = self.settling, [(weight, each) for weight, each in terms if isinstance(each, Total)]
+        totals = [(weight, each) for weight, each in terms if isinstance(each, Total)]
         count, last = self.product.tail.state_count, self.product.stages[-1]
         stays = tuple(self._staying(terms, *each) for each in zip_longest(self.stays, potentials[: len(self.stays)]))
         final = np.append(np.zeros(count), np.full(self.accepting.count, -np.inf))
-        ends = np.flatnonzero(self._ends[:count])
+        ends = np.flatnonzero(self.region & ~graph.owning(self.product.tail, self.choices))
         final[ends] = self._at_rest(terms, last, ends)
         for components, worths in zip(self.stays, stays, strict=True):
             np.maximum.at(final, count + self.accepting.numbers[components.members], worths)
-        mdp = replace(mdp, rewards=weighted_amounts(totals, mdp), costs={})
+        if not totals and self.is_settled:
+            final[:count] = np.where(self.accepting.numbers >= 0, final[count + self.accepting.numbers], final[:count])
+            return _without_choices(self.product.tail, len(final)), final, None, stays
+        mdp = replace(self.settling, rewards=weighted_amounts(totals, self.settling), costs={})
         attaining = np.zeros(mdp.choice_count, np.bool_)
         if totals or not terms:
             return (mdp, final, attaining, stays) if totals else (mdp.restrict(attaining), final, ~attaining, stays)
@@ -261,6 +274,12 @@ class Admissible:
 
     def _avoids(self, mdp: Mdp, happened: Callable[[Event], Bools]) -> Bools:
         return ~np.logical_or.reduce([np.zeros(mdp.state_count, np.bool_), *map(happened, self.forbidden)])
+
+
+def _without_choices(like: Mdp, count: int) -> Mdp:
+    bare = like.restrict(np.zeros(like.choice_count, np.bool_))
+    start = np.pad(like.start, (0, count - like.state_count))
+    return replace(bare, first_choice=np.zeros(count + 1, np.int32), start=start, discount=1.0)
 
 
 def weighted_amounts(totals: Sequence[tuple[float, Payoff]], mdp: Mdp) -> Floats:

@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 import numpy as np
 
@@ -76,6 +77,8 @@ class Components:
     def marks(self) -> tuple[list[int], Indices]:
         """The sets of marks that occur, and which one each component has."""
         sets, kinds = self._choice_marks
+        if self.count == 1:
+            return [reduce(or_, sets)], np.zeros(1, np.int32)
         pairs = self.numbers[self.marking.mdp.owners[self.inside]].astype(np.int64) * len(sets) + kinds
         components, kinds = np.divmod(np.unique(pairs[np.diff(pairs, prepend=-1) != 0]), max(len(sets), 1))
         firsts = np.flatnonzero(np.diff(components, prepend=-1))

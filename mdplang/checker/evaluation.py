@@ -34,7 +34,9 @@ class UntrustedSolver(Protocol):
     ) -> tuple[Floats, Bound | None, Bound | None]:
         """From the values of the terminal states, and what the chain stands for, to an estimate and two bounds."""
 
-    def potentials(self, chain: Mdp, classes: Indices, accuracy: Accuracy, /) -> tuple[Floats, Floats]:
+    def potentials(
+        self, chain: Mdp, classes: Indices, accuracy: Accuracy, subject: Hashable, /
+    ) -> tuple[Floats, Floats]:
         """Relative values in each recurrent class: for a lower bound on its gain, and for an upper one."""
 
 
@@ -73,9 +75,10 @@ class PolicyEvaluation:
         """The rest of the run. Nodes that it does not reach have no choice, nor has any after a horizon."""
         work.spend(10 * len(self.product.tail.successors) + 500_000)
         chain = self.induced.mdp
-        used = np.full(chain.choice_count, chain.horizon is None)
         start = self.mass / self.mass.sum() if self.mass.any() else chain.start
-        return replace(chain.restrict(used & graph.reachable(chain, self.mass > 0, used)[chain.owners]), start=start)
+        return replace(
+            chain.restrict(graph.reachable(chain, self.mass > 0)[chain.owners] & (chain.horizon is None)), start=start
+        )
 
     def classes(self, automaton: ProductAutomaton | None = None) -> Components:
         """The recurrent classes of the chain, with the marks of the automaton."""
@@ -204,12 +207,14 @@ class PolicyEvaluation:
 
     def _average(self, average: Average, accuracy: Accuracy) -> Interval:
         """The gain of each recurrent class and the value of each end, weighted by the chance of getting there."""
+        if average.is_nothing(self.product):
+            return Interval.exactly(0.0)
         resting, classes, chain = average.at_rest(self.product), self.classes(), self._absorbing
         ends = np.array([resting, -raised(-resting), raised(resting)])
         early = [(each.stopped[stops], ends[:, stops], each.relative_error) for _, each, stops in self._stops]
         finals = ends[:, self.induced.states] * (self._reached & chain.terminal)
         if classes.count:
-            gains = class_gains(classes, average.amounts(classes.mdp), self.solver, accuracy.times(1 / 4))
+            gains = class_gains(classes, average.amounts(classes.mdp), self.solver, accuracy.times(1 / 4), average)
             finals[:, self.recurrent] = gains[:, classes.numbers[self.recurrent]]
         possible = np.hstack([finals[:, self._reached & chain.terminal], *(values for _, values, _ in early)])
         extent = Interval(float(possible[0, 0]), float(possible[1].min()), float(possible[2].max()))
@@ -377,12 +382,14 @@ def cycle_total(loop: Mdp, amounts: Floats, solver: UntrustedSolver) -> Interval
     return Interval(float(values[anchor]), float(lower[anchor]), float(upper[anchor]))
 
 
-def class_gains(classes: Components, amounts: Floats, solver: UntrustedSolver, accuracy: Accuracy) -> Floats:
+def class_gains(
+    classes: Components, amounts: Floats, solver: UntrustedSolver, accuracy: Accuracy, subject: Hashable = None
+) -> Floats:
     """(3, classes) an estimate of the gain of each recurrent class, and a lower and an upper bound."""
     if not amounts.any():
         return np.zeros((3, classes.count))
     chain, numbers = replace(classes.mdp, rewards=amounts, costs={}), classes.numbers
-    below, above = solver.potentials(chain, numbers, accuracy)
+    below, above = solver.potentials(chain, numbers, accuracy, subject)
     lower, upper = least_gains(chain, numbers, below), greatest_gains(chain, numbers, above)
     # A class that mixes too slowly has huge relative values. What a cycle pays, over its length, needs none.
     wide = upper - lower > np.maximum(

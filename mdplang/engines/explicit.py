@@ -153,7 +153,8 @@ def _extract(
     fallback[product.base_state[covered]] = plans[0].first[covered]  # the last, and so the earliest met, stands
     missing = (fallback < 0) & ~mdp.terminal
     if missing.any():
-        actions = unconstrained().plan.first[missing]
+        matters = problem.program.has_rewards or mdp.terminal.any()
+        actions = unconstrained().plan.first[missing] if matters else fallback[missing]
         fallback[missing] = np.where(actions >= 0, actions, mdp.actions[mdp.first_choice[:-1][missing]])
     return TablePolicy(
         states=problem.states,

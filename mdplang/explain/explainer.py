@@ -39,6 +39,7 @@ class Explainer:
         self._alone: dict[str, ConstrainedMdp] = {}
         self._best: dict[str, Best] = {}
         self._changes: list[str] = []  # that endless policies would make
+        self._unvisited: list[Callable[[], None]] = []  # for the goals that a walk saw too seldom
 
     def explain(self, budget: float) -> Answer:
         """What is cheap, or bears on the verdict itself, is always given."""
@@ -66,6 +67,8 @@ class Explainer:
         for line in lines:
             if self._figure(line).best_bounds is None:
                 yield "the best figure of each requirement", partial(self._tell_of_best, line)
+        for tell in self._unvisited:
+            yield "the mean time between visits", tell
         for line in (each for each in lines if patrols.is_worth_hurrying(self.problem, self._figure(each))):
             yield "what more frequent visits would cost", partial(self._tell_of_frequencies, line)
         if status == Status.INFEASIBLE:
@@ -101,7 +104,7 @@ class Explainer:
         if policy and problem.requirements:
             self._warn(*timing.put_off(problem, checked.problem, policy))
             for line in problem.requirements:
-                self._tell_of_visits(checked, policy, line)
+                self._tell_of_visits(checked, policy, line, sampling=True)
                 if not is_certain(line):
                     self._warn(*timing.fails_only_at_rest(problem, line, checked.problem, policy, self.tolerance))
                 elif self._figure(line).met:
@@ -114,11 +117,13 @@ class Explainer:
             with suppress(LimitError):  # a formula may be too large to judge on endless runs
                 self._changes += endless.changes_to_verdict(problem, checked, self.tolerance)
 
-    def _tell_of_visits(self, checked: Checked, policy: Mixture, line: ir.Requirement) -> None:
+    def _tell_of_visits(self, checked: Checked, policy: Mixture, line: ir.Requirement, sampling: bool) -> None:
         if isinstance(event := checked.problem.quantities[line.name], Event) and event.monitor.has_marks:
-            visits = patrols.visits(policy, checked.problem.failure(line).complement)
-            rare = self.problem.program.has_rewards and patrols.are_rare(policy, visits)
-            self._update(replace(self._figure(line), visits=visits, rare=rare))
+            visits = patrols.visits(policy, wanted := checked.problem.failure(line).complement, sampling)
+            rare = self.problem.program.has_rewards and patrols.are_rare(policy, wanted, visits)
+            self._update(replace(self._figure(line), visits=visits or (), rare=rare))
+            if visits is None:
+                self._unvisited.append(partial(self._tell_of_visits, checked, policy, line, False))
 
     def _tell_of_frequencies(self, line: ir.Requirement) -> None:
         for frequency in patrols.frequencies(self.problem, line):  # the budget may end at any of them

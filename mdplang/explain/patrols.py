@@ -9,12 +9,13 @@ from itertools import combinations, islice
 import numpy as np
 
 from mdplang.answer import Figure, Frequency, Status, Visits
-from mdplang.checker.evaluation import Mixture, class_gains
+from mdplang.checker.components import Components
+from mdplang.checker.evaluation import Mixture, PolicyEvaluation, class_gains
 from mdplang.explain.conflict import can_meet
 from mdplang.interval import Accuracy
 from mdplang.language import ir
 from mdplang.logic import Monitor
-from mdplang.mdp import Indices
+from mdplang.mdp import Floats, Indices
 from mdplang.mdp.digraph import Digraph
 from mdplang.planning import plan_and_check
 from mdplang.planning.patrol import goals_of
@@ -22,37 +23,60 @@ from mdplang.problem.constrained import ConstrainedMdp
 from mdplang.problem.definition import Problem, is_certain, wants_more
 from mdplang.problem.objectives import Event
 from mdplang.solve import evaluate
+from mdplang.solve.references import walk
 
 _ROUGH = 1e-4  # the tolerance of these figures
 _MOST_SETS_TRIED = 100
+_LARGE = 20_000  # states
+_LONGEST_WALK, _FEWEST_SEEN = 1_000_000, 50
 _SELDOM = 1e4  # steps
 
 
-def visits(policy: Mixture, event: Event) -> tuple[Visits, ...]:
-    """On the runs where the event happens. If they differ, the longest time is given."""
+def visits(policy: Mixture, event: Event, sampling: bool) -> tuple[Visits, ...] | None:
+    """On the runs where the event happens. If they differ, the longest time is given.
+
+    With `sampling`, a large chain is only walked, and there is no answer if the walk sees some goal too seldom.
+    """
     longest: dict[str, Visits] = {}
     for plan in policy.plans:
         classes = plan.classes(event.automaton)
         needed, kinds = goals_of(classes, [event]), classes.marks[1]
+        walked = None
+        if sampling and np.count_nonzero(plan.recurrent) > _LARGE:
+            walked = walk(plan.chain, plan.chain.first_choice, classes.numbers, classes.members, _LONGEST_WALK)
         for bit in sorted({bit for bits in needed for bit in bits}):
             own = classes.only(np.array([bit in bits for bits in needed])[kinds])
             marked = 1.0 * own.marked([bit], np.zeros(own.count, np.int32))[own.inside]
-            if marked.all() and "F " in (event.automaton.describe_mark(bit)[1] or ""):
-                continue  # a part of the formula that has been met once and for all
-            gains = class_gains(own, marked, plan.solver, Accuracy(0.0, _ROUGH))
-            with np.errstate(divide="ignore"):
-                steps, most, least = (1 / np.maximum(gains.min(axis=1), 0.0)).tolist()
             goal = event.automaton.describe_mark(bit)[1] or ""
-            found = Visits(goal, steps, (math.nextafter(least, 0), math.nextafter(most, math.inf)))
+            if marked.all():
+                continue
+            if (
+                found := _proven(goal, own, marked, plan) if walked is None else _sampled(goal, own, marked, walked)
+            ) is None:
+                return None
             longest[goal] = max(found, longest.get(goal, found), key=lambda each: each.steps)
     return tuple(longest.values())
 
 
-def are_rare(policy: Mixture, visits: Sequence[Visits]) -> bool:
+def _proven(goal: str, classes: Components, marked: Floats, plan: PolicyEvaluation) -> Visits:
+    gains = class_gains(classes, marked, plan.solver, Accuracy(0.0, _ROUGH))
+    with np.errstate(divide="ignore"):
+        steps, most, least = (1 / np.maximum(gains.min(axis=1), 0.0)).tolist()
+    return Visits(goal, steps, (math.nextafter(least, 0), math.nextafter(most, math.inf)))
+
+
+def _sampled(goal: str, classes: Components, marked: Floats, walked: Indices) -> Visits | None:
+    owners = classes.mdp.owners
+    seen, steps = (np.bincount(classes.numbers[owners], each * walked[owners]) for each in (marked, 1.0))
+    return Visits(goal, float((steps / seen).max()), None) if seen.min() >= _FEWEST_SEEN else None
+
+
+def are_rare(policy: Mixture, event: Event, visits: Sequence[Visits] | None) -> bool:
     """Whether it keeps the rewards by visiting some goal seldom, or only once the discount has hidden them."""
+    late = [plan for plan in policy.plans if plan.puts_off]
     if policy.product.tail.discount < 1:
-        return bool(visits) and any(plan.puts_off for plan in policy.plans)
-    return any(each.steps > _SELDOM for each in visits) and any(each.plan.is_random for each in policy.plans)
+        return any(any(goals_of(plan.classes(event.automaton), [event])) for plan in late)
+    return bool(late) and (visits is None or any(each.steps > _SELDOM for each in visits))
 
 
 def is_worth_hurrying(problem: Problem, figure: Figure) -> bool:

@@ -51,6 +51,12 @@ class Digraph(NamedTuple):
         _breadth_first(unsigned(self.first), unsigned(self.heads), depths, unsigned(queue), int(count))
         return depths
 
+    def is_soon_connected(self) -> bool:
+        """Whether a few sweeps show that every node can reach every other, which is far quicker than `components`."""
+        returns = np.arange(self.size) == 0
+        reached = self.depths(returns) >= 0
+        return bool(reached.all()) and _sweep_back(unsigned(self.first), unsigned(self.heads), returns)
+
     def first_to_reach(self, sources: Indices) -> Indices:
         """For each node, the position among these of the first from which it can be reached, or -1."""
         found, queue = np.full(self.size, -1, np.int32), np.empty(self.size, np.uint32)
@@ -113,6 +119,20 @@ def _breadth_first(first: Indices, heads: Indices, depths: Indices, queue: Indic
                 depths[head] = depths[node] + 1
                 queue[count] = head
                 count += 1
+
+
+@kernel
+def _sweep_back(first: Indices, heads: Indices, reaches: Bools) -> bool:
+    left = len(reaches) - 1
+    for sweep in range(4):
+        for place in range(len(reaches) if left else 0):
+            node = len(reaches) - 1 - place if sweep % 2 else place
+            edge = np.int64(first[node + 1] if reaches[node] else first[node])
+            while edge < first[node + 1] and not reaches[heads[edge]]:
+                edge += 1
+            if edge < first[node + 1]:
+                reaches[node], left = True, left - 1
+    return left == 0
 
 
 @kernel

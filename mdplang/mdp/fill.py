@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 LARGEST_DENSE = 96  # up to here LAPACK uses one thread, and SciPy's sparse solvers need not be imported
 MOST_WORK = 3e10
+_HUB = 50  # neighbours
 WIDEST_BAND = 16  # up to which a matrix is solved as banded, as those of queues and random walks are
 
 
@@ -57,7 +58,10 @@ class Factors:
         from scipy.sparse.linalg import splu
 
         options = {"diag_pivot_thresh": 0.0, "options": {"SymmetricMode": True}}
-        self._owner = Confined(lambda: splu(matrix.tocsc(), "COLAMD", **options))
+        columns = matrix.tocsc()
+        # Minimum degree makes less fill, but takes quadratic time on a state that many others lead to or come from.
+        has_hub = max(np.diff(columns.indptr).max(), np.bincount(columns.indices).max()) > _HUB
+        self._owner = Confined(lambda: splu(columns, "COLAMD" if has_hub else "MMD_AT_PLUS_A", **options))
 
     def solve(self, right: Floats) -> Floats:
         return self._owner.call(lambda factors: factors.solve(right))

@@ -3,6 +3,8 @@
 `kept` is a mask of the usable choices. A state whose choices are all masked is stuck, which is not terminal.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from mdplang.kernels import kernel
@@ -30,6 +32,11 @@ def end_components(mdp: Mdp, kept: Bools | None = None) -> tuple[Indices, Bools]
     Returns the number of each state's set or -1, and the choices that stay inside.
     """
     usable = _usable(mdp, kept)
+    if 2 * np.count_nonzero(usable) < mdp.choice_count:
+        numbers, usable[usable.copy()] = end_components(replace(mdp, costs={}).restrict(usable))
+        return numbers, usable
+    if usable.all() and not mdp.terminal.any() and Digraph.of(mdp).is_soon_connected():
+        return np.zeros(mdp.state_count, np.int32), usable
     # Waiting in place joins no states, and would make a corridor fall apart at one state a round.
     waits = usable & _waits(mdp)
     pruning = _Pruning(mdp, usable & ~waits)
@@ -50,7 +57,7 @@ def end_components(mdp: Mdp, kept: Bools | None = None) -> tuple[Indices, Bools]
 def almost_surely_reach(mdp: Mdp, targets: Bools, kept: Bools | None = None) -> tuple[Bools, Bools]:
     """The states from which some policy reaches a target with probability 1, and their choices that stay among them."""
     usable = _usable(mdp, kept)
-    hopeful = steps_to(mdp, targets, usable) >= 0
+    hopeful = targets.copy() if targets.all() else steps_to(mdp, targets, usable) >= 0
     if hopeful.all():
         return hopeful, usable
     pruning = _Pruning(mdp, usable & ~_waits(mdp), protected=targets)

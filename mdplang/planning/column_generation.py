@@ -165,7 +165,9 @@ class ColumnGeneration:
         return None
 
     def _satisfy(self) -> Solved | Infeasible | Undecided | PayingLoop:
-        stalls = 0
+        stalls, (upper, best) = 0, self._least_upper(self._levels(None))
+        if self.tolerance == math.inf and best and upper < 0 and self._refutes(best):
+            return Infeasible(best.dual)  # before any plan is evaluated
         for _ in range(ROUNDS):
             master = self._master()
             if master is None:

@@ -170,7 +170,9 @@ def _hold(
         return Planned(_after_earlier_objectives(outcome) if any(row.tolerance for row in rows) else outcome, search)
     if search.objective is None:
         return search.pricing.policies, Ceiling(None, outcome.policy), rows, search.plans
-    reached = outcome.policy.closely(search.objective, 1e-11).lower
+    *extremes, last = policies.problem.objectives
+    decides = objective is extremes[-1] and _is_zero(policies, last)  # so that no later objective could use any slack
+    reached = outcome.policy.closely(search.objective, tolerance / 16 if decides else 1e-11).lower
     if reached < NEGLIGIBLE and search.objective.sign > 0:
         return policies, _ceiling(search, outcome), rows, search.plans
     row = Row(search.objective, Fraction(reached), max(search.objective.size(reached), NEGLIGIBLE), tolerance / 2)
@@ -251,10 +253,12 @@ def _is_zero(policies: Admissible, objective: Objective) -> bool:
 
 def _ending(policies: Admissible, rows: Sequence[Row]) -> Mixture | None:
     """Where endless runs count too: a policy that meets the rows and is sure to end, which is preferred."""
-    if not isinstance(policies.criterion, LongRunAverage):
+    if not isinstance(policies.criterion, LongRunAverage) or not policies.product.ends.any():
         return None
     proper = Admissible(replace(policies.problem, criterion=ShortestPath()), policies.forbidden)
-    outcome = search_with_rays(ColumnGeneration(proper, rows, None, math.inf)) if proper.exists else None
+    if not proper.exists or _contradiction(proper, rows):
+        return None
+    outcome = search_with_rays(ColumnGeneration(proper, rows, None, math.inf))
     return outcome.policy if isinstance(outcome, Solved) else None
 
 

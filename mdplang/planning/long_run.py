@@ -37,11 +37,11 @@ class LongRun:
         self.policies, self.tail, self.parts = staying.policies, staying.tail, staying.parts
         self.averages = [(weight, each) for weight, each in staying.settling.terms if isinstance(each, Average)]
         self.rewards = weighted_amounts(self.averages, self.tail)
-        self.gains, self.references = np.zeros(self.parts.count), np.zeros(self.parts.count, np.int32)
+        self.gains = np.zeros(self.parts.count)
         self.relative, self.greedy = np.zeros(self.tail.state_count), staying.actions.copy()
         for level, found, picked in zip(self.policies.stays, gains, staying.picks, strict=True):
             wholes, states = self.parts.numbers[level.members[picked]], level.states_in(picked)
-            self.gains[wholes], self.references[wholes] = found.values[picked], found.references[picked]
+            self.gains[wholes] = found.values[picked]
             self.relative[states], self.greedy[states] = (
                 found.relative[states],
                 actions_of(level.mdp, found.policy)[states],
@@ -53,7 +53,9 @@ class LongRun:
         `at_once` asks for plans that draw nothing, and so patrol all the time if they must at all.
         """
         homes = self.homes
-        direct = self.parts.states_in(homes.numbers[self.references] >= 0) | (homes.numbers >= 0)
+        critical = self._critical
+        astray = self.parts.numbers[critical.members[homes.numbers[critical.members] < 0]]
+        direct = self.parts.states_in(~np.isin(np.arange(self.parts.count), astray)) | (homes.numbers >= 0)
         plain = self.staying.leading_to(direct, self._settling(with_bias))
         stopping = (homes.numbers >= 0) & self.policies.accepting.states_in(self.staying.stays)
         if with_bias and (found := self._best_on_the_way(plain)):
@@ -70,7 +72,7 @@ class LongRun:
         losses = gains - bellman.advantages(mdp, self.relative)
         greedy = mdp.actions == self.greedy[mdp.owners]
         sizes = np.abs(mdp.rewards) + np.abs(gains) + 1e-4 * np.abs(self.relative[mdp.owners])
-        allowed = np.maximum(self.accuracy.absolute, self.accuracy.relative * np.abs(gains))
+        allowed = self.accuracy.allowances(gains)
         ties = np.minimum(np.maximum(_TIE * sizes, 4 * np.abs(losses[greedy]).max(initial=0.0)), allowed)
         return np.where(greedy | (losses <= ties), 0.0, losses)
 
@@ -135,6 +137,8 @@ class LongRun:
         Its rewards are shaped by the relative values, so that no loop in a part pays.
         """
         tail, parts, homes, policies = self.tail, self.parts, self.homes, self.policies
+        if np.array_equal(policies.choices, parts.inside) and self._critical.count == parts.count:
+            return None
         kept, worthy = self._keeping_gain()
         has_way_out = np.isin(np.arange(parts.count), policies.accepting.numbers[tail.owners[kept & ~parts.inside]])
         alone = np.bincount(parts.numbers[self._critical.members], minlength=parts.count) == 1
@@ -153,7 +157,9 @@ class LongRun:
         may_stop = (homes.numbers >= 0) & parts.states_in(worthy) & ~decided
         usable[stops], rewards[stops] = may_stop[settling.owners[stops]], offsets[settling.owners[stops]]
         final = np.zeros(settling.state_count)
-        final[: tail.state_count][decided] = offsets[self.references[parts.numbers[decided]]]
+        at_home = np.zeros(parts.count)
+        at_home[parts.numbers[homes.members]] = self._offsets.values
+        final[: tail.state_count][decided] = at_home[parts.numbers[decided]]
         model = replace(settling, rewards=rewards, costs={}).restrict(usable)
         found = optimise(model, _BIAS, final=final)
         if found.loop is not None or not np.isfinite(found.values).all():

@@ -10,36 +10,12 @@ import numpy as np
 from mdplang.checker.components import Components
 from mdplang.checker.gains import greatest_of
 from mdplang.language.progression.acceptance import accepts, bits_of, combined, goals
-from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
+from mdplang.mdp import Bools, Floats, Indices, graph
 from mdplang.policy.controller import MODE, STATE, Controller
 from mdplang.policy.plan import Plan, actions_of
 from mdplang.problem.objectives import Event
 from mdplang.solve import bellman
-from mdplang.solve.driver import SMALL
-from mdplang.solve.iteration import Iteration
-
-_LONGEST = 1e12  # steps that are told apart from never
-_STEADY = 0.25  # of a step: a policy that comes this much closer on average, everywhere, is quick enough
-
-
-def head_for(mdp: Mdp, targets: Bools) -> tuple[Indices, Floats]:
-    """A choice that leads to a target soon, or -1, and about how many steps that takes. No choice may lose the way."""
-    going = ~targets[mdp.owners]
-    depths = graph.steps_to(mdp, targets)
-    going &= (depths >= 0)[mdp.owners]
-    if not going.any():
-        return np.full(mdp.state_count, -1, np.int32), np.zeros(mdp.state_count)
-    direct = np.where(depths > 0, bellman.towards(mdp, depths), -1)
-    progress = -bellman.advantages(replace(mdp, rewards=0.0 * going, discount=1.0), 1.0 * depths)[
-        direct[depths > 0]
-    ].max()
-    if progress >= _STEADY and len(mdp.successors) > SMALL:
-        return direct, np.maximum(depths, 0) / progress
-    timed = replace(mdp, costs={}, rewards=-1.0 * going, discount=1 - 1 / _LONGEST).restrict(going)
-    steps = -Iteration(timed).converge(np.zeros(mdp.state_count), 1e-2, warm=False)
-    quickest = np.append(np.flatnonzero(going), -1)[bellman.look_ahead(timed, -steps, until_moved=True).policy]
-    arrives = graph.steps_to(mdp, targets, mdp.taken_by(quickest)) >= 0
-    return np.where(arrives, quickest, direct).astype(np.int32), np.where(arrives | (depths < 0), steps, _LONGEST)
+from mdplang.solve.heading import head_for
 
 
 def goals_of(components: Components, events: Collection[Event]) -> list[list[int]]:

@@ -21,13 +21,14 @@ from mdplang.interval import Accuracy
 from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
 from mdplang.mdp.threads import together
 from mdplang.planning.long_run import LongRun
-from mdplang.planning.patrol import Patrol, head_for, overridden
+from mdplang.planning.patrol import Patrol, overridden
 from mdplang.planning.staying import LONGEST_ROUND, Staying
 from mdplang.policy.plan import NO_ACTION, Plan, actions_of
 from mdplang.problem.criterion import Discounted, FiniteHorizon
-from mdplang.problem.objectives import Average, Lagrangian, Term
+from mdplang.problem.objectives import Average, Event, Lagrangian, Term
 from mdplang.solve import ChainSolver, Optimum, bellman, evaluate, optimise
 from mdplang.solve.average import Gains, optimise_gains
+from mdplang.solve.heading import head_for
 from mdplang.solve.induction import Induction
 from mdplang.solve.long_run import gain_and_bias
 
@@ -81,6 +82,10 @@ class Pricing:
         if any(isinstance(each, Average) for _, each in settling.terms):
             return self._solve_long_run(dual, LongRun(staying, gains, settled, accuracy.times(2)), accuracy)
         calls: list[Callable[[], Any]] = [partial(self._induce, dual, staying.plan()), *[lambda: dual.maximum] * verify]
+        if len(settling.terms) == 1 and isinstance(event := settling.terms[0][1], Event):
+            sign, count = settling.terms[0][0], policies.product.tail.state_count
+            low, high = (sign * each[:count] + 0.0 for each in (settled.lower, settled.upper)[:: int(sign)])
+            self._solve_chain.bounds[event] = low, high
         plan, maximum = together(policies.product.tail, *calls)[0]
         return Priced(self._evaluated(plan), dual, maximum, settled.lower_proof)
 
@@ -105,26 +110,35 @@ class Pricing:
         policies = self.policies
         if not (averages := [each for each in lagrangian.averages if not each[1].is_nothing(policies.product)]):
             return []
+        guesses = [each.relative for each in self._gains]
         self._gains = [
             optimise_gains(
                 replace(stays.mdp, rewards=weighted_amounts(averages, stays.mdp)), stays.numbers, accuracy, guess
             )
-            for stays, guess in zip_longest(policies.stays, self._gains)
+            for stays, guess in zip_longest(policies.stays, guesses)
         ]
         return self._gains
 
     def _solve_long_run(self, dual: DualBound, long_run: LongRun, accuracy: Accuracy) -> Priced:
         with_bias = self._earns and dual.lagrangian.objective == self.policies.problem.value
+
+        def evaluated(plan: Plan) -> PolicyEvaluation:
+            found = self._evaluated(plan)
+            if len(long_run.averages) == 1:  # then the relative values are nearly those of the plan too
+                weight, average = long_run.averages[0]
+                self._solve_chain.relative[average] = long_run.relative[found.induced.states] / weight
+            return found
+
         suffixes = list(long_run.plans(with_bias, self.deterministic))
         plain, maximum = self._induce(dual, suffixes[-1])
         if with_bias and (dual.steps or suffixes[1:]):
-            biased = self._evaluated(self._with_best_bias(dual, suffixes[0], accuracy))
+            biased = evaluated(self._with_best_bias(dual, suffixes[0], accuracy))
             counts = not any(map(biased.can_happen, self.policies.forbidden))
             if counts and self._lagrangian_of(biased, dual.lagrangian, accuracy) >= maximum - 3 * accuracy.allowance(
                 maximum
             ):
                 return Priced(biased, dual, maximum, None)
-        return Priced(self._evaluated(plain), dual, maximum, None)
+        return Priced(evaluated(plain), dual, maximum, None)
 
     def _with_best_bias(self, dual: DualBound, suffix: Plan, accuracy: Accuracy) -> Plan:
         """In the steps where the clock matters, the rewards count for so little that they only break ties."""
@@ -222,7 +236,7 @@ class Pricing:
         worths = sum(
             (weight * classes.verdicts(event) for weight, event in dual.lagrangian.events), np.zeros(classes.count)
         )
-        allowed = np.maximum(accuracy.absolute, accuracy.relative * np.abs(worths)) / 2
+        allowed = accuracy.allowances(worths) / 2
         bad = worths < dual.settled_values[classes.members] - allowed
         bad |= Patrol.keeping(classes, staying.events).steps > LONGEST_ROUND
         for event in policies.forbidden:
@@ -257,6 +271,8 @@ class Pricing:
     def _staying(self, settling: Settling, policy: Indices) -> Staying:
         """From a policy of the settling model."""
         suffix = self.policies.suffix
+        if settling.attaining is None:  # there is nothing left to do but stay
+            return Staying(self.policies, settling, np.where(suffix.terminal, NO_ACTION, len(suffix.action_names)))
         actions = actions_of(settling.mdp, policy)[: suffix.state_count]
         if (undirected := (actions == NO_ACTION) & ~suffix.terminal).any():
             actions = np.where(undirected, self._soonest(settling.attaining), actions)

@@ -13,9 +13,10 @@ import numpy as np
 from mdplang.checker.admissible import Admissible, Settling
 from mdplang.checker.components import Components
 from mdplang.mdp import Bools, Floats, Indices, graph
-from mdplang.planning.patrol import Patrol, head_for
+from mdplang.planning.patrol import Patrol
 from mdplang.policy.plan import Plan, actions_of
 from mdplang.problem.objectives import Event
+from mdplang.solve.heading import head_for
 
 LONGEST_ROUND = 1e7  # steps. A patrol that takes longer makes no progress in practice
 

@@ -195,7 +195,9 @@ def long_run(solution: BaseSolution) -> Iterator[str]:
     """What one endless run looks like: how often it visits each goal, and what it leaves for later."""
     for figure in solution.requirements.values():
         if figure.visits:
-            times = [f"`{each.goal}` every {_steps(each.steps)}" for each in figure.visits]
+            times = [
+                f"`{each.goal}` {'about ' * (not each.bounds)}every {_steps(each.steps)}" for each in figure.visits
+            ]
             times[_MOST_LISTED:] = (
                 [f"{len(times) - _MOST_LISTED} more"] if times[_MOST_LISTED + 1 :] else times[_MOST_LISTED:]
             )

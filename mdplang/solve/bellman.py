@@ -49,9 +49,33 @@ def leaving(mdp: Mdp) -> Floats:
 
 def towards(mdp: Mdp, depths: Indices, kept: Bools | None = None) -> Indices:
     """A policy that gets to depth 0: of the choices that may come closer, the one that does best on average."""
-    closer = np.minimum.reduceat(depths[mdp.successors], mdp.first_outcome[:-1]) < depths[mdp.owners]
-    average = np.add.reduceat(mdp.probabilities * depths[mdp.successors], mdp.first_outcome[:-1])
-    return best_choices(mdp, np.where(closer if kept is None else closer & kept, -average, -np.inf))
+    return descent(mdp, depths, kept)[0]
+
+
+def descent(mdp: Mdp, depths: Indices, kept: Bools | None = None) -> tuple[Indices, Floats]:
+    """That policy, and how much closer it comes on average in each state."""
+    policy, progress = np.full(mdp.state_count, -1, np.int32), np.full(mdp.state_count, -np.inf)
+    usable = np.ones(mdp.choice_count, np.bool_) if kept is None else kept
+    over_states(mdp, _descend, mdp.rows, depths, usable, policy, progress)
+    return policy, progress
+
+
+@kernel
+def _descend(
+    rows: Rows, depths: Indices, usable: Bools, policy: Indices, progress: Floats, begin: int, end: int
+) -> None:
+    first_choice, first_outcome, successors, probabilities, _, _ = rows
+    for state in range(begin, end):
+        best = -np.inf
+        for choice in range(first_choice[state], first_choice[state + 1]):
+            mean, closer = 0.0, False
+            for outcome in range(first_outcome[choice], first_outcome[choice + 1]):
+                mean += probabilities[outcome] * depths[successors[outcome]]
+                closer |= depths[successors[outcome]] < depths[state]
+            score = -mean if closer and usable[choice] else -np.inf
+            if score > best or choice == first_choice[state]:
+                best, policy[state] = score, choice
+        progress[state] = depths[state] + best
 
 
 @kernel

@@ -16,11 +16,13 @@ from mdplang.interval import Accuracy
 from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
 from mdplang.solve import bellman, optimistic, ranking
 from mdplang.solve.average import optimise_gains
+from mdplang.solve.heading import head_for
 from mdplang.solve.iteration import Iteration
 from mdplang.solve.loops import Loops, find_loops
 from mdplang.solve.stopping import Estimate, Optimum, StoppingCriterion
 
 SMALL = 2_000  # outcomes, below which trying everything costs next to nothing
+LARGE = 50_000  # outcomes, above which it matters more to be quick than to end the run soonest
 NEAR_ROUNDING = 1e-9  # a relative gap that a costlier method is unlikely to better
 IMPROVEMENTS = 20
 
@@ -63,15 +65,28 @@ class ChainSolver:
 
     def __init__(self) -> None:
         self._last: dict[Hashable, tuple[Optimum, Floats | None]] = {}
+        self.bounds: dict[Hashable, tuple[Floats, Floats]] = {}  # that may hold for the next chain as they are
+        self.relative: dict[Hashable, Floats] = {}  # for an average, the values to start from
 
-    def potentials(self, chain: Mdp, classes: Indices, accuracy: Accuracy) -> tuple[Floats, Floats]:
-        found = optimise_gains(chain, classes, accuracy)
+    def potentials(self, chain: Mdp, classes: Indices, accuracy: Accuracy, subject: Hashable) -> tuple[Floats, Floats]:
+        guess = self.relative.get(subject)
+        found = optimise_gains(
+            chain, classes, accuracy, guess if guess is not None and len(guess) == len(classes) else None
+        )
+        self.relative[subject] = found.relative
         return found.below, found.above
 
     def __call__(
         self, chain: Mdp, final: Floats, accuracy: Accuracy, subject: Hashable
     ) -> tuple[Floats, Bound | None, Bound | None]:
         stopping, (last, steps) = StoppingCriterion(accuracy, chain.start, False), self._last.get(subject, (None, None))
+        if (offered := self.bounds.pop(subject, None)) and len(offered[0]) == chain.state_count:
+            low, high = (np.where(chain.terminal, final, each) for each in offered)
+            policy = np.where(chain.terminal, -1, chain.first_choice[:-1])
+            lower, upper = BellmanBound(chain, low, policy), BellmanBound(chain, high)
+            if stopping.miss_at_start(low, high - low) <= 1 and lower.holds and upper.holds:
+                self.bounds[subject] = offered
+                return (low + high) / 2, lower, upper
         if last is not None and len(last.values) != chain.state_count:
             last = steps = None
         same = last and last.upper_proof and is_same_model(last.upper_proof.mdp, chain)
@@ -99,6 +114,9 @@ def _solve(iteration: Iteration, stopping: StoppingCriterion, start: Floats, war
         )
         return _lifted(found, states, choices, elsewhere)
 
+    may_wander = mdp.discount == 1 and len(mdp.successors) > LARGE and not iteration.structure.is_chain
+    if may_wander and not mdp.rewards.any() and (lifted := _by_quotient(mdp, stopping, start)):
+        return lifted
     if mdp.discount == 1 and (iteration.structure.depths < 0).any():
         return solve_part(*graph.almost_surely_reach(mdp, mdp.terminal), -np.inf)
     method = _ranking_function(iteration, start) or find_loops(mdp)
@@ -116,6 +134,32 @@ def _solve(iteration: Iteration, stopping: StoppingCriterion, start: Floats, war
         if enough.shortfall(found) <= 1:
             break
     return found
+
+
+def _by_quotient(mdp: Mdp, stopping: StoppingCriterion, final: Floats) -> Optimum | None:
+    """With nothing paid on the way, an end component has one value, and sweeps would only wander in it (de Alfaro)."""
+    numbers, inside = graph.end_components(mdp)
+    if 2 * np.count_nonzero(numbers >= 0) < np.count_nonzero(~mdp.terminal):
+        return None
+    ends = np.unique(final[mdp.terminal], return_inverse=True)[1]  # those of one value are merged too
+    keys = np.where(numbers >= 0, numbers, numbers.max() + 1 + np.arange(mdp.state_count))
+    keys[mdp.terminal] = keys.max() + 1 + ends
+    classes = (np.cumsum(np.bincount(keys) > 0, dtype=np.int32) - 1)[keys]
+    quotient, exits = optimistic.merge_states(mdp, classes)
+    start = np.zeros(quotient.state_count)
+    start[classes] = final * mdp.terminal
+    if np.count_nonzero(quotient.terminal) > ends.max(initial=-1) + 1:
+        return None  # some component has no way out
+    found = _solve(Iteration(quotient), replace(stopping, start=quotient.start), start, False, False)
+    if found.lower_proof is None or found.upper_proof is None or not np.isfinite(found.values).all():
+        return None
+    taken = exits[found.policy[found.policy >= 0]]
+    loops = replace(mdp, costs={}).restrict(inside)
+    policy = np.append(np.flatnonzero(inside), -1)[head_for(loops, graph.owning(mdp, mdp.taken_by(taken)))[0]]
+    policy[mdp.owners[taken]] = taken
+    policy = policy.astype(np.int32)
+    lower, upper = BellmanBound(mdp, found.lower[classes], policy), BellmanBound(mdp, found.upper[classes])
+    return stopping.answer(mdp, found.values[classes], lower, upper, policy) if lower.holds and upper.holds else None
 
 
 def _ranking_function(iteration: Iteration, final: Floats) -> ranking.Ranking | None:

@@ -86,6 +86,11 @@ class Iteration:
             return gauss_seidel.passes(mdp, structure, start, target, None, self.steps)
         if warm:
             return gauss_seidel.passes(mdp, structure, start, target, None)
+        return self.first_sweeps(start, target)
+
+    def first_sweeps(self, start: Floats, target: float) -> Iterator[Iterate]:
+        """From the values of the terminal states alone."""
+        mdp, structure = self.mdp, self.structure
         if len(structure.predecessors.heads) > MOST_ORDERED_SUCCESSORS * mdp.state_count:
             return gauss_seidel.passes(mdp, structure, start, target, None, structure.depths.astype(float))
         members = structure.members

@@ -89,13 +89,13 @@ def _upper_bound(mdp: Mdp, loops: Loops, lower: Floats, perturbation: float, pla
 
 def _without_free_loops(mdp: Mdp, classes: Indices) -> tuple[Mdp, Indices]:
     """Merge these classes, and then the free loops among them."""
-    merged = merge_states(mdp, classes)
+    merged, _ = merge_states(mdp, classes)
     circles = graph.end_components(merged, merged.rewards == 0)[0]
     if circles.max() < 0:
         return merged, classes
     apart = circles.max() + 1 + np.arange(merged.state_count)
     classes = np.unique(np.where(circles >= 0, circles, apart), return_inverse=True)[1].astype(np.int32)[classes]
-    return merge_states(mdp, classes), classes
+    return merge_states(mdp, classes)[0], classes
 
 
 def _plateaus(mdp: Mdp, values: Floats, width: Floats) -> Indices:
@@ -110,8 +110,8 @@ def _plateaus(mdp: Mdp, values: Floats, width: Floats) -> Indices:
     return Digraph(both_ways.indptr.astype(np.int32), both_ways.indices.astype(np.int32)).components()
 
 
-def merge_states(mdp: Mdp, classes: Indices) -> Mdp:
-    """Each class as one state, with every choice by which a member may leave it."""
+def merge_states(mdp: Mdp, classes: Indices) -> tuple[Mdp, Indices]:
+    """Each class as one state, with every choice by which a member may leave it; and which choices those are."""
     from scipy.sparse import csr_array
 
     count = int(classes.max()) + 1
@@ -131,7 +131,7 @@ def merge_states(mdp: Mdp, classes: Indices) -> Mdp:
         action_names=mdp.action_names,
         start=np.bincount(classes, mdp.start, count).astype(np.float64),
         discount=mdp.discount,
-    )
+    ), choices
 
 
 @kernel

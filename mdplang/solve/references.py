@@ -1,4 +1,4 @@
-"""A state of each recurrent class that a run often returns to, so that one return is well conditioned."""
+"""Walks that find where a run spends its time. A return to such a state is soon, and so well conditioned."""
 
 import numpy as np
 
@@ -9,29 +9,33 @@ from mdplang.mdp.layout import Rows
 LONGEST_WALK = 200_000
 
 
-def often_visited(chain: Mdp, classes: Indices, starts: Indices) -> Indices:
-    """By a walk from the start in each closed class. A start that is visited nearly as often as any is kept."""
-    lengths = np.minimum(8 * np.bincount(classes + 1)[1:] - 8, LONGEST_WALK)
-    found, visits = starts.copy(), np.zeros(chain.state_count, np.int32)
-    _walk(chain.rows, lengths, visits, found)
+def walk(mdp: Mdp, policy: Indices, groups: Indices, starts: Indices, longest: int = LONGEST_WALK) -> Indices:
+    """The visits to each state in the second half of a walk, from the start in each closed group."""
+    visits = np.zeros(mdp.state_count, np.int32)
+    _walk(mdp.rows, policy, np.minimum(8 * np.bincount(groups + 1)[1:] - 6, longest), starts, visits)
+    return visits
+
+
+def often_visited(chain: Mdp, groups: Indices, starts: Indices) -> Indices:
+    """A state of each. A start that is visited nearly as often as any is kept."""
+    visits, found = walk(chain, chain.first_choice, groups, starts), starts.copy()
+    visited = np.flatnonzero(visits)
+    visited = visited[np.argsort(visits[visited], kind="stable")]
+    found[groups[visited]] = visited  # of repeated groups, the last assignment stands
     return np.where(4 * visits[starts] >= visits[found], starts, found)
 
 
 @kernel
-def _walk(rows: Rows, lengths: Indices, visits: Indices, states: Indices) -> None:
-    """From each state, to the one that a run of the chain visits most in its second half."""
-    first_choice, first_outcome, successors, probabilities, _, _ = rows
+def _walk(rows: Rows, policy: Indices, lengths: Indices, starts: Indices, visits: Indices) -> None:
+    _, first_outcome, successors, probabilities, _, _ = rows
     seed = np.int64(1)
-    for number in range(len(states)):
-        state = np.int64(states[number])
+    for number in range(len(starts)):
+        state = np.int64(starts[number])
         for step in range(lengths[number]):
             seed = seed * 48271 % 2147483647  # Lehmer's generator
-            left, outcome = seed / 2147483647, np.int64(first_outcome[first_choice[state]])
-            while left > probabilities[outcome] and outcome + 1 < first_outcome[first_choice[state] + 1]:
+            left, outcome = seed / 2147483647, np.int64(first_outcome[policy[state]])
+            while left > probabilities[outcome] and outcome + 1 < first_outcome[policy[state] + 1]:
                 left -= probabilities[outcome]
                 outcome += 1
             state = np.int64(successors[outcome])
-            if 2 * step >= lengths[number]:
-                visits[state] += 1
-                if visits[state] > visits[states[number]]:
-                    states[number] = state
+            visits[state] += 2 * step >= lengths[number]

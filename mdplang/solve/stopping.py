@@ -48,7 +48,7 @@ class StoppingCriterion:
         """The same for the worst of all that count."""
         if not self.everywhere:
             return self.miss_at_start(values, gaps)
-        allowances = np.maximum(self.accuracy.absolute, self.accuracy.relative * np.abs(values))
+        allowances = self.accuracy.allowances(values)
         return max(self.miss_at_start(values, gaps), float((gaps / allowances).max(initial=0.0)))
 
     def answer(self, mdp: Mdp, values: Floats, below: Bound | None, above: Bound | None, policy: Indices) -> Optimum:

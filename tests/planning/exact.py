@@ -51,10 +51,14 @@ class Spec:
         return "\n".join([*lines, "measure cost: total(e)", f"measure good: F(s == {count})"])
 
     def figures(self, plan):
-        """`plan[step][state]` is an action. Without a horizon, its last step repeats."""
+        """`plan[step][state]` is an action, or the odds of several. Without a horizon, its last step repeats."""
         count = len(self.table)
 
         def terms(figure, state, action):
+            if isinstance(action, dict):
+                parts = [(share, *terms(figure, state, each)) for each, share in action.items()]
+                moves = [sum(share * moves[other] for share, _, moves in parts) for other in range(count)]
+                return sum(share * paid for share, paid, _ in parts), moves
             reward, cost, outcomes = self.table[state][action]
             paid, discount = (outcomes.get(count, 0), 1) if figure == GOOD else ((reward, cost)[figure], self.discount)
             return paid, [discount * outcomes.get(other, 0) for other in range(count)]

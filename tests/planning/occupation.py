@@ -6,6 +6,7 @@ and flow may also come to rest in a circulation (Kallenberg's multichain program
 
 from collections import defaultdict
 from copy import copy
+from types import SimpleNamespace
 
 import numpy as np
 from scipy.optimize import linprog
@@ -94,6 +95,17 @@ class Program:
         return self.maximum(self.reward, floors), extremes
 
 
+def branches(episode, state):
+    """Each way in which `act` can go: its probability, the episode afterwards, and the action."""
+    passed = 0.0
+    for _, _, share in episode._odds(episode.policy.states.index({"s": state}), episode.memory, 0, episode.step):
+        branch = copy(episode)
+        branch._rng = SimpleNamespace(random=lambda middle=passed + share / 2: middle)
+        action, passed = branch.act({"s": state}), passed + share
+        assert branch.on_plan
+        yield share, branch, action
+
+
 def replay(scenario, policy, most_steps=3000):
     """The exact reward, cost and probabilities of a policy, by walking every branch through `episode.act`."""
     episodes = {}
@@ -108,14 +120,13 @@ def replay(scenario, policy, most_steps=3000):
             if state in scenario.terminal or time == scenario.horizon:
                 chances += mass * np.array(scenario.verdicts(memory, state))
                 continue
-            episode = copy(episode)
-            action = episode.act({"s": state})
-            assert episode.on_plan
-            outcomes, paid, spent = scenario.table[state][action]
-            reward, cost = reward + mass * scenario.discount**time * paid, cost + mass * scenario.discount**time * spent
-            for successor, chance in outcomes.items():
-                key = (successor, scenario.remember(memory, state, action), plan, episode.memory)
-                onward.setdefault(key, [0.0, episode])[0] += mass * chance
+            for share, branch, action in branches(episode, state):
+                outcomes, paid, spent = scenario.table[state][action]
+                weight = mass * share * scenario.discount**time
+                reward, cost = reward + weight * paid, cost + weight * spent
+                for successor, chance in outcomes.items():
+                    key = (successor, scenario.remember(memory, state, action), plan, branch.memory)
+                    onward.setdefault(key, [0.0, branch])[0] += mass * share * chance
         episodes = onward
         if sum(mass for mass, _ in episodes.values()) < 1e-12:
             break

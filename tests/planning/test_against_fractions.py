@@ -49,11 +49,17 @@ def size(figure, amount):
 
 
 def own_figures(spec, policy):
+    states, memories = policy.product_states
+    positions = {state: position for position, state in enumerate(states) if not memories[position]}
+
     def plan(number):
         def action(state, step):
-            found = [index for index, values in enumerate(policy.states) if values["s"] == state]
-            chosen = policy.table(number, step)[found[0]] if found else -1
-            return int(policy.actions[chosen][-1]) if chosen >= 0 else 0
+            found = [index for index, values in enumerate(policy.states) if values["s"] == state and index in positions]
+            odds = policy.plans[number].odds(positions[found[0]], step) if found else [(-1, 0, 1.0)]
+            total = sum(Fraction(share) for _, _, share in odds)
+            return {
+                int(policy.actions[each][-1]) if each >= 0 else 0: Fraction(share) / total for each, _, share in odds
+            }
 
         return [[action(state, step) for state in range(len(spec.table))] for step in range(spec.horizon or 1)]
 

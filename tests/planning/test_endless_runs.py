@@ -60,10 +60,11 @@ def test_it_says_nothing_where_the_rule_changes_nothing():
     assert mdplang.loads(f"{LAKE}reward -1\nrequire F goal with probability >= 0.5").solve().note is None
 
 
-def test_a_formula_that_cannot_judge_endless_runs_keeps_the_rule():
-    solution = mdplang.loads(LAKE + "require again: G F goal with max probability").solve()
-    assert solution.requirements["again"].probability == approx(14 / 17)
-    assert "`again` cannot be judged on endless runs" in solution.note
+def test_with_no_reward_any_formula_counts_endless_runs():
+    solution = mdplang.loads(LAKE + "require again: G F start").solve()
+    assert (solution.status, solution.note) == ("optimal", None)
+    hurried = mdplang.loads(LAKE + "reward -1\nrequire again: G F start").solve()
+    assert hurried.status == "infeasible" and "could be met" in hurried.note
 
 
 def test_a_chain_needs_no_terminal_state():

@@ -211,7 +211,7 @@ def test_interval_arithmetic_holds_the_exact_figure():
         spread, totals = rng.choice([1e-15, 0.3]), {}
         for form in sums_in(line.subject.arithmetic):
             near = float(sum(weight * exact[name] for name, weight in form.weights))
-            totals[form.weights] = Calculated(
+            totals[form.without_constant] = Calculated(
                 Interval(near, near - spread * (1 + abs(near)), near + spread * (1 + abs(near))), 0
             )
         figure = calculate(line.subject.arithmetic, totals).figure
