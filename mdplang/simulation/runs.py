@@ -46,8 +46,9 @@ class Run:
     ended: bool  # by a terminal state or the horizon, and not cut short
     atoms: Mapping[ir.Atom, Bools]  # (steps + 1,)
     verdicts: Mapping[str, tuple[bool, int]]  # whether each formula holds, and the deciding step or OPEN
-    plan: int  # this and the memories are 0 unless the policy is a table
+    plan: int  # this, the memories and the modes are 0 unless the policy is a table
     memories: Indices  # (steps + 1,)
+    modes: Indices  # (steps + 1,) of the plan, as it chooses each action
 
     @property
     def numbers(self) -> Indices:
@@ -62,6 +63,7 @@ class Frame(NamedTuple):
     states: States
     atoms: Bools
     memories: Indices
+    modes: Indices
     actions: Actions
     paid: Floats  # (runs, 1 + costs)
 
@@ -128,6 +130,7 @@ class Simulator:
         episodes = _begin(self, policy, count, rng)
         found, last_change = Runs(self, count, episodes.plans, record), self._last_change(policy)
         reads_actions = any(monitor.reads_actions for monitor in self.monitors.values())
+        kept = episodes.memories, episodes.modes
         runs, states = np.arange(count), np.zeros((count, model.width), np.int64)
         if isinstance(policy, Option):
             states[:] = self._state_with(policy.as_table().states[policy.start])
@@ -140,12 +143,12 @@ class Simulator:
                 ended = ended | np.isin(model.find(states, policy.as_table().states), policy.goals)
             if np.count_nonzero(ended):  # much quicker than `any` on a few runs
                 stopping, going = ended.nonzero()[0], (~ended).nonzero()[0]
-                found.stop(time, runs[stopping], states[stopping], seen[stopping], episodes.memories, ended=True)
+                found.stop(time, runs[stopping], states[stopping], seen[stopping], kept, ended=True)
                 runs, states, seen = runs[going], states.take(going, axis=0), seen.take(going, axis=0)
             idle_since = max(found.last_event, last_change)
             if not len(runs) or time == most_steps or time >= idle_since + max(patience, found.last_event):
                 break
-            memories = episodes.memories[runs] if record else runs
+            memories, modes = (each[runs] if record else runs for each in kept)
             actions = episodes.act(time, runs, states)
             if self.without_masks:
                 available = self.without_masks.allows(states, actions)
@@ -157,9 +160,10 @@ class Simulator:
                 raise self._unavailable(policy, states, actions, int(available.argmin()))
             atoms = (model.observe_all(states, actions) if reads_actions else seen)[:, model.columns.atoms]
             before = states.copy() if record else states
-            found.step(time, Frame(runs, before, atoms, memories, actions, model.step_all(states, actions, rng).T))
+            paid = model.step_all(states, actions, rng).T
+            found.step(time, Frame(runs, before, atoms, memories, modes, actions, paid))
         if len(runs):
-            found.stop(time, runs, states, seen, episodes.memories, ended=False)
+            found.stop(time, runs, states, seen, kept, ended=False)
         return found
 
     def replay(self, states: States, actions: Actions, paid: Floats) -> Run:
@@ -169,9 +173,10 @@ class Simulator:
         atoms = model.observe_all(states[:-1], actions)[:, model.columns.atoms]
         for time in range(steps):
             now = slice(time, time + 1)
-            found.step(time, Frame(zero, states[now], atoms[now], zero, actions[now], paid.T[now]))
+            found.step(time, Frame(zero, states[now], atoms[now], zero, zero, actions[now], paid.T[now]))
         seen = model.observe_all(states[-1:])
-        found.stop(steps, zero, states[-1:], seen, zero, ended=bool(seen[0, TERMINAL]) or steps == self.program.horizon)
+        ended = bool(seen[0, TERMINAL]) or steps == self.program.horizon
+        found.stop(steps, zero, states[-1:], seen, (zero, zero), ended)
         return found.run(0)
 
     def _unavailable(self, policy: Policy | Option, states: States, actions: Actions, run: int) -> SpecError:
@@ -219,12 +224,13 @@ class Runs:
 
     def run(self, number: int) -> Run:
         own = np.flatnonzero(self.record.runs == number)
-        _, states, atoms, memories, actions, paid = Frame._make(part[own] for part in self.record)
+        _, states, atoms, memories, modes, actions, paid = Frame._make(part[own] for part in self.record)
         ended, signals = bool(self.ended[number]), dict(zip(self._simulator.atoms, atoms.T, strict=True))
         for atom, signal in signals.items():
             signal[-1] &= ended or not reads_action(atom.condition)  # a run that was cut has not `ended`
         verdicts = {name: (bool(self.holds[name][number]), int(at[number])) for name, at in self.decided.items()}
-        return Run(states, actions[:-1], paid[:-1].T, ended, signals, verdicts, int(self._plans[number]), memories)
+        plan = int(self._plans[number])
+        return Run(states, actions[:-1], paid[:-1].T, ended, signals, verdicts, plan, memories, modes)
 
     def step(self, time: int, frame: Frame) -> None:
         runs = frame.runs if len(frame.runs) < len(self.ended) else slice(None)
@@ -237,8 +243,10 @@ class Runs:
         if self._frames is not None:
             self._frames.append(frame)
 
-    def stop(self, time: int, runs: Indices, states: States, seen: Bools, memories: Indices, ended: bool) -> None:
-        """`memories` are the policy's, for all the runs."""
+    def stop(
+        self, time: int, runs: Indices, states: States, seen: Bools, kept: tuple[Indices, Indices], ended: bool
+    ) -> None:
+        """`kept` are the policy's memories and modes, for all the runs."""
         self.lengths[runs], self.ended[runs], self.last_event = time, ended, time
         atoms = seen[:, self._simulator.model.columns.atoms]
         for name, monitor in self._simulator.monitors.items():
@@ -252,7 +260,7 @@ class Runs:
             self._decide(name, runs if ended else runs[monitor.is_decided(latest)], time)
         if self._frames is not None:
             actions, paid = np.full(len(runs), ir.NO_ACTION), np.zeros((len(runs), len(self._totals)))
-            self._frames.append(Frame(runs, states, atoms, memories[runs], actions, paid))
+            self._frames.append(Frame(runs, states, atoms, kept[0][runs], kept[1][runs], actions, paid))
 
     def _decide(self, name: str, runs: Indices, time: int) -> None:
         if len(runs) and len(fresh := runs[self.decided[name][runs] == OPEN]):
@@ -265,7 +273,7 @@ class _Episodes:
     def __init__(self, simulator: Simulator, policy: Policy, count: int, rng: np.random.Generator) -> None:
         self._model, self._program = simulator.model, simulator.program
         self._episodes = [policy.episode(seed) for seed in rng.integers(2**63, size=count).tolist()]
-        self.plans = self.memories = np.zeros(count, np.int32)
+        self.plans = self.memories = self.modes = np.zeros(count, np.int32)
 
     def act(self, time: int, runs: Indices, states: States) -> Actions:
         values = self._model.values(states)
@@ -286,7 +294,7 @@ class _Episodes:
 class _NamedEpisodes:
     def __init__(self, simulator: Simulator, policy: NamedPolicy, count: int) -> None:
         self._model, self._policy = simulator.model, policy
-        self.plans = self.memories = np.zeros(count, np.int32)
+        self.plans = self.memories = self.modes = np.zeros(count, np.int32)
 
     def act(self, time: int, runs: Indices, states: States) -> Actions:
         return self._policy.actions(self._model.values(states).rows)
@@ -295,7 +303,7 @@ class _NamedEpisodes:
 class _RandomEpisodes:
     def __init__(self, simulator: Simulator, policy: RandomPolicy, count: int, rng: np.random.Generator) -> None:
         self._simulator, self._policy, self._rng = simulator, policy, rng
-        self.plans = self.memories = np.zeros(count, np.int32)
+        self.plans = self.memories = self.modes = np.zeros(count, np.int32)
 
     def act(self, time: int, runs: Indices, states: States) -> Actions:
         if tester := self._simulator.without_masks:
@@ -313,7 +321,7 @@ class _TableEpisodes:
         self._numbers = np.array(
             [*(numbers.get(name, ir.NO_ACTION) for name in policy.actions), ir.NO_ACTION], np.int64
         )
-        self.plans, self.memories = self._episodes.plans, self._episodes.memories
+        self.plans, self.memories, self.modes = self._episodes.plans, self._episodes.memories, self._episodes.modes
 
     def act(self, time: int, runs: Indices, states: States) -> Actions:
         known = self._simulator.model.find(states, self._table)
