@@ -30,6 +30,7 @@ Point = dict[str, Any]
 
 POINTS = Limit("points", 100_000, "points")
 
+_KINDS = ("probability", "total", "average")
 _PIECE = re.compile(r'"(?:[^"\\]|\\.)*"|.', re.DOTALL)
 _RANGE_SIGN = re.compile(r":|\.\.")
 
@@ -250,12 +251,12 @@ def _figures(row: Result, as_text: bool) -> dict[str, Any]:
 
 
 def _figure_numbers(row: Result) -> dict[str, Any]:
-    figures = {column: entry[kind] for column, entry, kind in _entries(row, "probability", "total", "price", "best")}
+    figures = {column: entry[kind] for column, entry, kind in _entries(row, *_KINDS, "price", "best")}
     return {"value": row["value"], **figures}
 
 
 def _figure_texts(row: Result) -> dict[str, Any]:
-    figures = {column: digits.stored_figure(entry) for column, entry, _ in _entries(row, "probability", "total")}
+    figures = {column: digits.stored_figure(entry) for column, entry, _ in _entries(row, *_KINDS)}
     return {"value": None if row["value"] is None else digits.stored_value(row), **figures}
 
 

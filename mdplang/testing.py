@@ -132,12 +132,12 @@ class _Trial:
         return ("passed", None) if holds else ("failed", f"{subject} is {shown}")
 
     def _kind(self, expectation: Expectation) -> str:
-        from mdplang.language.ir import Total
+        from mdplang.problem.definition import kind_of
 
         if expectation.figure != "best":
             return expectation.figure
         question = next(each for each in self._model.program.questions if each.name == expectation.name)
-        return "total" if isinstance(question.subject, Total) else "probability"
+        return kind_of(question)
 
     def _slack(self, expectation: Expectation) -> Fraction:
         """Relative to the number, or for a probability to the smaller of the number and its complement."""
@@ -153,7 +153,7 @@ class _Trial:
         if expectation.within is not None:
             return False
         if expectation.figure == "best":
-            return self._kind(expectation) == "total" and bounds[1] - bounds[0] <= FINEST_TOLERANCE
+            return self._kind(expectation) != "probability" and bounds[1] - bounds[0] <= FINEST_TOLERANCE
         if figure := self._figure(expectation, self._settings.tolerance):
             return figure.cancels
         return self._solution(self._settings.tolerance).status == "optimal"
@@ -164,7 +164,7 @@ class _Trial:
 
     def _is_required(self, expectation: Expectation) -> bool:
         """Whether the line asks no more than a requirement that was proven to be met."""
-        if expectation.figure not in ("probability", "total") or (asked := expectation.number) is None:
+        if expectation.figure not in ("probability", "total", "average") or (asked := expectation.number) is None:
             return False
         figures = self._solution(self._settings.tolerance).requirements
         return any(

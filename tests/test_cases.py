@@ -15,11 +15,16 @@ FIGURE = re.compile(r"^expect (\w+)(?:\((\w+)\))? (==|>=|<=) (\S+)(?: within (\S
 STATUS = re.compile(r"^expect (infeasible|unbounded)", re.M)
 SOUND = sorted(path for path in CASES.rglob("*.mdp") if path.parent.name != "rejected")
 MESSAGES = {
+    "average_against_total": "cannot compare a total with an average",
+    "average_in_block": "an average is over whole runs",
+    "average_needs_criterion": "needs `criterion average`",
+    "average_of_two_things": "both a cost account and a value",
+    "average_with_discount": "so it cannot have a discount",
+    "average_with_horizon": "so it cannot have a horizon",
     "backward_interval": "the interval [5,2] is empty",
     "decimal_comma": "write 0.3",
     "divides_by_zero": "division by zero, in the state n = 0",
     "doubtful_reach": "`(G at(1, 0)) -> F goal` or `G(at(1, 0) -> F goal)`",
-    "endless_nesting": "give the inner `F` a deadline",
     "imports_itself": "imports_itself.mdp -> ",
     "initial_out_of_range": "outside 0..10",
     "missing_map": "nowhere.map",
@@ -35,6 +40,7 @@ MESSAGES = {
     "start_in_wall": "the cell (0, 0) is a wall",
     "swapped_cell": "off the map, which is 4 x 2",
     "temporal_in_reward": "belong in formulas",
+    "unknown_criterion": "unknown criterion `mean`",
     "weights_short": "add up to 0.99",
 }
 

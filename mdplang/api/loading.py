@@ -27,7 +27,7 @@ def from_arrays(P: Any, R: Any, discount: float = 1.0, **options: Any) -> Model:
     """A model with one variable, `state`, from arrays in any layout of pymdptoolbox or QuantEcon.
 
     The options are those of `mdplang.interop.arrays.read_arrays`: `horizon`, `start`, `actions`, `labels`, `costs`,
-    `available`, `s_indices`, `a_indices` and `states_first`.
+    `available`, `s_indices`, `a_indices`, `states_first` and `criterion`.
     """
     from mdplang.interop.arrays import read_arrays
 
@@ -37,7 +37,8 @@ def from_arrays(P: Any, R: Any, discount: float = 1.0, **options: Any) -> Model:
 def from_gymnasium(env: Any, discount: float | None = None, **options: Any) -> Model:
     """The model of a toy-text environment, read from its `P` and compared with a sample of its steps.
 
-    Its time limit is the horizon, unless a `discount` or a `horizon` is given. The options are those of `from_arrays`.
+    Its time limit is the horizon, unless a `discount`, a `horizon` or a `criterion` is given.
+    The options are those of `from_arrays`.
     """
     from mdplang.interop.gym import arrays_from_gymnasium
 

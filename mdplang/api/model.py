@@ -81,6 +81,11 @@ class Model(BaseModel):
         return self.program.horizon
 
     @property
+    def criterion(self) -> str | None:
+        """`"average"`, or None where the value is a total."""
+        return "average" if self.program.is_average else None
+
+    @property
     def start(self) -> Floats:
         """(S,) the distribution of the first state."""
         return self.mdp.start.copy()
@@ -107,7 +112,8 @@ class Model(BaseModel):
 
     @property
     def atom_labels(self) -> tuple[Label, ...]:
-        return tuple(map(self.label, conditions_of(self.program)))
+        """What the requirements and measures can see of a state: their atoms, and the expressions that they average."""
+        return tuple(map(self.label, (*conditions_of(self.program), *self.program.averaged.values())))
 
     def index(self, /, **values: Any) -> int:
         """The state with these values. Other variables keep their initial values."""
@@ -182,7 +188,7 @@ class Model(BaseModel):
         at_most: float | None = None,
         name: str | None = None,
     ) -> Model:
-        """A new model with one more requirement: a formula as text or as an `mtl` object, or `total(account)`.
+        """A new model with one more requirement: a formula as text or as an `mtl` object, or a total or average.
 
         `probability` is the least allowed (by default 1), or "max" or "min". `at_most` bounds it from above.
         """
@@ -342,4 +348,4 @@ class Solution(BaseSolution):
 
         if self.abstraction is None:
             raise fault("this spec has no abstraction to save", hint="add a `clusters` or `minimize` line")
-        save_abstraction(path, self.abstraction.mdp, self.abstraction.block_of_state)
+        save_abstraction(path, self.abstraction.mdp, self.abstraction.block_of_state, self.model.program.is_average)

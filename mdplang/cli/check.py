@@ -90,12 +90,17 @@ def _look_ahead(program: ir.Program) -> list[Diagnostic]:
     from mdplang.language.evaluate import evaluate
     from mdplang.language.progression.monitor import MONITOR_STATES
     from mdplang.logic import Monitor
+    from mdplang.problem.definition import counts_endless_runs
     from mdplang.simulation.branching import seems_too_wide
 
     first, warnings = preview(program, _FIRST_PATHS), []
+    endless = program.horizon is None and (program.discount < 1 or counts_endless_runs(program))
+    for expr in program.averaged.values():
+        evaluate(expr, program.variables, first.rows)
     for question in program.questions:
         if not isinstance(question.subject, ir.Total):
-            for atom in Monitor(question.subject, question.name).atoms:
+            monitor = Monitor(question.subject, question.name, endless=endless and question in program.requirements)
+            for atom in monitor.atoms:
                 evaluate(atom.condition, program.variables, first.rows)
             if (states := _monitor_states(question.subject, program.horizon)) > MONITOR_STATES.value:
                 subject, advice = f"the monitor of `{question.name}`", "start nested windows at 0, or shorten them"

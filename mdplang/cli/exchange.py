@@ -63,7 +63,7 @@ def _export_model(model: Model, path: Path, kind: str) -> dict[str, Any]:
     from mdplang.interop.export import write_dot, write_drn
 
     if kind == "drn":
-        question = write_drn(path, model.mdp, model.labels)
+        question = write_drn(path, model.mdp, model.labels, model.program.is_average)
         return {**question._asdict(), "value_is": str(question)} if question else {"property": None}
     if kind == "dot":
         write_dot(path, model.mdp, model.states, model.labels)
@@ -93,6 +93,8 @@ def declare_convert(parser: ArgumentParser) -> None:
     parser.add_argument("source", type=Path, metavar="FILE", help=help)
     parser.add_argument("instance", type=Path, nargs="?", metavar="INSTANCE.rddl", help="the domain's instance")
     parser.add_argument("-o", "--output", type=Path, metavar="SPEC", help="the file to write (default: print the spec)")
+    help = "ask for the long-run average reward per step, in place of any discount or horizon"
+    parser.add_argument("--criterion", choices=["average"], help=help)
     table = parser.add_argument_group("for a table")
     table.add_argument("--start", metavar="STATE", help="where a run starts (default: the first state with actions)")
     help = "above 0 and at most 1 (default: 0.95 if no policy is sure to end or a loop can pay, else none)"
@@ -126,7 +128,7 @@ def _convert_rddl(arguments: Namespace) -> tuple[str, dict[str, Any], str]:
     from mdplang.interop.rddl import convert
     from mdplang.workspace.sources import save_converted
 
-    conversion = convert(arguments.source, arguments.instance)
+    conversion = convert(arguments.source, arguments.instance, is_average=bool(arguments.criterion))
     if arguments.output:
         save_converted(arguments.output, conversion.text)
     summary = f"{counted(len(conversion.variables), 'variable')}, {counted(len(conversion.actions), 'action')}"
@@ -140,12 +142,17 @@ def _convert_table(arguments: Namespace) -> tuple[str, dict[str, Any], str]:
 
     if arguments.discount is not None and not 0 < arguments.discount <= 1:
         raise fault("the discount must be above 0 and at most 1", hint="write one such as `--discount 0.95`")
+    if arguments.criterion and (arguments.horizon or arguments.discount not in (None, 1)):
+        other = "--horizon" if arguments.horizon else "--discount"
+        raise fault(f"`--criterion average` cannot stand with `{other}`", hint="leave out one of the two")
     HORIZON.verify(arguments.horizon or 0, "the horizon")
     transitions, path = read_transitions(arguments.source, bool(arguments.normalize)), arguments.output
     warn(transitions.warnings)
     table = table_beside(path) if path else None
     name = table.name if table else None
-    conversion = write_spec(transitions, name, arguments.start, arguments.discount, arguments.horizon)
+    conversion = write_spec(
+        transitions, name, arguments.start, arguments.discount, arguments.horizon, bool(arguments.criterion)
+    )
     if path:
         save_converted(path, conversion.text, conversion.table)
     terminal = f" ({len(transitions.terminal):,} terminal)"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -34,6 +35,7 @@ def declare_simulate(parser: ArgumentParser) -> None:
     parser.add_argument("--episodes", type=options.whole_number(), default=1, metavar="N", help=help)
     parser.add_argument("--seed", type=options.whole_number(0), default=0, metavar="N", help="(default: 0)")
     help = "cut each run after this many steps (default: once more steps seem to add nothing, or 100,000)"
+    help += "; an average is over the second half"
     parser.add_argument("--steps", type=options.whole_number(), metavar="N", help=help)
     parser.add_argument("--gif", type=Path, metavar="FILE", help="animate one run")
 
@@ -62,7 +64,7 @@ def run_simulate(arguments: Namespace) -> Exit:
         _animate(model, trace, arguments.gif)
     result: Result = {"status": status, "episodes": arguments.episodes, "seed": arguments.seed}
     if trace and not several:
-        result["run"], lines = _trace_json(trace), _trace_lines(trace, exact)
+        result["run"], lines = _trace_json(trace), _trace_lines(trace, exact, model.program.is_average)
     else:
         statistics = model.simulate(policy, arguments.episodes, arguments.seed, arguments.steps)
         result, lines = result | _statistics_json(statistics, exact), _statistics_lines(statistics, exact)
@@ -102,10 +104,11 @@ def _trace_json(trace: Trace) -> Result:
         for state, action, reward in zip(trace.states, (*trace.actions, None), (*trace.rewards, None), strict=True)
     ]
     formulas = {name: {"holds": holds, "decided_at": step} for name, (holds, step) in trace.verdicts.items()}
-    return {"steps": steps, "value": trace.value, "costs": trace.costs, "ended": trace.ended, "formulas": formulas}
+    result = {"steps": steps, "value": trace.value, "costs": trace.costs, "ended": trace.ended, "formulas": formulas}
+    return result if trace.warm_up is None else result | {"averages": trace.averages, "warm_up": trace.warm_up}
 
 
-def _trace_lines(trace: Trace, exact: Solution | Score | None) -> Iterator[str]:
+def _trace_lines(trace: Trace, exact: Solution | Score | None, is_average: bool) -> Iterator[str]:
     rows = [["step", "state", "action", "reward", ""]]
     for step, action in enumerate((*trace.actions, "")):
         decided = [
@@ -122,10 +125,23 @@ def _trace_lines(trace: Trace, exact: Solution | Score | None) -> Iterator[str]:
             ]
         )
     yield table(rows)
-    facts = [f"value {digits.number(trace.value)} (expected: {_expected(exact)})"]
+    facts = [f"value {digits.number(trace.value)}{' a step' * is_average} (expected: {_expected(exact)})"]
     facts += [f"{account} {digits.number(total)}" for account, total in trace.costs.items()]
+    facts += [f"average({account}) {digits.number(mean)}" for account, mean in trace.averages.items()]
     facts += [f"{name} undecided" for name, (holds, _) in trace.verdicts.items() if holds is None]
     yield f"\n{'ended' if trace.ended else 'cut short'} after {counted(len(trace.rewards), 'step')}: {', '.join(facts)}"
+    yield from _about_averages(trace.warm_up, int(trace.ended), int(not trace.ended), exact)
+
+
+def _about_averages(warm_up: int | None, ended: int, cut: int, exact: Solution | Score | None) -> Iterator[str]:
+    if warm_up is None:
+        return
+    if cut:
+        yield f"averages leave out the first {counted(warm_up, 'step')}, but a slower start still shows in them"
+    if cut and (alternation := getattr(exact, "alternation", None)):
+        yield f"the policy alternates in rounds of about {alternation:,.0f} steps, which shorter runs cannot show"
+    if ended:
+        yield "a run that ends repeats its last state for nothing, and that alone gives its averages"
 
 
 def _expected(exact: Solution | Score | None) -> str:
@@ -164,10 +180,15 @@ def _statistics_lines(statistics: Statistics, exact: Solution | Score | None) ->
     rows = [["", "sampled", f"{CONFIDENCE:.0%} interval", "exact"]]
     for name, sampled, figure in figures:
         interval = " to ".join(digits.number(end, 5) for end in sampled.interval or ())
-        rows.append([name, digits.number(sampled.mean, 5), interval, figure])
+        is_unknown = statistics.inconclusive.get(name) and math.isnan(sampled.mean)
+        rows.append([name, "unknown" if is_unknown else digits.number(sampled.mean, 5), interval, figure])
     yield counted(statistics.episodes, "run")
     yield table(rows)
     if statistics.cut_short:
         still_open = [f"`{name}` open in {count:,}" for name, count in statistics.undecided.items() if count]
         leaving = f", leaving {' and '.join(still_open)}" if still_open else ""
         yield f"{statistics.cut_short:,} had not ended when they were cut{leaving} (see --steps)"
+    for name in (name for name, count in statistics.inconclusive.items() if count):
+        yield f"a run that is cut cannot tell whether `{name}` holds, which depends on what it does for ever"
+    cut = statistics.cut_short
+    yield from _about_averages(statistics.warm_up, statistics.episodes - cut, cut, exact)

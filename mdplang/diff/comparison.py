@@ -20,7 +20,7 @@ from mdplang.diff.questions import Match, match_by_meaning, match_by_name, requi
 from mdplang.language import ir
 from mdplang.language.ground.ending import with_clock
 from mdplang.limits import limits_moved
-from mdplang.mdp import Indices, Mdp
+from mdplang.mdp import Bools, Indices, Mdp
 from mdplang.policy.named import NamedPolicy
 from mdplang.variables import Domain, Variable
 
@@ -55,10 +55,13 @@ class Comparison:
         """What differs besides the behaviour."""
         old, new = self.old.program, self.new.program
         changes = []
+        if old.is_average != new.is_average:
+            before, after = ("the long-run average" if each.is_average else "the total reward" for each in (old, new))
+            changes.append(f"the criterion was {before} and is {after}")
         if old.discount != new.discount:
             changes.append(f"the discount was {float(old.discount):.15g} and is {float(new.discount):.15g}")
         if old.horizon != new.horizon:
-            before, after = ("none" if horizon is None else horizon for horizon in (old.horizon, new.horizon))
+            before, after = ("none" if horizon is None else str(horizon) for horizon in (old.horizon, new.horizon))
             changes.append(f"the horizon was {before} and is {after}")
         return [*changes, *requirement_changes(self.matches, new.requirements), *self._policy_changes()]
 
@@ -194,11 +197,22 @@ def switches(old: Solution, new: Solution, counterpart: Indices) -> Switches | N
     kept = np.array([numbers.get(name, -1) for name in old.model.actions])[olds[states]]
     changed = kept != news[states]
     if not new.requirements and changed.any():
-        worth, best = new.q[counterpart[states], kept], new.values[counterpart[states]]
-        # A value that is 0 by cancellation is only as accurate as the rewards that cancel.
-        size = np.maximum(np.abs(best), min(1, np.abs(new.model.mdp.rewards).max()))
-        changed &= (kept < 0) | (worth < best - 2 * new.tolerance * size)
+        changed &= (kept < 0) | _falls_short(new, counterpart[states], kept)
     return Switches(len(states), states[changed], olds[states[changed]], news[states[changed]])
+
+
+def _falls_short(solution: Solution, states: Indices, actions: Indices) -> Bools:
+    """One step seldom changes a gain, so under the average criterion an action must also keep the bias."""
+    mdp = solution.model.mdp
+    compared = [(solution.q[states, actions], solution.values[states])]
+    if (bias := solution.relative_values) is not None:
+        worths = mdp.rewards + mdp.transitions @ bias
+        compared.append((worths[mdp.find_choices(states, actions)], (solution.values + bias)[states]))
+    # A value that is 0 by cancellation is only as accurate as the rewards that cancel.
+    floor = min(1, np.abs(mdp.rewards).max())
+    return np.logical_or.reduce(
+        [worth < best - 2 * solution.tolerance * np.maximum(np.abs(best), floor) for worth, best in compared]
+    )
 
 
 def distances_across(

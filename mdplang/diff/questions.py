@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from fractions import Fraction
+from operator import itemgetter
 from typing import NamedTuple
 
 from mdplang import digits
@@ -21,7 +22,7 @@ class Match(NamedTuple):
 
     @property
     def atoms(self) -> list[tuple[ir.Atom, ir.Atom]]:
-        if not (self.old and self.new and self.same_shape):
+        if not (self.old and self.new and (self.same_shape or _form(self.old) == _form(self.new))):
             return []
         return list(zip(_atoms(self.old.subject), _atoms(self.new.subject), strict=True))
 
@@ -99,10 +100,14 @@ def _subject_shape(question: Question) -> Hashable:
 
 def _form(question: Question) -> Hashable:
     match question:
-        case ir.Requirement(_, ir.Total(ir.WeightedSum(weights)), relation, Fraction() as threshold) if weights:
+        case ir.Requirement(_, ir.Total(ir.WeightedSum() as form) as figure, relation, Fraction() as threshold) if (
+            form.weights
+        ):
             # A limit on totals says the same when its terms are reordered, moved across or scaled.
+            weights = _weights(form, figure)
             scale = abs(min(weights)[1]) * (1 if relation == ">=" else -1)
-            return threshold / scale, frozenset((account, weight / scale) for account, weight in weights)
+            scaled = frozenset((account, weight / scale) for account, weight in weights)
+            return form.kind, len(figure.averaged), threshold / scale, scaled
     demand = (question.relation, question.threshold) if isinstance(question, ir.Requirement) else None
     return demand, _shape(question.subject)
 
@@ -114,9 +119,23 @@ def _shape(subject: ir.Formula | ir.Total) -> Hashable:
         case ir.Temporal():
             return subject.operator, subject.low, subject.high, *map(_shape, subject.operands)
         case ir.Total():
-            return subject
+            return len(subject.averaged), _arithmetic_shape(subject.arithmetic, subject)
     return None
 
 
+def _arithmetic_shape(arithmetic: ir.Arithmetic, figure: ir.Total) -> Hashable:
+    if isinstance(arithmetic, ir.WeightedSum):
+        return arithmetic.kind, _weights(arithmetic, figure), arithmetic.constant
+    return arithmetic.operator, *(_arithmetic_shape(each, figure) for each in arithmetic.operands)
+
+
+def _weights(form: ir.WeightedSum, figure: ir.Total) -> ir.Weights:
+    """An averaged expression is known by its place among the atoms, whose values are compared state by state."""
+    places = {atom.text: f"#{place}" for place, atom in enumerate(_atoms(figure))}
+    return tuple((places.get(account, account), weight) for account, weight in form.weights)
+
+
 def _atoms(subject: ir.Formula | ir.Total) -> Iterable[ir.Atom]:
-    return () if isinstance(subject, ir.Total) else atoms_of(subject)
+    if isinstance(subject, ir.Total):
+        return [ir.Atom(expr, text=account) for account, expr in sorted(subject.averaged, key=itemgetter(0))]
+    return atoms_of(subject)

@@ -140,7 +140,9 @@ def _sentence(comparison: Comparison, difference: Difference) -> str:
         case "label":
             assert isinstance(subject, int)
             old, new = (atom.text for atom in comparison.atoms[subject])
-            truths = ("true", "false") if difference.old else ("false", "true")
+            truths = ["true", "false"] if difference.old else ["false", "true"]
+            if any(atom.condition.type != "bool" for atom in comparison.atoms[subject]):
+                truths = _distinct(difference.old, difference.new)
             under, renamed = f"under `{action}`, " if action else "", "" if old == new else f"`{new}` is "
             return f"{under}`{old}` is {truths[0]} in the old spec, but {renamed}{truths[1]} in the new"
         case "chance":

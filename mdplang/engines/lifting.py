@@ -12,14 +12,14 @@ from mdplang.dynamics import Built
 from mdplang.language import ir
 from mdplang.logic import Alphabet, ProductAutomaton
 from mdplang.logic.product import spread
-from mdplang.mdp import Indices
+from mdplang.mdp import Indices, Label
 from mdplang.mdp.layout import offsets
 from mdplang.mdp.states import StateTable
 from mdplang.policy.plan import Plan, actions_of
 from mdplang.policy.table import TablePolicy
-from mdplang.problem.definition import Problem, conditions_of, kind_of
+from mdplang.problem.definition import Problem, conditions_of
 
-# Averaging can trap a run inside a block, or make a loop pay, so a rough model is solved with a discount.
+# Averaging can trap a run inside a block, or make a loop pay, so a rough model's total needs a discount.
 HIGHEST_ROUGH_DISCOUNT = 0.99
 
 
@@ -60,7 +60,10 @@ class Reduction:
 
 def reduce(problem: Problem) -> Reduction:
     program, conditions = problem.program, conditions_of(problem.program)
-    mdp, labels = problem.mdp, tuple(map(problem.label, conditions))
+    mdp, averaged = problem.mdp, program.averaged
+    # An averaged expression is an account, which blocks average, but for the value that it keeps once a run has ended.
+    resting = (Label(np.where(mdp.terminal, problem.label(expr).at_rest, False)) for expr in averaged.values())
+    labels = (*map(problem.label, conditions), *resting)
     quotient = None
     warnings: list[Diagnostic] = []
     for step in program.abstractions:
@@ -74,14 +77,17 @@ def reduce(problem: Problem) -> Reduction:
         quotient = quotient.then(further) if quotient else further
         mdp, labels = further.mdp, further.labels
     assert quotient is not None
-    requirements = program.requirements
-    if not quotient.exact:
+    if not (quotient.exact or program.is_average):
         mdp = replace(mdp, discount=min(mdp.discount, HIGHEST_ROUGH_DISCOUNT))
-        requirements = tuple(each for each in requirements if kind_of(each) != "average")
+    small_labels = {
+        expr: Label(label.at_rest, mdp.costs[account])  # type: ignore[arg-type]
+        for (account, expr), label in zip(averaged.items(), labels[len(conditions) :], strict=True)
+    }
+    small_labels |= zip(conditions, labels, strict=False)
     small = Problem(
-        replace(program, requirements=requirements, measures=(), abstractions=()),
+        replace(program, measures=(), abstractions=()),
         Built(mdp, StateTable.numbered(mdp.state_count), problem.built.paid),
-        dict(zip(conditions, labels, strict=True)).__getitem__,
+        small_labels.__getitem__,
     )
     method = " + ".join(step.method + " within" * bool(step.within) for step in program.abstractions)
     return Reduction(problem, small, quotient, method, tuple(warnings))

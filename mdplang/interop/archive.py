@@ -7,7 +7,7 @@ states, state_columns                  (S, slots) the variables' values, and the
 labels, label_names                    (labels, S)
 costs, cost_names                      (accounts, L)
 actions                                their names
-header                                 JSON: the format version, title, discount, horizon, variables and arguments
+header                                 JSON: format version, title, discount, horizon, criterion, variables, arguments
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,18 +26,27 @@ from mdplang.mdp.states import StateTable
 from mdplang.storage import PathLike, reading_archive, write_archive
 from mdplang.variables import Variable
 
-FORMAT_VERSION = 2  # the newest; a file is marked with the least that can hold it
+FORMAT_VERSION = 3  # the newest; a file is marked with the least that can hold it
 
 _BASE = 32  # of the digits in `state_number`; its tables have at most this many entries for each state
 
 
 def save_model(path: PathLike, program: ir.Program, built: Built, labels: Mapping[str, Bools]) -> None:
-    _save(path, program.title, built.mdp, built.states, labels, program.actions.signatures)
+    _save(path, program.title, built.mdp, built.states, labels, program.actions.signatures, program.is_average)
 
 
-def save_abstraction(path: PathLike, mdp: Mdp, block_of_state: Indices) -> None:
+def save_abstraction(path: PathLike, mdp: Mdp, block_of_state: Indices, is_average: bool = False) -> None:
     """A model whose states are the blocks, with the block of each state of the full model."""
-    _save(path, "abstraction", mdp, StateTable.numbered(mdp.state_count), {}, {}, block_of_state=block_of_state)
+    _save(
+        path,
+        "abstraction",
+        mdp,
+        StateTable.numbered(mdp.state_count),
+        {},
+        {},
+        is_average,
+        block_of_state=block_of_state,
+    )
 
 
 def _save(
@@ -47,11 +56,15 @@ def _save(
     states: StateTable,
     labels: Mapping[str, Bools],
     signatures: Signatures,
+    is_average: bool,
     **more: Any,
 ) -> None:
     table_facts, table_arrays = states.to_archive()
     facts = {"title": title, "discount": mdp.discount, "horizon": mdp.horizon, **table_facts}
     facts["signatures"] = signatures_to_json(signatures)
+    if is_average:
+        facts["criterion"] = "average"
+    version = FORMAT_VERSION if is_average else states.format_version  # an older reader would solve for the total
     arrays = {
         "P_data": mdp.probabilities,
         "P_indices": mdp.successors,
@@ -69,7 +82,7 @@ def _save(
         "costs": np.array(list(mdp.costs.values())).reshape(len(mdp.costs), mdp.choice_count),
         "cost_names": np.array(list(mdp.costs), np.str_),
     }
-    write_archive(path, "model", states.format_version, facts, {**arrays, **table_arrays, **more})
+    write_archive(path, "model", version, facts, {**arrays, **table_arrays, **more})
 
 
 def read_model(path: PathLike) -> tuple[ir.Program, Built]:
@@ -80,7 +93,9 @@ def read_model(path: PathLike) -> tuple[ir.Program, Built]:
         if any(len(by_state) != mdp.state_count for by_state in (states, *masks.values())):
             raise ValueError("the states or the labels do not fit P")
         title, signatures = str(facts["title"]), signatures_from_json(facts)
-    program, built = numbered_model(mdp, {})
+        if (criterion := facts.get("criterion")) and (criterion, mdp.discount, mdp.horizon) != ("average", 1, None):
+            raise ValueError("the criterion does not fit the model")
+    program, built = numbered_model(mdp, {}, bool(criterion))
     number = state_number(states) if masks else ir.Const("int", 0)
     labels = {name: ir.Lookup("bool", ir.Table(name, mask), (number,)) for name, mask in masks.items()}
     actions = replace(program.actions, saved_signatures=signatures)

@@ -78,6 +78,7 @@ def read_arrays(
     s_indices: Any = None,
     a_indices: Any = None,
     states_first: bool | None = None,
+    criterion: str | None = None,
 ) -> tuple[ir.Program, Built]:
     """A model with one variable, `state`, from arrays that are left unchanged.
 
@@ -89,10 +90,11 @@ def read_arrays(
     labels     for each name, a mask over the states or a list of their numbers
     costs      for each account, an array like R
     available  an (S, A) mask
+    criterion  "average" for the long-run average reward per step, in place of a total
 
     A state is terminal if it has no action, or if all its actions stay there and pay and cost nothing.
     """
-    _verify_settings(discount, horizon)
+    _verify_settings(discount, horizon, criterion)
 
     def model_of(pairs: Pairs) -> Mdp:
         names, weights = _action_names(actions, pairs.action_count), start_distribution(start, pairs.state_count)
@@ -102,7 +104,7 @@ def read_arrays(
     readings = read_pairs(P, s_indices, a_indices, states_first)
     mdp = model_of(*readings) if len(readings) == 1 else _in_both_orders(model_of, readings)
     masks = {name: _label(name, where, mdp.state_count) for name, where in _named(labels, "labels").items()}
-    return numbered_model(mdp, masks)
+    return numbered_model(mdp, masks, criterion is not None)
 
 
 def _in_both_orders(model_of: Callable[[Pairs], Mdp], readings: Sequence[Pairs]) -> Mdp:
@@ -160,12 +162,11 @@ def _model(
     return mdp.restrict(_has_effect(mdp, rows)[mdp.owners])
 
 
-def numbered_model(mdp: Mdp, labels: Mapping[str, Bools]) -> tuple[ir.Program, Built]:
+def numbered_model(mdp: Mdp, labels: Mapping[str, Bools], is_average: bool = False) -> tuple[ir.Program, Built]:
     count, discount = mdp.state_count, Fraction(repr(mdp.discount))
     program = labelled_program(count, mdp.action_names, labels, tuple(mdp.costs), discount, mdp.horizon)
-    return replace(program, has_rewards=bool(mdp.rewards.any())), Built(
-        mdp, StateTable.numbered(count), np.zeros(0, np.bool_)
-    )
+    program = replace(program, has_rewards=bool(mdp.rewards.any()), is_average=is_average)
+    return program, Built(mdp, StateTable.numbered(count), np.zeros(0, np.bool_))
 
 
 def _has_effect(mdp: Mdp, rows: csr_array) -> Bools:
@@ -176,11 +177,17 @@ def _has_effect(mdp: Mdp, rows: csr_array) -> Bools:
     return np.bincount(mdp.owners[~idle], minlength=mdp.state_count) > 0
 
 
-def _verify_settings(discount: Any, horizon: Any) -> None:
+def _verify_settings(discount: Any, horizon: Any, criterion: Any) -> None:
     if not isinstance(discount, Real) or not 0 < float(discount) <= 1:
         raise fault(f"the discount is {discount!r}", hint="give a number above 0 and at most 1")
     if horizon is not None and (not isinstance(horizon, Integral) or int(horizon) < 1):
         raise fault(f"the horizon is {horizon!r}", hint="give a whole number of steps, at least 1, or None")
+    if criterion not in (None, "average"):
+        raise fault(f"the criterion is {criterion!r}", hint='give "average", or leave it out for a total reward')
+    if criterion and (discount != 1 or horizon is not None):
+        other = "horizon" if discount == 1 else "discount"
+        message = f"the average criterion is for runs that go on for ever at full weight, so it cannot have a {other}"
+        raise fault(message, hint=f"leave out `{other}` or `criterion`")
 
 
 def _verify_offered(pairs: Pairs, offered: Bools) -> None:

@@ -30,6 +30,7 @@ _MOST_STATES = 2_500
 _MOST_DENSE_ENTRIES = 200_000_000
 _MOST_STAGE_VALUES = 10_000_000
 _MOST_PRODUCTS = 200_000  # of a matrix and a vector
+_STEPS_AT_ONCE = 200
 _MOST_POLICIES = 20
 _HEAD_START = 10  # in tolerances
 
@@ -99,9 +100,12 @@ def _compare_value(solution: BaseSolution) -> tuple[Verdict, str]:
     is_optimum = solution.status == Status.OPTIMAL and not solution.requirements
     ours = solution.value if is_optimum and solution.value is not None else float(mdp.start @ values)
     allowed = 2 * solution.tolerance * (np.abs(values).max() or np.abs(mdp.rewards).max(initial=0) or 1)
-    theirs, shortfall = _solve(mdp, values, allowed)
+    if solution.model.program.is_average:
+        theirs, excess, shortfall = _solve_for_gain(mdp, ours, 2 * solution.tolerance * abs(ours) or allowed)
+    else:
+        excess, (theirs, shortfall) = 0.0, _solve(mdp, values, allowed)
     figures = f"{digits.number(theirs, 10)} against our {digits.number(ours, 10)}"
-    if not -allowed <= ours - theirs <= shortfall + allowed:
+    if not -excess - allowed <= ours - theirs <= shortfall + allowed:
         return "disagrees", figures
     # `allowed` is relative to the largest value, beside which the one at the start may be tiny.
     if abs(theirs - ours) <= (2 * solution.tolerance * abs(ours) or allowed):
@@ -149,6 +153,27 @@ def _solve(mdp: Mdp, values: Floats, allowed: float) -> tuple[float, float]:
     return float(mdp.start @ solver.V), gap
 
 
+def _solve_for_gain(mdp: Mdp, ours: float, allowed: float) -> tuple[float, float, float]:
+    """Its gain at the start, and how far above and below the optimum that may be.
+
+    Its relative value iteration needs one closed class. But what one more step of a horizon adds tends to the gain
+    in any model without periods, and the least and the most that it adds anywhere are bounds (Odoni, 1969).
+    """
+    from mdptoolbox.mdp import FiniteHorizon
+    from scipy.sparse import identity
+
+    P, R, _ = toolbox_arrays(mdp)
+    lazy = [(matrix + identity(mdp.state_count, format="csr")) / 2 for matrix in P]  # the same gains, and no periods
+    later = np.zeros(mdp.state_count)
+    for _ in range(_MOST_PRODUCTS // (_STEPS_AT_ONCE * len(P)) + 1):
+        solver = FiniteHorizon(lazy, R, 1, _STEPS_AT_ONCE, later)
+        solver.run()
+        gains, later = solver.V[:, 0] - solver.V[:, 1], solver.V[:, 0] - solver.V[:, 0].min()
+        if abs((theirs := float(mdp.start @ gains)) - ours) <= allowed / 2:
+            break
+    return theirs, theirs - gains.min(), gains.max() - theirs
+
+
 def _check_formulas(solution: BaseSolution) -> Iterator[CrossCheck]:
     program, figures = solution.model.program, {**solution.measures, **solution.requirements}
     lines = program.questions
@@ -156,7 +181,8 @@ def _check_formulas(solution: BaseSolution) -> Iterator[CrossCheck]:
     runs = _sample(solution) if formulas else []
     for line in lines:
         if line.name not in formulas:
-            yield CrossCheck(_MTL, f"`{line.name}`", "unchecked", "it judges formulas, not expected costs")
+            figures_of = "averages" if figures[line.name].kind == "average" else "expected costs"
+            yield CrossCheck(_MTL, f"`{line.name}`", "unchecked", f"it judges formulas, not {figures_of}")
         elif not runs:
             yield CrossCheck(_MTL, f"`{line.name}`", "unchecked", "there is no policy to run")
         else:

@@ -52,8 +52,10 @@ class Question(NamedTuple):
         return f"{f'{self.offset!r} ' * bool(self.offset)}{'minus ' * (self.sign < 0)}Storm's {self.property}"
 
 
-def _question(mdp: Mdp) -> tuple[Question | None, dict[str, Floats]]:
+def _question(mdp: Mdp, is_average: bool) -> tuple[Question | None, dict[str, Floats]]:
     """With any reward model that it needs. There is none where a loop of an undiscounted model may pay."""
+    if is_average:
+        return Question('R{"reward"}max=? [LRA]'), {}
     if mdp.discount < 1 or mdp.horizon is not None:
         # Drawing the start takes a step, which the bound and the discount must not count.
         draws = _draws_start(mdp)
@@ -81,14 +83,14 @@ def _draws_start(mdp: Mdp) -> bool:
     return bool(np.count_nonzero(mdp.start) > 1)
 
 
-def write_drn(path: PathLike, mdp: Mdp, labels: Mapping[str, Bools]) -> Question | None:
+def write_drn(path: PathLike, mdp: Mdp, labels: Mapping[str, Bools], is_average: bool = False) -> Question | None:
     """Storm's explicit format.
 
     Every state needs a choice there, so a terminal state loops for no reward and has the label `terminal`. The format
-    has no discount or horizon, so the property gives them. States keep their numbers, and any added ones come last.
+    has no criterion, so the property gives it. States keep their numbers, and any added ones come last.
     A label or an account whose name Storm or this file already uses gains an underscore.
     """
-    question, needed = _question(mdp)
+    question, needed = _question(mdp, is_average)
     accounts = dict(zip(_words(mdp.costs, ["reward", "loss", "scaled"]), mdp.costs.values(), strict=True)) | needed
     mdp = replace(mdp, costs=accounts)
     masks = {"init": (mdp.start > 0) & (not _draws_start(mdp)), "terminal": mdp.terminal}

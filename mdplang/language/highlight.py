@@ -38,6 +38,7 @@ class MdpLexer(RegexLexer):
                 "operator",
             ),
             (r"(every)([^\S\n]+)(step)\b", bygroups(Keyword, Whitespace, Keyword), "operator"),
+            (r"(criterion)([^\S\n]+)(average)\b", bygroups(Keyword, Whitespace, Keyword), "operator"),
             (r"(?:start|goal|wall)\b(?=[^\S\n]+(?:at|where|between|from)\b)", Keyword, "operator"),
             (r"(move|grid)([^\S\n]+)(to|from)\b", bygroups(Keyword, Whitespace, Keyword), "value"),
             (r"(terminal|minimize)([^\S\n]+)(when|within)\b", bygroups(Keyword, Whitespace, Keyword), "value"),

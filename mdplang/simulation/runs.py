@@ -30,6 +30,8 @@ from mdplang.policy.forms import Option
 from mdplang.policy.named import NamedPolicy, with_actions_under_way
 from mdplang.policy.table import TableEpisodes, TablePolicy
 from mdplang.policy.uniform import RandomPolicy
+from mdplang.problem.definition import counts_endless_runs
+from mdplang.simulation.averages import Averages
 from mdplang.variables import show_state
 
 OPEN = -1  # the deciding step of a formula that was still undecided when the run was cut short
@@ -106,7 +108,7 @@ class Simulator:
         """After how many steps the discount is below `weight`, every deadline has passed and every plan has settled."""
         if self.program.horizon is not None or self.program.discount == 1:
             return math.inf
-        return self._last_change(policy) + math.ceil(math.log(weight, self.program.discount))
+        return self.last_change(policy) + math.ceil(math.log(weight, self.program.discount))
 
     def sample(
         self,
@@ -117,18 +119,19 @@ class Simulator:
         *,
         patience: float = math.inf,
         record: bool = False,
+        warm_up: int | None = None,
     ) -> Runs:
-        """`record` keeps every step.
+        """`record` keeps every step. `warm_up` asks for each run's averages, which leave out that many steps.
 
         Where the spec lets runs go on for ever at full weight, they are also cut once none has ended or decided a
         formula for `patience` steps, for as long again as the last such event took, and for long enough to cross the
         model.
         """
         program, model, horizon = self.program, self.model, self.program.horizon
-        endless = not program.has_rewards and program.discount == 1 and horizon is None
+        endless = counts_endless_runs(program) and program.discount == 1 and horizon is None
         patience = max(patience, 2 * self._state_count) if endless else math.inf
         episodes = _begin(self, policy, count, rng)
-        found, last_change = Runs(self, count, episodes.plans, record), self._last_change(policy)
+        found, last_change = Runs(self, count, episodes.plans, record, warm_up), self.last_change(policy)
         reads_actions = any(monitor.reads_actions for monitor in self.monitors.values())
         kept = episodes.memories, episodes.modes
         runs, states = np.arange(count), np.zeros((count, model.width), np.int64)
@@ -159,7 +162,7 @@ class Simulator:
                     raise policy.fault_in(model.values(states).rows[available.argmin()].tolist())
                 raise self._unavailable(policy, states, actions, int(available.argmin()))
             atoms = (model.observe_all(states, actions) if reads_actions else seen)[:, model.columns.atoms]
-            before = states.copy() if record else states
+            before = states.copy() if record or warm_up is not None else states
             paid = model.step_all(states, actions, rng).T
             found.step(time, Frame(runs, before, atoms, memories, modes, actions, paid))
         if len(runs):
@@ -193,7 +196,7 @@ class Simulator:
             raise fault(f"the model has no state {show_state(variables, row)} to start from", hint=_HINT)
         return row
 
-    def _last_change(self, policy: Policy | Option) -> int:
+    def last_change(self, policy: Policy | Option) -> int:
         """The last step at which a deadline passes, or a plan changes."""
         plans = policy.plans if isinstance(policy, TablePolicy) else ()
         return max([0, *(monitor.begins[-1] for monitor in self.monitors.values()), *(plan.settles for plan in plans)])
@@ -202,14 +205,19 @@ class Simulator:
 class Runs:
     """What a batch of runs came to. Each array has an entry for each run."""
 
-    def __init__(self, simulator: Simulator, count: int, plans: Indices, record: bool) -> None:
+    def __init__(
+        self, simulator: Simulator, count: int, plans: Indices, record: bool, warm_up: int | None = None
+    ) -> None:
         program, monitors = simulator.program, simulator.monitors
         self.lengths, self.ended = np.zeros(count, np.int32), np.zeros(count, np.bool_)
         self._totals = np.zeros((1 + len(program.accounts), count))
         self.rewards = self._totals[0]  # discounted, like the costs
         self.costs = dict(zip(program.accounts, self._totals[1:], strict=True))
         self.holds = {name: np.zeros(count, np.bool_) for name in monitors}  # if undecided, as if it stayed so for ever
+        # Cut short where no such guess can be made, as for `G F a`. Then `holds` means nothing.
+        self.inconclusive = {name: np.zeros(count, np.bool_) for name in monitors}
         self.decided = {name: np.full(count, OPEN, np.int32) for name in monitors}
+        self.averages = None if warm_up is None else Averages(program, count, warm_up)
         self.last_event = 0  # the last step at which a run ended, or decided a formula
         self._simulator, self._discount, self._plans = simulator, float(program.discount), plans
         self._memories = {name: np.zeros(count, np.int64) for name in monitors}
@@ -236,6 +244,8 @@ class Runs:
         runs = frame.runs if len(frame.runs) < len(self.ended) else slice(None)
         for account, amounts in enumerate(self._discount**time * frame.paid.T):
             self._totals[account][runs] += amounts
+        if self.averages and time >= self.averages.warm_up:
+            self.averages.add(runs, self._simulator.model.values(frame.states), frame.actions, frame.paid)
         for name, monitor in self._simulator.monitors.items():
             memories = self._memories[name]
             memories[runs] = after = monitor.step_all(memories[runs], frame.atoms[:, self._columns[name]], time)
@@ -248,6 +258,10 @@ class Runs:
     ) -> None:
         """`kept` are the policy's memories and modes, for all the runs."""
         self.lengths[runs], self.ended[runs], self.last_event = time, ended, time
+        if self.averages and ended:
+            self.averages.end(runs, self._simulator.model.values(states))
+        elif self.averages:
+            self.averages.cut(runs, time)
         atoms = seen[:, self._simulator.model.columns.atoms]
         for name, monitor in self._simulator.monitors.items():
             latest: Indices = self._memories[name][runs]
@@ -256,7 +270,8 @@ class Runs:
                 self.holds[name][runs] = monitor.verdicts_all(latest, truths, time, True)[:, 0]
             else:
                 latest = latest if monitor.reads_actions else monitor.step_all(latest, truths, time)
-                self.holds[name][runs] = monitor.for_ever(0, latest, True)
+                self.holds[name][runs] = holds = monitor.for_ever(0, latest, True)
+                self.inconclusive[name][runs] = ~holds & ~monitor.for_ever(0, latest, False)
             self._decide(name, runs if ended else runs[monitor.is_decided(latest)], time)
         if self._frames is not None:
             actions, paid = np.full(len(runs), ir.NO_ACTION), np.zeros((len(runs), len(self._totals)))

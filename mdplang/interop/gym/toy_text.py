@@ -20,7 +20,10 @@ def arrays_from_gymnasium(env: Any, options: Mapping[str, Any]) -> dict[str, Any
     name = type(getattr(env, "unwrapped", env)).__name__
     if not hasattr(getattr(env, "unwrapped", env), "P"):
         raise fault(f"{name} has no table `P` of transitions", hint=_HINT)
-    wrapped, has_criterion = unwrap(env), "discount" in options or "horizon" in options
+    wrapped, has_criterion = (
+        unwrap(env),
+        "discount" in options or "horizon" in options or bool(options.get("criterion")),
+    )
     count, entries = _entries(wrapped.inner)
     start = _start(wrapped.inner, count)
     with state_restored(wrapped):

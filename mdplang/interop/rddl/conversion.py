@@ -47,11 +47,11 @@ class Conversion:
         return dict(self.actions[name])
 
 
-def convert(domain: PathLike, instance: PathLike) -> Conversion:
+def convert(domain: PathLike, instance: PathLike, *, is_average: bool = False) -> Conversion:
     problem = read_problem(Path(domain), Path(instance))
     try:
         ground = _ground(problem)
-        text = write_spec(problem, ground)
+        text = write_spec(problem, ground, is_average)
     except RecursionError:
         raise LimitError(Diagnostic("the problem's expressions are nested too deeply", hint=SMALLER)) from None
     text = format_source(text, "<converted>")

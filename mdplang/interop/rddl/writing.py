@@ -32,7 +32,7 @@ class GroundProblem:
     begun: str | None  # a variable that is false only at the start, if an invariant does not hold there
 
 
-def write_spec(problem: Any, ground: GroundProblem) -> str:
+def write_spec(problem: Any, ground: GroundProblem, is_average: bool) -> str:
     fluents, show = ground.fluents, Printer().show
     of_actions = fluent_values(fluents, ground.actions)
     inlined = {name: term for name, term in of_actions.items() if not term.operands}
@@ -57,7 +57,7 @@ def write_spec(problem: Any, ground: GroundProblem) -> str:
         in_step[f"{ground.begun}'"] = TRUE
         broken = [apply("and", Ground("name", leaf=ground.begun, is_truth=True), term) for term in broken]
     sections = [
-        _heading(problem),
+        _heading(problem, is_average),
         [
             f"{'let' if name in fluents.fixed else 'param'} {name} = {show(value)}"
             for name, value in fluents.params.items()
@@ -96,9 +96,12 @@ def _verify_read_the_state(conditions: Iterable[Ground], others: set[str]) -> No
             raise unsupported(f"{what} in a precondition, an invariant or a termination")
 
 
-def _heading(problem: Any) -> Iterator[str]:
+def _heading(problem: Any, is_average: bool) -> Iterator[str]:
     yield f"# Converted from the RDDL domain {problem.ast.domain.name}. `fluent(a, b)` is written `fluent_a_b`."
     yield f'title "{problem.ast.instance.name}"'
+    if is_average:
+        yield "criterion average  # in place of the instance's horizon and discount"
+        return
     if problem.horizon is not None:
         yield f"horizon {problem.horizon}"
     if problem.discount != 1:

@@ -47,6 +47,7 @@ def write_spec(
     start: str | None = None,
     discount: Fraction | None = None,
     horizon: int | None = None,
+    is_average: bool = False,
 ) -> Conversion:
     """Without `table_name`, the spec must stand alone."""
     count = sum(map(len, transitions.choices.values()))
@@ -58,7 +59,7 @@ def write_spec(
     parts = [
         writer.heading(),
         writer.start(first, is_given=bool(start)),
-        writer.criterion(first, discount, horizon),
+        ["criterion average"] if is_average else writer.criterion(first, discount, horizon),
         writer.variable(),
         *(writer.from_table(writer.table) if writer.table else map(writer.action, transitions.actions)),
         writer.advice(),
@@ -105,11 +106,13 @@ class _Writer:
             yield from _comment(unknown)
         elif self.transitions.has_rewards and _needs_discount(self.transitions, first):
             discount = _USUAL_DISCOUNT
-            self.assumptions.append(f"the discount is {numeral(discount)} (`--discount` or `--horizon` replaces it)")
+            self.assumptions.append(
+                f"the discount is {numeral(discount)} (`--discount`, `--horizon` or `--criterion` replaces it)"
+            )
             yield from _comment(
                 unknown,
                 "Here a run may never end, so the total needs a discount or a horizon. This discount is only a usual",
-                "one: put in your own, or replace both lines with one such as `horizon 50`.",
+                "one: put in your own, or replace both lines with one such as `horizon 50` or `criterion average`.",
             )
         else:
             self.assumptions.append("there is no discount and no horizon (`--discount` and `--horizon` add them)")
