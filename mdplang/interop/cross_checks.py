@@ -20,6 +20,7 @@ from mdplang.interop.arrays import toolbox_arrays
 from mdplang.interop.temporal import holds_on
 from mdplang.language import ir, walk
 from mdplang.mdp import Floats, Mdp
+from mdplang.problem.criterion import LongRunAverage
 from mdplang.simulation.runs import OPEN, Run
 from mdplang.solved import BaseSolution
 
@@ -100,7 +101,7 @@ def _compare_value(solution: BaseSolution) -> tuple[Verdict, str]:
     is_optimum = solution.status == Status.OPTIMAL and not solution.requirements
     ours = solution.value if is_optimum and solution.value is not None else float(mdp.start @ values)
     allowed = 2 * solution.tolerance * (np.abs(values).max() or np.abs(mdp.rewards).max(initial=0) or 1)
-    if solution.model.program.is_average:
+    if isinstance(solution.model.problem.criterion, LongRunAverage):
         theirs, excess, shortfall = _solve_for_gain(mdp, ours, 2 * solution.tolerance * abs(ours) or allowed)
     else:
         excess, (theirs, shortfall) = 0.0, _solve(mdp, values, allowed)
@@ -134,15 +135,16 @@ def _solve(mdp: Mdp, values: Floats, allowed: float) -> tuple[float, float]:
         solver.run()
         return float(mdp.start @ solver.V[:, 0]), 0
 
-    def acti_check_values(of_states: Floats) -> Floats:
+    def action_values(of_states: Floats) -> Floats:
         return R + mdp.discount * np.column_stack([matrix @ of_states for matrix in P])
 
     if mdp.discount < 1:
         # It can swap tied actions for ever, so it gets few rounds, from our policy, and its residual is allowed for.
-        solver = PolicyIteration(P, R, mdp.discount, acti_check_values(values).argmax(axis=1), _MOST_POLICIES)
+        solver = PolicyIteration(P, R, mdp.discount, max_iter=_MOST_POLICIES)
+        solver.policy = action_values(values).argmax(axis=1)  # as `policy0`, no action may exceed the state count
         solver.run()
         found = np.array(solver.V)
-        residual = np.abs(acti_check_values(found).max(axis=1) - found).max()
+        residual = np.abs(action_values(found).max(axis=1) - found).max()
         return float(mdp.start @ found), residual / (1 - mdp.discount)
     # Without a discount it would count policies that never end, unless it climbs from below. Started this far below
     # the true values, it can neither sink further nor pass them.
@@ -169,7 +171,8 @@ def _solve_for_gain(mdp: Mdp, ours: float, allowed: float) -> tuple[float, float
         solver = FiniteHorizon(lazy, R, 1, _STEPS_AT_ONCE, later)
         solver.run()
         gains, later = solver.V[:, 0] - solver.V[:, 1], solver.V[:, 0] - solver.V[:, 0].min()
-        if abs((theirs := float(mdp.start @ gains)) - ours) <= allowed / 2:
+        theirs, is_settled = float(mdp.start @ gains), np.ptp(gains) <= allowed / 2
+        if is_settled or abs(theirs - ours) <= allowed / 2:
             break
     return theirs, theirs - gains.min(), gains.max() - theirs
 

@@ -54,8 +54,11 @@ class Question(NamedTuple):
 
 def _question(mdp: Mdp, is_average: bool) -> tuple[Question | None, dict[str, Floats]]:
     """With any reward model that it needs. There is none where a loop of an undiscounted model may pay."""
-    if is_average:
+    if is_average and mdp.rewards.min(initial=0) >= 0:
         return Question('R{"reward"}max=? [LRA]'), {}
+    if is_average:  # Storm may never stop on a negative average
+        most = float(mdp.rewards.max(initial=0))
+        return Question('R{"loss"}min=? [LRA]', -1, most), {"loss": most - mdp.rewards}
     if mdp.discount < 1 or mdp.horizon is not None:
         # Drawing the start takes a step, which the bound and the discount must not count.
         draws = _draws_start(mdp)
@@ -96,6 +99,8 @@ def write_drn(path: PathLike, mdp: Mdp, labels: Mapping[str, Bools], is_average:
     masks = {"init": (mdp.start > 0) & (not _draws_start(mdp)), "terminal": mdp.terminal}
     masks.update(zip(_words(labels, [*masks, "deadlock"]), labels.values(), strict=True))
     added = _added_states(mdp, masks)
+    # A terminal state's reward of 0 also falls short of the largest.
+    resting = [question.offset if question and is_average and name in needed else 0 for name in mdp.accounts]
     header = [
         *([f"// The value is {question}"] if question else []),
         *(f"// State {state} starts with probability {mdp.start[state]}" for state in np.flatnonzero(mdp.start)),
@@ -111,7 +116,7 @@ def write_drn(path: PathLike, mdp: Mdp, labels: Mapping[str, Bools], is_average:
     with replacing(path) as file, progress.task("Writing DRN", mdp.state_count) as update:
         file.write("\n".join(header).encode())
         for states in _batches(mdp):
-            file.write("".join(_lines(mdp, masks, states).tolist()).encode())
+            file.write("".join(_lines(mdp, masks, resting, states).tolist()).encode())
             update(states.stop)
         for state, (_, text) in enumerate(added, mdp.state_count):
             file.write(f"state {state}{text}".encode())
@@ -157,7 +162,7 @@ def _batches(mdp: Mdp) -> Iterator[slice]:
     return map(slice, firsts, [*firsts[1:], mdp.state_count])
 
 
-def _lines(mdp: Mdp, masks: Mapping[str, Bools], states: slice) -> Texts:
+def _lines(mdp: Mdp, masks: Mapping[str, Bools], resting: Sequence[float], states: slice) -> Texts:
     """The pieces of text for these states, in order: one for each state and choice, and two for each outcome."""
     first_choice = mdp.first_choice[states.start : states.stop + 1]
     choices = slice(first_choice[0], first_choice[-1])
@@ -174,8 +179,8 @@ def _lines(mdp: Mdp, masks: Mapping[str, Bools], states: slice) -> Texts:
         heads[mask[states]] += f" {name}"
     heads += "\n"
     ends = np.flatnonzero(mdp.terminal[states])
-    nothing = ", ".join("0" * (1 + len(mdp.costs)))
-    heads[ends] += _texts(ends + states.start, f"\taction __NOLABEL__ [{nothing}]\n\t\t{{}} : 1\n")
+    paid = ", ".join(map(str, resting))
+    heads[ends] += _texts(ends + states.start, f"\taction __NOLABEL__ [{paid}]\n\t\t{{}} : 1\n")
 
     actions = np.array([f"\taction {word} [" for word in _words(mdp.action_names, ["__NOLABEL__"])], np.object_)
     offers = actions[mdp.actions[choices]] + _texts(mdp.rewards[choices], "{}")

@@ -53,10 +53,15 @@ def test_our_policy_earns_our_value_in_their_simulator(folder):
     assert abs(totals.mean() - solution.value) <= 4 * error + 1e-6
 
 
-def converted(folder, domain):
+def converted(folder, domain, *options):
     (folder / "domain.rddl").write_text(domain)
     (folder / "instance.rddl").write_text(INSTANCE)
-    return command("convert", folder / "domain.rddl", folder / "instance.rddl", "-o", folder / "weather.mdp")
+    return command("convert", folder / "domain.rddl", folder / "instance.rddl", "-o", folder / "weather.mdp", *options)
+
+
+def test_the_average_criterion_replaces_the_horizon(tmp_path):
+    assert converted(tmp_path, DOMAIN, "--criterion", "average").code == 0
+    assert mdplang.load(tmp_path / "weather.mdp").solve().value == pytest.approx(-0.25)  # an umbrella when it rains
 
 
 def test_a_converted_spec_can_be_imported_and_constrained(tmp_path):

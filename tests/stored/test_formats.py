@@ -11,13 +11,30 @@ from pytest import approx
 import mdplang
 
 HERE = Path(__file__).parent
-V1, V2 = HERE / "v1", HERE / "v2"
+V1, V2, V3 = HERE / "v1", HERE / "v2", HERE / "v3"
 READERS = {"policy": mdplang.load_policy, "model": mdplang.load_model, "hierarchy": mdplang.load_hierarchy}
 
 
 def version_of(path):
     with np.load(path) as arrays:
         return json.loads(str(arrays["header"]))["format_version"]
+
+
+def test_version_3_holds_the_average_criterion_and_plans_with_draws_and_modes():
+    model, policy = mdplang.load(V3 / "sample.mdp"), mdplang.load_policy(V3 / "policy.npz")
+    assert (version_of(V3 / "policy.npz"), version_of(V3 / "model.npz")) == (3, 3)
+    assert mdplang.load_model(V3 / "model.npz").solve().value == approx(1)
+    score = model.evaluate(policy)
+    assert (score.value, score.meets_requirements) == (approx(0.25), True)
+    episode, places = policy.episode(seed=0), [1]
+    actions = []
+    for _ in range(2000):
+        actions.append(episode.act({"x": places[-1], "y": 0}))
+        places.append(min(2, max(0, places[-1] + {"left": -1, "right": 1, "stay": 0}[actions[-1]])))
+    assert actions.count("stay") == approx(500, abs=100)
+    assert min(places.count(0), places.count(2)) > 100
+    patrol = mdplang.load_policy(V3 / "patrol.npz")
+    assert [each["x"] for each in model.trace(patrol, steps=8).states] == [1, 0, 1, 2] * 2 + [1]
 
 
 def test_version_2_holds_cells_arrays_a_clock_and_hidden_variables():
