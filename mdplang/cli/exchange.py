@@ -73,7 +73,7 @@ def _export_model(model: Model, path: Path, kind: str) -> dict[str, Any]:
 
 
 def _export_policy(model: Model, path: Path, arguments: Namespace) -> dict[str, Any]:
-    from mdplang.interop.export import write_csv
+    from mdplang.interop.policy_csv import write_csv
 
     solution = options.solve_model(model, arguments)
     if exit_code(solution.status) != Exit.OK:
