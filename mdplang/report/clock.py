@@ -6,6 +6,7 @@ import numpy as np
 
 from mdplang.mdp import Indices
 from mdplang.mdp.states import StateTable
+from mdplang.policy.controller import STATE, STEP, Controller
 from mdplang.policy.plan import Plan
 from mdplang.policy.table import TablePolicy
 
@@ -15,7 +16,7 @@ def times_of(states: StateTable) -> Indices | None:
 
 
 def at_own_times(policy: TablePolicy) -> TablePolicy:
-    """The same policy, with plans that never change: each state keeps the action that it has at its own time."""
+    """The same policy, with plans that never change: each state keeps the odds that it has at its own time."""
     times = times_of(policy.states)
     if times is None:
         return policy
@@ -23,7 +24,13 @@ def at_own_times(policy: TablePolicy) -> TablePolicy:
     def settled(plan: Plan) -> Plan:
         steps, product_states, _ = plan.changes
         in_time = steps <= times[policy.product_states[0][product_states]]
-        return Plan(Plan(plan.first, plan.changes[:, in_time]).at(plan.settles))
+        if controller := plan.controller:
+            draws = controller.draws
+            own = draws[STEP] == np.minimum(times[policy.product_states[0][draws[STATE]]], controller.lasting)
+            draws = draws[:, own]
+            draws[STEP] = 0
+            controller = Controller.of(controller.others, draws, controller.chances[own])
+        return Plan(Plan(plan.first, plan.changes[:, in_time]).at(plan.settles), controller=controller)
 
     return replace(policy, plans=tuple(map(settled, policy.plans)))
 

@@ -21,7 +21,10 @@ from mdplang.solved import BaseSolution
 from mdplang.storage import PathLike, write_text
 from mdplang.version import __version__
 
-_SCRIPTS = ("dom", "data", "induction", "view", "values", "layers", "controls", "caption", "places", "markers")
+_SCRIPTS = (
+    *("dom", "data", "decisions", "induction", "view", "values", "time", "layers", "controls", "caption", "places"),
+    "markers",
+)
 _SCRIPTS_OF_DETAILS = (
     *("legend", "paint", "board", "picture", "lines", "inspector", "neighbourhood", "search", "table", "timeline"),
     *("player", "start"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from string import ascii_lowercase
 
 import numpy as np
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 
 from mdplang.logic.product import spread
 from mdplang.mdp import Bools, Floats, Indices
-from mdplang.policy.plan import NO_ACTION
+from mdplang.policy.controller import ACTION, STATE
+from mdplang.policy.plan import NO_ACTION, Plan
 from mdplang.policy.table import TablePolicy
 from mdplang.report.clock import at_own_times
 from mdplang.scene.markers import NO_ARROW, Marker, Scene
@@ -29,12 +31,17 @@ _LETTERS = [letter for letter in ascii_lowercase if letter not in _ASCII_ARROWS]
 
 
 def values_of(solution: BaseSolution) -> Floats | None:
-    """The best value of each state, requirements aside, unless it has none or would take a long solve of its own."""
+    """The best value of each state, requirements aside, unless it has none or would take a long solve of its own.
+
+    For a long-run average it is the relative value, since the gain seldom tells states apart.
+    """
     unsolved = bool(solution.requirements) and solution.unconstrained is None
     if unsolved and len(solution.model.states) > _MOST_STATES_TO_SOLVE_AGAIN:
         return None
     values = solution.known_values()
-    return values if np.isfinite(values[~solution.model.mdp.terminal]).any() else None
+    if not np.isfinite(values[~solution.model.mdp.terminal]).any():
+        return None
+    return solution.relative_values if solution.model.program.is_average else values
 
 
 def likeliest_start(model: BaseModel) -> int:
@@ -57,7 +64,7 @@ def opening_states(solution: BaseSolution, scene: Scene, marker: Marker) -> Indi
     rows, rank = model.states.rows, np.zeros(len(model.states), np.int64)
     if policy and not policy.is_memoryless:
         states, memories = policy.product_states
-        likeliest = at_own_times(policy).plans[int(policy.weights.argmax())]
+        likeliest = _at_opening(policy).plans[int(policy.weights.argmax())]
         planned = (likeliest.first != NO_ACTION) | model.mdp.terminal[states]
         rank[:] = len(policy.memory)
         np.minimum.at(rank, states[planned], memories[planned])
@@ -90,8 +97,22 @@ def _after_turning(model: BaseModel, actions: Indices, scene: Scene, marker: Mar
 
 def opening_actions(policy: TablePolicy) -> Indices:
     """With the fallback where the plan never comes."""
-    planned = at_own_times(policy).opening_actions()
+    planned = _at_opening(policy).opening_actions()
     return np.where(planned == NO_ACTION, policy.fallback, planned)
+
+
+def _at_opening(policy: TablePolicy) -> TablePolicy:
+    """Its plans at step 0 and in mode 0, with the likeliest action of each draw."""
+
+    def likeliest(plan: Plan) -> Plan:
+        actions = plan.at(0)
+        if controller := plan.controller:
+            opening = np.flatnonzero(~controller.draws[:STATE].any(axis=0))
+            rising = opening[np.argsort(controller.chances[opening], kind="stable")]
+            actions[controller.draws[STATE, rising]] = controller.draws[ACTION, rising]  # the last assignment stands
+        return Plan(actions)
+
+    return replace(policy, plans=tuple(map(likeliest, at_own_times(policy).plans)))
 
 
 def policy_arrows(solution: BaseSolution, *, ascii_only: bool = False) -> str | None:
@@ -161,5 +182,9 @@ def _qualifications(policy: TablePolicy, cells_are_shared: bool) -> Iterator[str
         yield f"likeliest of {len(policy.plans)} plans"
     if any(plan.settles for plan in policy.plans):
         yield "at step 0"
+    if (modes := policy.plans[int(policy.weights.argmax())].mode_count) > 1:
+        yield f"in the first of its {modes} modes"
+    if len(policy.drawing_states()):
+        yield "with the likeliest action where it draws"
     if cells_are_shared or policy.product_states.shape[1] > len(np.unique(policy.product_states[0])):
         yield "on first reaching each cell"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
 
@@ -17,6 +17,7 @@ from mdplang.dynamics.labels import cut_off
 from mdplang.language import ir
 from mdplang.logic.product import spread
 from mdplang.mdp import Bools, Floats, Indices, Mdp
+from mdplang.policy.controller import STEP, Controller
 from mdplang.policy.plan import Plan
 from mdplang.policy.table import TablePolicy
 from mdplang.report.clock import at_own_times
@@ -35,8 +36,8 @@ from mdplang.variables import Variable, compact
 MOST_BYTES = 4_600_000
 MOST_STATES = 1_100_000
 MOST_SLOT_VALUES = 14_000_000
-MOST_SITUATIONS = 4_500_000  # times plans
-MOST_CHANGES = 500_000
+MOST_SITUATIONS = 4_500_000  # times the modes of all plans
+MOST_CHANGES = 500_000  # with draws
 MOST_OUTCOMES = 6_000_000  # of a model that the page holds whole
 MOST_CHOICES = 40_000  # of any other
 MOST_OPENING_CHOICES = 750_000  # besides those, so that every cell of a map has its own
@@ -48,9 +49,11 @@ _OUTCOMES_TRIED = 100_000  # to tell how well a model compresses
 _OUTCOMES_ALWAYS_KEPT = 12
 _LEAST_PROBABILITY = 0.005  # of the outcomes beyond those
 _DIGITS = 7
+_DIGITS_OF_ODDS = 4
 _DIGITS_FOR_INDUCTION = 11  # since rounding adds up over its steps
 
 _SNAPSHOTS = (64, 16, 4, 1)
+_LEAST_SHARE = 1e-4  # of the time, for which a state is always held
 _MOST_MEMORIES = 500
 _MOST_OPENINGS = 8  # markers for which the page knows how a run first reaches each cell
 
@@ -78,7 +81,7 @@ def _data(
     model, policy = solution.model, evaluation.policy if evaluation else solution.policy
     policy = policy and at_own_times(policy)
     mdp, rows, grid = model.mdp, model.states.rows, model.program.grid
-    scene = Scene(model.program, grid) if grid else None
+    scene, is_average = Scene(model.program, grid) if grid else None, model.program.is_average
     openings = [opening_states(solution, scene, each) for each in scene.markers[:_MOST_OPENINGS]] if scene else []
     opening = np.unique(np.concatenate([np.zeros(0, np.int32), *(each[each >= 0] for each in openings)]))
     priority, most_choices = _priorities(solution, samples, opening, share)
@@ -89,7 +92,10 @@ def _data(
     whole = _fits_whole(mdp, selection, share)
     detailed = np.arange(len(states)) if whole else detailed_states(mdp, selection, priority, most_choices)
     choices = _choices(mdp, selection, detailed, whole)
-    plans, kept = _policy(policy, selection, samples.memory_visits, share) if policy else (None, np.zeros(0, np.int32))
+    plans, kept = None, np.zeros(0, np.int32)
+    if policy:
+        odds_digits = _DIGITS_FOR_INDUCTION if evaluation and evaluation.steps else _DIGITS_OF_ODDS
+        plans, kept = _policy(policy, selection, samples.memory_visits, share, odds_digits)
     if evaluation and evaluation.steps:
         complete = whole and plans and not plans["steps"] and len(kept) == evaluation.policy.product_states.shape[1]
         evaluation = evaluation if complete else None
@@ -110,6 +116,7 @@ def _data(
         "holdsAllStates": len(states) == mdp.state_count,
         "start": int(selection.position[likeliest_start(model)]),
         "optimum": None if values is None else rounded(values[states], digits),
+        "longRun": _long_run(solution, values is not None, states, detailed, digits) if is_average else None,
         "attainsOptimum": values is not None and attains_optimum(solution),
         "evaluation": _evaluation(model, evaluation, states, kept, digits) if evaluation else None,
         "digits": digits,
@@ -123,7 +130,7 @@ def _data(
         "cutAfter": samples.cut_after,
         "blocks": solution.abstraction.block_of_state[states] if solution.abstraction else None,
         "choices": choices,
-        "optimalQ": _optimal_q(solution, states[detailed]) if needs_q else None,
+        "optimalQ": _optimal_q(solution, values, states[detailed]) if needs_q and values is not None else None,
         "policy": plans,
         "grid": _grid(model, scene, selection, openings) if scene else None,
         "runs": [_run(caption, run, samples, selection) for caption, run in samples.shown.items()],
@@ -137,6 +144,8 @@ def _priorities(solution: BaseSolution, samples: Samples, opening: Indices, shar
         priority[states] += samples.count + 1
     if solution.policy:
         priority[rare_decisions(solution.policy)] += 1
+    if model.program.is_average and solution.shares is not None:
+        priority[solution.shares >= _LEAST_SHARE * share] += 1
     if (opening_choices := int(np.diff(model.mdp.first_choice)[opening].sum())) <= MOST_OPENING_CHOICES // share:
         priority[opening] += 1
         most_choices += opening_choices
@@ -237,6 +246,7 @@ def _run(caption: str, run: Run, samples: Samples, selection: Selection) -> dict
         "ended": run.ended,
         "states": selection.position[run.numbers],
         "memories": run.memories,
+        "modes": run.modes,
         "actions": run.actions,
         "paid": list(run.paid),
         "expected": caption in samples.expected,
@@ -257,6 +267,8 @@ def _left_out(solution: BaseSolution, data: dict[str, Any]) -> Iterator[str]:
             f"Each action's value and outcomes are given for {detailed:,} {of_all}: "
             "the most visited, those on which a map opens if they fit, and the nearest to the start."
         )
+    if kept < total and data["longRun"] and (shares := data["longRun"]["shares"]) is not None:
+        yield f"The states that it holds have {shares.sum():.1%} of the time in the long run."
     if data["optimum"] is not None and data["digits"] < 6:
         yield f"The value of each state is rounded to {data['digits']} digits."
     if solution.policy and data["hasRewards"] and not data["evaluation"]:
@@ -307,16 +319,36 @@ def _choices(mdp: Mdp, selection: Selection, detailed: Indices, whole: bool) -> 
     }
 
 
-def _optimal_q(solution: BaseSolution, states: Indices) -> Floats:
-    """For each choice of these states."""
+def _long_run(
+    solution: BaseSolution, has_values: bool, states: Indices, detailed: Indices, digits: int
+) -> dict[str, Any]:
+    """`lesserGains` has the gain of each choice that gives some up, and NaN for the others."""
+    shares = None if solution.shares is None else rounded(solution.shares[states], min(digits, _DIGITS_OF_ODDS))
+    if not has_values:
+        return {"shares": shares, "gains": None, "lesserGains": None}
+    mdp, gains, lesser = solution.model.mdp, solution.values, None
+    if np.ptp(gains) > 0:
+        owners, choices = spread(mdp.first_choice, states[detailed])
+        own, after = gains[states[detailed]][owners], _expected(mdp, choices, gains)
+        loses = own - after > solution.tolerance * np.maximum(np.abs(own), np.abs(after))
+        lesser = rounded(np.where(loses, after, np.nan), digits)
+    return {"shares": shares, "gains": rounded(gains[states], _DIGITS), "lesserGains": lesser}
+
+
+def _optimal_q(solution: BaseSolution, values: Floats, states: Indices) -> Floats:
+    """For each choice of these states. A relative value still has the step's gain in it."""
     mdp = solution.model.mdp
     owners, choices = spread(mdp.first_choice, states)
     if mdp.horizon is not None:  # the values one step later are not those of step 0
         return rounded(solution.q[states[owners], mdp.actions[choices]], _DIGITS)
+    return rounded(mdp.rewards[choices] + mdp.discount * _expected(mdp, choices, values), _DIGITS)
+
+
+def _expected(mdp: Mdp, choices: Indices, values: Floats) -> Floats:
     of_choice, outcomes = spread(mdp.first_outcome, choices)
     with np.errstate(invalid="ignore"):
-        later = mdp.probabilities[outcomes] * solution.values[mdp.successors[outcomes]]
-        return rounded(mdp.rewards[choices] + mdp.discount * np.bincount(of_choice, later, len(choices)), _DIGITS)
+        later = mdp.probabilities[outcomes] * values[mdp.successors[outcomes]]
+        return np.bincount(of_choice, later, len(choices)).astype(float)
 
 
 def _evaluation(
@@ -325,7 +357,7 @@ def _evaluation(
     memory, suffixes = evaluation.policy.memory, evaluation.suffixes
     return {
         "steps": evaluation.steps,
-        "suffixes": suffixes and [rounded(each[product_states], digits + 1) for each in suffixes],
+        "suffixes": suffixes and [rounded(each[:, product_states].ravel(), digits + 1) for each in suffixes],
         "faulty": cut_off(model.program, model.built)[states],
         "begins": memory.begins,
         "moves": memory.moves.ravel(),
@@ -336,12 +368,13 @@ def _evaluation(
 
 
 def _policy(
-    policy: TablePolicy, selection: Selection, memory_visits: Indices, share: int
+    policy: TablePolicy, selection: Selection, memory_visits: Indices, share: int, digits: int
 ) -> tuple[dict[str, Any], Indices]:
     """With the product states that it lists, by memory and then state."""
     most_situations, most_changes = MOST_SITUATIONS // share, MOST_CHANGES // share
     states, memories = selection.position[policy.product_states[0]], policy.product_states[1]
-    kept_memories = _busiest_memories(memories[states >= 0], memory_visits, most_situations // len(policy.plans))
+    modes = sum(plan.mode_count for plan in policy.plans)
+    kept_memories = _busiest_memories(memories[states >= 0], memory_visits, most_situations // modes)
     kept = np.flatnonzero((states >= 0) & np.isin(memories, kept_memories, kind="table"))
     kept = kept[np.argsort(memories[kept].astype(np.int64) * len(selection.states) + states[kept])]
     position = np.full(len(states), -1, np.int32)
@@ -351,7 +384,7 @@ def _policy(
     settles = max(plan.settles for plan in policy.plans)
     steps = None
     for count in _SNAPSHOTS:
-        if sum(plan.changes.shape[1] for plan in plans) <= most_changes:
+        if sum(map(_changes_in, plans)) <= most_changes:
             break
         if count <= settles:
             steps = np.arange(count) * (settles // count) if steps is None else steps[:: len(steps) // count]
@@ -361,13 +394,29 @@ def _policy(
         "memories": memories[kept],
         "progress": [{"memory": memory, "asks": list(policy.progress[memory].items())} for memory in kept_memories],
         "plans": [
-            {"weight": weight, "first": plan.first, "changes": list(plan.changes)}
+            {"weight": weight, "first": plan.first, "changes": list(plan.changes), **_controller(plan, digits)}
             for weight, plan in zip(policy.weights.tolist(), plans, strict=True)
         ],
         "fallback": policy.fallback[selection.states],
         "settles": settles,
+        "drawsActions": len(policy.drawing_states()) > 0,
         "steps": None if steps is None else steps.tolist(),
     }, kept
+
+
+def _changes_in(plan: Plan) -> int:
+    return plan.changes.shape[1] + (len(plan.controller.chances) if plan.controller and plan.controller.lasting else 0)
+
+
+def _controller(plan: Plan, digits: int) -> dict[str, Any]:
+    """A deterministic plan has one with no other modes and no draws."""
+    controller = plan.controller or Controller(np.zeros((0, 0), np.int32), np.zeros((5, 0), np.int32), np.zeros(0))
+    return {
+        "others": list(controller.others),
+        "draws": list(controller.draws),
+        "chances": rounded(controller.chances, digits),
+        "lasting": controller.lasting,
+    }
 
 
 def _busiest_memories(memories: Indices, visits: Indices, most_situations: int) -> list[int]:
@@ -379,11 +428,11 @@ def _busiest_memories(memories: Indices, visits: Indices, most_situations: int) 
 def _renumbered(plan: Plan, kept: Indices, position: Indices) -> Plan:
     changes = plan.changes[:, position[plan.changes[1]] >= 0]
     changes[1] = position[changes[1]]
-    return Plan(plan.first[kept], changes)
+    return Plan(plan.first[kept], changes, plan.controller and plan.controller.pull(kept))
 
 
 def _only_at(plan: Plan, steps: Indices) -> Plan:
-    """A plan that agrees with this one at those steps and changes at no others."""
+    """A plan that agrees with this one at those steps and changes or draws at no others."""
 
     def differences() -> Iterator[Indices]:
         before, done = plan.first, 0
@@ -394,4 +443,7 @@ def _only_at(plan: Plan, steps: Indices) -> Plan:
             yield np.array([np.full(len(changed), step), changed, after[changed]], np.int32)
             before, done = after, end
 
-    return Plan(plan.first, np.hstack(list(differences())))
+    if controller := plan.controller:
+        kept = np.isin(controller.draws[STEP], np.minimum(steps, controller.lasting))
+        controller = replace(controller, draws=controller.draws[:, kept], chances=controller.chances[kept])
+    return Plan(plan.first, np.hstack(list(differences())), controller)

@@ -11,7 +11,7 @@ from mdplang.answer import Figure, Moment
 from mdplang.mdp import Indices
 from mdplang.policy.table import TablePolicy
 from mdplang.report.payments import paid_along
-from mdplang.simulation.runs import Run, Runs, Simulator, pays_at_random
+from mdplang.simulation.runs import OPEN, Run, Runs, Simulator, pays_at_random
 from mdplang.solved import BaseModel, BaseSolution
 
 _SEED = 0
@@ -19,6 +19,8 @@ _RUNS_OF_SMALL_MODEL, _RUNS_OF_LARGE_MODEL = 400, 100
 _LARGE_MODEL = 20_000
 _FEWEST_STEPS, _MOST_STEPS = 400, 8_000
 _ENDLESS_STEPS = 60  # at least, of a run that nothing ends
+_AVERAGED_STEPS = 200  # the same, where a run is to give an idea of its averages
+_HOLDS, _UNDECIDED, _FAILS = range(3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +46,13 @@ def sample_runs(solution: BaseSolution) -> Samples:
     expected = {caption for caption, (_, determined) in replayed.items() if not determined}
     if policy is None:
         return Samples({}, explaining, expected, 0, None, np.zeros(len(model.states), np.int32), np.ones(1, np.int32))
-    count = _RUNS_OF_LARGE_MODEL if len(model.states) > _LARGE_MODEL else _RUNS_OF_SMALL_MODEL
+    # An average's shares of time are worked out, so its runs only serve as examples.
+    few = len(model.states) > _LARGE_MODEL or model.program.is_average
+    count = _RUNS_OF_LARGE_MODEL if few else _RUNS_OF_SMALL_MODEL
     most_steps, rng = _most_steps(simulator, policy, len(model.states)), np.random.default_rng(_SEED)
-    runs = simulator.sample(policy, count, rng, most_steps, patience=_ENDLESS_STEPS, record=True)
-    sampled = {caption: runs.run(number) for caption, number in _picks(solution, runs)}
+    patience = _AVERAGED_STEPS if model.program.is_average else _ENDLESS_STEPS
+    runs = simulator.sample(policy, count, rng, most_steps, patience=patience, record=True)
+    sampled = {caption: runs.run(number) for caption, number in _picks(solution, simulator, runs)}
     return Samples(
         sampled=sampled,
         explaining=explaining,
@@ -83,22 +88,30 @@ def _replay(model: BaseModel, simulator: Simulator, moments: Sequence[Moment]) -
     return simulator.replay(states[:, None], actions, paid), determined
 
 
-def _picks(solution: BaseSolution, runs: Runs) -> Iterator[tuple[str, int]]:
+def _picks(solution: BaseSolution, simulator: Simulator, runs: Runs) -> Iterator[tuple[str, int]]:
     """A median run among those that fare as most do, one against each requirement, and the two extremes."""
     by_reward = np.lexsort((-runs.lengths, runs.rewards))
-    usual = by_reward
-    for holds in runs.holds.values():
-        usual = usual[holds[usual] == (2 * holds[usual].sum() >= len(usual))]
+    usual, outcomes = by_reward, {name: _outcomes(simulator, runs, name) for name in runs.holds}
+    for each in outcomes.values():
+        usual = usual[each[usual] == np.bincount(each[usual]).argmax()]
     yield "A typical run", int(usual[len(usual) // 2])
     for figure in (*solution.requirements.values(), *solution.measures.values()):
         if figure.name in runs.holds:
-            against = by_reward[runs.holds[figure.name][by_reward] != _wanted(figure)]
+            against = by_reward[outcomes[figure.name][by_reward] == (_FAILS if _wanted(figure) else _HOLDS)]
             if len(against):
                 verb = "fails" if _wanted(figure) else "satisfies"
                 yield f"A run that {verb} {figure.name}", int(against[len(against) // 2])
     if runs.rewards.min() < runs.rewards.max():
         yield f"The worst of {len(by_reward)}", int(by_reward[0])
         yield f"The best of {len(by_reward)}", int(by_reward[-1])
+
+
+def _outcomes(simulator: Simulator, runs: Runs, name: str) -> Indices:
+    """The way in which a run was cut says nothing about what recurs, or about a long run."""
+    outcomes = np.where(runs.holds[name], _HOLDS, _FAILS)
+    if simulator.program.is_average or any(each.has_marks for each in simulator.monitors[name].monitors):
+        outcomes[runs.decided[name] == OPEN] = _UNDECIDED
+    return outcomes
 
 
 def _wanted(figure: Figure) -> bool:

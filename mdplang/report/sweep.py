@@ -104,7 +104,7 @@ class _Sweep:
         for row in sorted(rows, key=self._x):
             self.lines[", ".join(f"{name} = {_in_full(row['params'][name])}" for name in others)].append(row)
         figures = (
-            Column(name, group, "total" if "total" in figure else "probability")
+            Column(name, group, next((kind for kind in ("total", "average") if kind in figure), "probability"))
             for row in rows
             for score in (row, *row["policies"].values())
             for group in ("requirements", "measures")

@@ -40,6 +40,10 @@ def headline(solution: BaseSolution) -> str:
     return "The figures could not be proven to the tolerance. The bounds still hold."
 
 
+def value_name(solution: BaseSolution) -> str:
+    return "Value per step" if solution.model.program.is_average else "Value"
+
+
 def sentence(message: str) -> str:
     return f"{message[:1].upper()}{message[1:].rstrip('.')}."
 
@@ -183,12 +187,12 @@ def odds(solution: BaseSolution) -> list[str]:
     return [chance(each, sum(weights[:number] + weights[number + 1 :])) for number, each in enumerate(weights)]
 
 
-def drawing(solution: BaseSolution) -> str | None:
+def drawing(solution: BaseSolution, shown: str = "that the report and the CSV show") -> str | None:
     """Where the policy draws its action as it goes."""
     if solution.policy is None or not len(states := solution.policy.drawing_states()):
         return None
     where = f"when {solution.model.states.show(states[0])}" if len(states) == 1 else f"in {len(states):,} states"
-    return f"The policy draws its action {where}, by odds that the report and the CSV show."
+    return f"The policy draws its action {where}, by odds {shown}."
 
 
 def long_run(solution: BaseSolution) -> Iterator[str]:

@@ -4,7 +4,8 @@ const MOST_NAMES = 8;
 const actionsOfPlans = [];
 
 function unshownActions() {
-  const unseen = (action) => !shown.tally.counts[action] && !(drawsMarkers && mapped().arrows[action] >= 0);
+  const drawn = new Set(shown.tally.drawing.flatMap((cell) => shown.decisions.drawsIn(shown.sheet.cells[cell]).map(({ action }) => action)));
+  const unseen = (action) => !shown.tally.counts[action] && !drawn.has(action) && !(drawsMarkers && mapped().arrows[action] >= 0);
   const names = (actionsOfPlans[view.plan] ??= actionsOf(view.plan)).filter(unseen).map((action) => briefActions[action]);
   const more = names.length > MOST_NAMES ? ` and ${showCount(names.length - MOST_NAMES)} more` : "";
   return names.length > 0 && `Outside this view, ${planName()} also takes ${names.slice(0, MOST_NAMES).join(", ")}${more}.`;
@@ -23,8 +24,10 @@ function caption() {
     !filled && "The page holds no state with these values.",
     markers.length > 1 && `Each cell stands for ${mapped().name} being there.`,
     onBoard() ? shown.layer.caption : hasValues && `${shown.values.name} is ${shown.values.meaning}.`,
-    view.layer === "Value" && grid?.places.some(({ reward, terminal }) => reward && !terminal) && "A cell's value leaves out the reward for arriving there.",
+    view.layer === VALUE && grid?.places.some(({ reward, terminal }) => reward && !terminal) && "A cell's value leaves out the reward for arriving there.",
     grid && policy && (markers.length > 1 ? `Arrows are where ${planName()} means to move it; other actions go by name.` : `Arrows are the actions of ${planName()}.`),
+    shown.tally.drawing.length > 0 && (onBoard() ? "Where it draws its action, the likeliest is shown, and a pie gives the odds." : "Where it draws its action, rings give the odds."),
+    modeCount(view.plan) > 1 && `It moves between ${modeCount(view.plan)} modes, beginning in mode 0, and this is mode ${view.mode}.`,
     drawsMarkers && `Markers${thinWalls.some(({ shut }) => shut) ? " and thin doors" : ""} are as in the selected state.`,
     shown.tally.fallsBack && `${onBoard() ? "Faint marks" : "Hollow dots"} are its fallback, where the plan never comes with this progress.`,
     shared && sharingInWords(),
@@ -43,6 +46,7 @@ function viewInWords() {
   const parts = [
     policy?.plans.length > 1 && planName(),
     policy && lastStep > 0 && stepName(),
+    modeCount(view.plan) > 1 && `mode ${view.mode}`,
     ...heldSlots().map((slot) => `${slots[slot].name} = ${showStored(slots[slot], view.fixed[slot])}`),
     stage && showProgress(stage),
   ].filter(Boolean);

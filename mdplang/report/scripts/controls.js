@@ -4,7 +4,7 @@ const MOST_OPTIONS = 24;
 const MOST_CELL_OPTIONS = 400;
 const ANY = "any";
 let syncControls = [];
-let controlledAxes;
+let controlled;
 
 function menu(name, options, read, write) {
   const element = html(
@@ -83,10 +83,19 @@ function axisControls() {
 
 const showProgress = ({ asks }) => asks.map(([name, asked]) => `${name}: ${asked}`).join("; ");
 
+// By where the plan leaves it, if that is one place.
+function modeName(mode) {
+  const [, modes, places, , nextModes] = policy.plans[view.plan].draws;
+  const exits = new Set();
+  places.forEach((at, draw) => modes[draw] === mode && nextModes[draw] !== mode && exits.add(grid ? cellOfMarker(markers[0], policy.states[at]) : policy.states[at]));
+  return exits.size === 1 ? `${mode}: ends at ${(grid ? showCell : showState)(...exits)}` : String(mode);
+}
+
 function policyControls() {
   if (!policy) return [];
   const plans = policy.plans.map(({ weight }, plan) => [plan, `${plan + 1} (chance ${showChance(weight)})`]);
   const stages = [...policy.progress.map((stage) => [stage.memory, showProgress(stage)]), [null, ANY]];
+  const modes = range(modeCount(view.plan)).map((mode) => [mode, modeName(mode)]);
   const stepAt = (at) => policy.steps?.[at] ?? at;
   const remark = (step) => (step < lastStep ? "" : data.horizon === null ? "+" : " (end)");
   const choice = (at) => [stepAt(at), stepAt(at) + remark(stepAt(at))];
@@ -94,14 +103,16 @@ function policyControls() {
   const stepCount = policy.steps?.length ?? lastStep + 1;
   return [
     stepCount > 1 && ["step", slider("step", stepCount, choice, position, (step) => lookElsewhere({ step }))],
-    plans.length > 1 && ["plan", menu("plan", plans, () => view.plan, (plan) => lookElsewhere({ plan }))],
+    plans.length > 1 && ["plan", menu("plan", plans, () => view.plan, (plan) => lookElsewhere({ plan, mode: 0 }))],
+    modes.length > 1 && ["mode", menu("mode", modes, () => view.mode, (mode) => lookElsewhere({ mode }))],
     stages.length > 2 && ["progress", menu("progress", stages, () => view.memory, (memory) => lookElsewhere({ memory }))],
   ].filter(Boolean);
 }
 
 function drawControls() {
-  if (controlledAxes !== String(view.axes)) {
-    [controlledAxes, syncControls] = [String(view.axes), []];
+  const subject = String([view.axes, modeCount(view.plan) > 1 && view.plan]);
+  if (controlled !== subject) {
+    [controlled, syncControls] = [subject, []];
     const rows = [...markerControls(), ...axisControls(), ...policyControls(), ...variables.flatMap(variableControls)];
     const reset = html("button", { id: "reset", class: "plain", "data-key": "reset", onclick: () => update(openingView()) }, "Back to the start");
     refill(byId("controls"), rows.map(([name, control]) => [html("label", {}, name), control]), rows.length > 0 && reset);

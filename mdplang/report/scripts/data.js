@@ -38,7 +38,7 @@ function distinctValues(column) {
 }
 
 const data = await unpack(JSON.parse(byId("data").textContent));
-const { slots, variables, grid, policy, colours } = data;
+const { slots, variables, grid, policy, colours, longRun } = data;
 const stateCount = data.terminal.length;
 const firstChoice = offsets(data.choices.choiceCounts);
 const firstOutcome = offsets(data.choices.outcomeCounts);
@@ -123,39 +123,4 @@ function choicesOf(state) {
 function showOutcomeChance({ outcomes, abridged }, outcome) {
   const others = outcomes.filter((each) => each !== outcome).map(({ probability }) => probability);
   return showChance(outcome.probability, abridged ? undefined : sum(others));
-}
-
-// The plan's action in each product state, or -1. `replaced` is given the action that each change replaces.
-function plannedAt(plan, step, replaced) {
-  const planned = Int32Array.from(policy.plans[plan].first);
-  const [steps, changed, actions] = policy.plans[plan].changes;
-  for (let at = 0; at < steps.length && steps[at] <= step; at++) {
-    if (replaced) replaced[at] = planned[changed[at]];
-    planned[changed[at]] = actions[at];
-  }
-  return planned;
-}
-
-function actionsOf(plan) {
-  const taken = new Uint8Array(data.actions.length);
-  const { first, changes } = policy.plans[plan];
-  for (const actions of [first, changes[2]]) for (const action of actions) if (action >= 0) taken[action] = 1;
-  return range(taken.length).filter((action) => taken[action]);
-}
-
-// For every state: the action, the product state, and the memory, which is -1 where the policy only has its fallback.
-// With a memory of null, each state takes the first memory that the plan covers there. With no plan, nothing is decided.
-function decide(plan, memory, step) {
-  const [actions, memories, productStates] = range(3).map(() => new Int32Array(stateCount).fill(-1));
-  const planned = plan === null ? [] : plannedAt(plan, step);
-  if (plan !== null) actions.set(policy.fallback);
-  for (let at = planned.length - 1; at >= 0; at--) {
-    const state = policy.states[at];
-    if (memory !== null && policy.memories[at] !== memory) continue;
-    if (planned[at] >= 0 || memories[state] < 0) productStates[state] = at;
-    if (planned[at] < 0) continue;
-    actions[state] = planned[at];
-    memories[state] = policy.memories[at];
-  }
-  return { actions, memories, productStates };
 }

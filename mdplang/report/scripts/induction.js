@@ -1,5 +1,5 @@
 // Policy evaluation by backward induction, from the horizon or from the suffix that evaluation.py solved.
-// Values are by product state. One step in every `GAP` is kept, and those between are worked out again when asked for.
+// Values are by mode and then product state. One step in every `GAP` is kept, and those between are worked out again when asked for.
 
 const { evaluation } = data;
 const GAP = Math.ceil(Math.sqrt(evaluation?.steps ?? 0));
@@ -38,12 +38,18 @@ function emptyChain() {
   return { firsts, ends: firsts.slice(0, -1), successors, chances, paid: new Float64Array(widths.length) };
 }
 
+function choiceOf(state, action) {
+  for (let choice = firstChoice[state]; choice < firstChoice[state + 1]; choice++) if (data.choices.actions[choice] === action) return choice;
+  return -1;
+}
+
+const valueOfEnd = (state) => (data.terminal[state] && !evaluation.faulty[state] ? 0 : NaN);
+
 function setAction(chain, at, planned, step) {
-  const state = policy.states[at];
-  const action = planned < 0 ? policy.fallback[state] : planned;
-  let [choice, entry] = [firstChoice[state], chain.firsts[at]];
-  while (choice < firstChoice[state + 1] && data.choices.actions[choice] !== action) choice++;
-  if (choice < firstChoice[state + 1]) {
+  const [state, action] = [policy.states[at], orFallback(planned, at)];
+  const choice = choiceOf(state, action);
+  let entry = chain.firsts[at];
+  if (choice >= 0) {
     const memory = memoryAfter(policy.memories[at], state, action, step);
     for (let outcome = firstOutcome[choice]; outcome < firstOutcome[choice + 1]; outcome++, entry++) {
       chain.successors[entry] = productIndex[memory * stateCount + successorOf(state, outcome)];
@@ -51,18 +57,42 @@ function setAction(chain, at, planned, step) {
     }
     chain.paid[at] = rewardOf(choice);
   } else {
-    chain.paid[at] = data.terminal[state] && !evaluation.faulty[state] ? 0 : NaN;
+    chain.paid[at] = valueOfEnd(state);
   }
   chain.ends[at] = entry;
 }
 
 function stepBack({ firsts, ends, successors, chances, paid }, discount, later) {
-  const values = new Float64Array(paid.length);
-  for (let at = 0; at < values.length; at++) {
+  const values = new Float64Array(later.length);
+  for (let at = 0; at < paid.length; at++) {
     let expected = 0;
     for (let entry = firsts[at], end = ends[at]; entry < end; entry++) expected += chances[entry] * later[successors[entry]];
     values[at] = netSum(paid[at], discount * expected);
   }
+  return values;
+}
+
+const inMode = (values, mode) => values.subarray(mode * policy.states.length, (mode + 1) * policy.states.length);
+
+// What a product state earns by these draws.
+function drawnValue(at, draws, step, later) {
+  const state = policy.states[at];
+  let value = 0;
+  for (const { action, mode, chance } of draws) {
+    const choice = choiceOf(state, action);
+    if (choice < 0) return valueOfEnd(state);
+    value += chance * backUp(state, choice, memoryAfter(policy.memories[at], state, action, step), inMode(later, mode));
+  }
+  return value;
+}
+
+// The chain has only the plan's usual actions in mode 0. This adds its other modes and its draws.
+function control(plan, step, values, later) {
+  policy.plans[plan].others.forEach((actions, other) => {
+    const [mode, own] = [other + 1, inMode(values, other + 1)];
+    actions.forEach((planned, at) => (own[at] = drawnValue(at, [{ action: orFallback(planned, at), mode, chance: 1 }], step, later)));
+  });
+  eachDrawing(plan, step, (at, mode, first) => (inMode(values, mode)[at] = drawnValue(at, drawsFrom(plan, first), step, later)));
   return values;
 }
 
@@ -79,7 +109,7 @@ function* induct(plan, end, values) {
       setAction(chain, changed[change], replaced[change], step);
     }
     if (step === end - 1 || evaluation.begins.includes(step + 1)) planned.forEach((action, at) => setAction(chain, at, action, step));
-    yield [step, (values = stepBack(chain, data.discount, values))];
+    yield [step, (values = control(plan, step, stepBack(chain, data.discount, values), values))];
   }
 }
 
@@ -89,7 +119,7 @@ let resuming;
 
 function inductionOf(plan) {
   if (!inductions[plan]) {
-    const last = evaluation.suffixes?.[plan] ?? new Float64Array(policy.states.length);
+    const last = evaluation.suffixes?.[plan] ?? new Float64Array(modeCount(plan) * policy.states.length);
     inductions[plan] = { kept: new Map([[evaluation.steps, last]]), rest: induct(plan, evaluation.steps, last) };
   }
   return inductions[plan];

@@ -27,6 +27,7 @@ function outcomeList(state, choice) {
 }
 
 function choicesMeaning(own) {
+  if (longRun) return `Each action's relative value, with the best play after it${data.hasRequirements ? " and requirements aside" : ""}:`;
   if (!own) return `Each action's value${data.horizon === null ? "" : " at step 0"}, with the best play after it${data.hasRequirements ? " and requirements aside" : ""}:`;
   return `Each action's value if ${planName()} takes over after it${data.hasRequirements ? ", whether or not that meets the requirements" : ""}:`;
 }
@@ -35,19 +36,20 @@ function choiceList(state, taken) {
   const { own, choices } = valuedChoices(state) ?? {};
   if (!choices) return note(null, CHOICES_LEFT_OUT);
   const valued = choices.some(({ value }) => !Number.isNaN(value));
+  const loses = ({ lesserGain }) => !Number.isNaN(lesserGain);
   const [low, high] = extent(choices.map(({ value }) => value));
   const share = (value) => (high - low > 1e-6 * Math.abs(high) ? 12 + (88 * (value - low)) / (high - low) : 100);
-  const listed = choices.filter(({ action }, rank) => rank < MOST_CHOICES_LISTED || action === taken);
+  const listed = choices.filter(({ action }, rank) => rank < MOST_CHOICES_LISTED || taken.includes(action));
   const entries = listed.map((choice) =>
     html(
       "details",
-      { class: `choice${choice.action === taken ? " taken" : ""}`, open: choice.action === taken && "" },
+      { class: `choice${taken.includes(choice.action) ? " taken" : ""}`, open: choice.action === taken[0] && "" },
       html(
         "summary",
         { "data-key": `action ${choice.action}` },
         html("span", { class: "name", title: data.briefActions && data.actions[choice.action] }, breakable(briefActions[choice.action])),
         html("span", { class: Number.isFinite(choice.value) && "gauge" }, Number.isFinite(choice.value) && html("i", { style: `width: ${share(choice.value)}%` })),
-        valued && html("span", { class: own ? "num" : "num aside" }, showValue(choice.value)),
+        valued && html("span", { class: own ? "num" : "num aside" }, loses(choice) ? `${showValue(choice.lesserGain)} per step` : showValue(choice.value)),
       ),
       outcomeList(state, choice),
     ),
@@ -55,12 +57,15 @@ function choiceList(state, taken) {
   return [
     note("choices-meaning", valued ? choicesMeaning(own) : "Where each action leads:"),
     html("div", { id: "choices" }, entries),
+    choices.some(loses) && note(null, "An action that lowers the value per step shows that instead, since no prize on the way makes up for it."),
     listed.length < choices.length && note(null, `${showCount(choices.length - listed.length)} more are not listed.`),
   ];
 }
 
 function valueInWords(state) {
   const { own, pending, of } = shown.values;
+  if (longRun && own) return `The relative value is ${biasMeaning("here")}.`;
+  if (longRun) return `The best value per step from here${optimumTerms}${data.hasRequirements ? "," : ""} is ${showValue(longRun.gains[state])}, and the relative value is ${showValue(of(state))}.`;
   if (!own) return policy && `What ${planName()} earns from here was left out to keep the page small.`;
   if (of(state) === -Infinity) return `From here, ${planName()} may never end its run, so it has no value.`;
   if (!Number.isNaN(of(state))) return `The value is ${earningsMeaning("here")}.`;
@@ -71,31 +76,43 @@ function valueInWords(state) {
 // The optimum, where it is another figure than the value above.
 function optimumNote(state) {
   const { own, of } = shown.values;
-  if (!policy || !data.optimum || Number.isNaN(data.optimum[state])) return null;
+  if (!policy || longRun || !data.optimum || Number.isNaN(data.optimum[state])) return null;
   if (own && (data.attainsOptimum || (data.horizon !== null && view.step > 0) || showValue(of(state)) === showValue(data.optimum[state]))) return null;
   return note(null, `The best value from here${optimumTerms}${data.hasRequirements ? "," : ""} is `, html("span", { id: "optimum" }, showValue(data.optimum[state])), ".");
 }
 
 // A run that is being played knows its action, even at a step for which the policy is not drawn.
-function actionTaken(state) {
+function actionsTaken(state) {
   const run = view.moment !== null && data.runs[view.run];
-  return (run && run.sampled ? run.actions[view.moment] : undefined) ?? shown.decisions.actions[state];
+  const played = run && run.sampled ? run.actions[view.moment] : undefined;
+  if (played !== undefined) return [played];
+  return shown.decisions.isRandom(state) ? byAction(shown.decisions.drawsIn(state)).map(({ action }) => action) : [shown.decisions.actions[state]];
+}
+
+function oddsList(state) {
+  const draws = shown.decisions.drawsIn(state);
+  if (draws.length < 2) return draws.some(({ mode }) => mode !== view.mode) && note("next-mode", `After this step, it goes on to mode ${draws[0].mode}.`);
+  const then = ({ mode }) => mode !== view.mode && `, then mode ${mode}`;
+  const row = (draw) => html("li", {}, html("span", {}, breakable(briefActions[draw.action]), then(draw)), html("b", {}, showOdds(draws, draw)));
+  return [note(null, "Each time that it is here, it draws by these odds:"), html("ul", { id: "odds" }, draws.map(row))];
 }
 
 function stateParts(state) {
   const { memories } = shown.decisions;
   const { own, name, of } = shown.values;
   const stage = policy?.progress.length > 1 && policy.progress.find(({ memory }) => memory === memories[state]);
-  const [taken, valued] = [actionTaken(state), hasValues && !hasEnded(state)];
+  const [taken, valued] = [actionsTaken(state), hasValues && !hasEnded(state)];
   const facts = html(
     "dl",
     { class: "facts" },
-    taken >= 0 && fact(memories[state] < 0 ? "Fallback" : "Action", breakable(data.actions[taken]), "action"),
+    taken[0] >= 0 && fact(memories[state] < 0 ? "Fallback" : "Action", taken.length > 1 ? "drawn" : breakable(data.actions[taken[0]]), "action"),
+    valued && longRun && (own || !policy) && fact(GAIN + optimumTerms, showValue(longRun.gains[state]), "gain"),
     valued && (own || !policy) && fact(own ? name : name + optimumTerms, showValue(of(state)), "state-value"),
-    data.sampled > 0 && fact(`Visits ${perRun}`, showNumber(data.visits[state] / data.sampled, 2)),
+    timeSpent && fact(timeSpent.name, showTime(timeSpent.of(state)), "time-spent"),
     data.blocks && fact("Block", `c${data.blocks[state]}`, "block"),
   );
   const details = [
+    oddsList(state),
     valued && policy && [note("value-meaning", valueInWords(state)), optimumNote(state)],
     stage?.asks?.length > 0 && note(null, "Still asked: ", html("code", {}, showProgress(stage))),
     hasEnded(state) ? note(null, endInWords(state)) : choiceList(state, taken),

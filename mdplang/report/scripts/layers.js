@@ -42,8 +42,7 @@ function extent(values) {
 
 const isLevel = (low, high) => high - low <= 1e-5 * Math.abs(high);
 
-function valueLayer({ cells }) {
-  const { name, meaning, of } = shown.values;
+function valueLayer({ cells }, { name, meaning, of }) {
   const values = new Float64Array(cells.length).fill(NaN);
   for (let cell = 0; cell < cells.length; cell++) {
     if (cells[cell] >= 0 && !hasEnded(cells[cell])) values[cell] = of(cells[cell]);
@@ -59,13 +58,15 @@ function valueLayer({ cells }) {
   };
 }
 
-function actionLayer({ cells }, { actions }) {
+function actionLayer({ cells }) {
+  const { actions, drawsIn, isRandom } = shown.decisions;
+  const likeliest = (odds) => showOdds(odds, odds[0]);
   const { counts } = shown.tally;
   const used = range(counts.length).filter((action) => counts[action]);
   const entry = (action) => ({ text: `${briefActions[action]} × ${showCount(counts[action])}`, paint: square(toCss(actionColours[action])) });
   return {
     colour: (cell) => actionColours[actions[cells[cell]]],
-    text: () => "",
+    text: (cell) => (isRandom(cells[cell]) ? likeliest(byAction(drawsIn(cells[cell]))) : ""),
     legend: used.length > 16 ? rampLegend("Action", briefActions[0], briefActions.at(-1), colours.value_scale) : used.map(entry),
     caption: `Colour is the action that ${planName()} takes.`,
   };
@@ -76,8 +77,8 @@ function timeLayer({ visits }) {
   return {
     colour: (cell) => (visits[cell] ? timeRamp(Math.sqrt(visits[cell] / most)) : null),
     text: (cell) => (visits[cell] ? showNumber(visits[cell], 2) : ""),
-    legend: rampLegend(`Visits ${perRun}`, "0", showNumber(most, 2), colours.time_scale),
-    caption: `Colour is the time spent in each cell, whatever the rest of the state, over ${data.sampled} sampled runs (square-root scale).`,
+    legend: rampLegend(timeSpent.name, "0", showTime(most), colours.time_scale),
+    caption: `Colour is the time spent in each cell, whatever the rest of the state, ${timeSpent.source} (square-root scale).`,
   };
 }
 
@@ -94,16 +95,19 @@ function clusterLayer({ cells }) {
 
 const bareLayer = () => ({ colour: () => null, text: () => "", legend: [], caption: "" });
 
+const gainVaries = Boolean(longRun?.gains) && !isLevel(...extent(longRun.gains.filter((_, state) => !data.terminal[state])));
+
 const LAYERS = new Map(
   [
-    hasValues && ["Value", valueLayer],
+    hasValues && [VALUE, (sheet) => valueLayer(sheet, shown.values)],
+    gainVaries && [GAIN, (sheet) => valueLayer(sheet, { name: GAIN, meaning: gainMeaning("each state"), of: (state) => longRun.gains[state] })],
     policy && ["Action", actionLayer],
-    data.sampled && ["Time spent", timeLayer],
+    timeSpent && ["Time spent", timeLayer],
     data.blocks && ["Clusters", clusterLayer],
   ].filter(Boolean),
 );
 
 function refreshLayer() {
-  const inputs = [view.layer, shown.sheet, view.layer === "Action" && shown.decisions, view.layer === "Value" && shown.values];
-  shown.layer = remembered("layer", inputs, () => (LAYERS.get(view.layer) ?? bareLayer)(shown.sheet, shown.decisions));
+  const inputs = [view.layer, shown.sheet, view.layer === "Action" && shown.decisions, view.layer === VALUE && shown.values];
+  shown.layer = remembered("layer", inputs, () => (LAYERS.get(view.layer) ?? bareLayer)(shown.sheet));
 }

@@ -40,7 +40,10 @@ function runEntries() {
   return [{ text: caption, paint: line }, ...(failed.length ? [{ text: `where it fails ${failed.join(", ")}`, paint: cross }] : [])];
 }
 
-const legends = () => (onBoard() ? [shown.layer.legend, [...markerEntries(), ...placeEntries(), ...thinWallEntries(), ...runEntries()]] : [[], []]);
+const oddsEntries = () =>
+  shown.tally.drawing.length ? [{ text: "draws its action", paint: (pen) => paintPie(pen, [0.7, 0.3], SWATCH / 2, SWATCH / 2, 7) }] : [];
+
+const legends = () => (onBoard() ? [shown.layer.legend, [...markerEntries(), ...placeEntries(), ...thinWallEntries(), ...oddsEntries(), ...runEntries()]] : [[], []]);
 
 function legendItem({ text, paint, low, high, stops }) {
   if (stops) {

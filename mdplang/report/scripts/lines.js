@@ -26,7 +26,8 @@ function linePanels(margin) {
   const { sheet, decisions } = shown;
   const of = (read) => Float64Array.from(sheet.cells, (state) => (state < 0 ? NaN : read(state)));
   const actions = of((state) => (decisions.actions[state] < 0 ? NaN : decisions.actions[state]));
-  const [first, last] = data.actions.length <= 8 ? [0, data.actions.length - 1] : extent(actions);
+  const drawn = shown.tally.drawing.flatMap((column) => decisions.drawsIn(sheet.cells[column]).map(({ action }) => action));
+  const [first, last] = data.actions.length <= 8 ? [0, data.actions.length - 1] : extent([...actions, ...drawn]);
   const every = roundStep(Math.max(1, (last - first) / 7));
   const actionTicks = range(Math.floor((last - first) / every) + 1).map((at) => first + at * every);
   const values = hasValues && of((state) => (hasEnded(state) ? NaN : shown.values.of(state)));
@@ -42,7 +43,7 @@ function linePanels(margin) {
       style: "steps",
     },
     values && { title: shown.values.name, ys: values, span: extent(values), height: 150, tone: 0, style: "line" },
-    data.sampled && { title: `Visits ${perRun}`, ys: visits, span: [0, extent(visits)[1]], height: 70, tone: 2, style: "bars" },
+    timeSpent && { title: timeSpent.name, ys: visits, span: [0, extent(visits)[1]], height: 70, tone: 2, style: "bars" },
   ].filter(Boolean).map((panel) => ({ ticks: numberTicks(panel.span), ...panel }));
 }
 
@@ -62,6 +63,15 @@ function drawPanel(panel, box, top) {
     const hollow = panel.style === "steps" && shown.decisions.memories[state] < 0;
     return svg("circle", { cx, cy, r: half > 6 ? 4.5 : 2.5, style: hollow && "fill: var(--card); stroke: currentColor" });
   };
+  const rings = (column) => {
+    const odds = byAction(shown.decisions.drawsIn(shown.sheet.cells[column]));
+    return odds.map((each) => {
+      const [cx, cy] = [box.xOf(column), yOf(each.action)];
+      const label = half > 24 && svg("text", { class: "tick", x: cx, y: cy - 12, "text-anchor": "middle" }, showOdds(odds, each));
+      return [svg("circle", { class: "odds", cx, cy, r: 3 + 6 * Math.sqrt(each.chance) }), label];
+    });
+  };
+  const drawing = panel.style === "steps" ? new Map(shown.tally.drawing.map((column) => [Math.floor(box.xOf(column) / SNAP), column])) : new Map();
   return [
     svg("text", { x: 0, y: top - 12, style: "font-weight: 600" }, panel.title),
     panel.ticks.map(([value, label]) => [
@@ -71,7 +81,7 @@ function drawPanel(panel, box, top) {
     svg(
       "g",
       { class: `tone-${panel.tone}`, "data-panel": panel.title },
-      panel.style === "bars" ? points.map(bar) : [svg("polyline", { points: outline.join(" ") }), dotted.map(dot)],
+      panel.style === "bars" ? points.map(bar) : [svg("polyline", { points: outline.join(" ") }), dotted.map(dot), [...drawing.values()].map(rings)],
     ),
   ];
 }

@@ -86,16 +86,16 @@ function nearGraph(state, choices, taken, room) {
     "svg",
     { class: "diagram", width: targetsAt + targetColumn.width + left, height },
     arriving.map((own, at) => own.map((edge, rank) => link(edge, fannedOut(targets[at].y, rank, own.length)))),
-    choices.map(({ action }, at) => nearNode(actions[at], { class: action === taken ? "node action taken" : "node action" }, 4)),
+    choices.map(({ action }, at) => nearNode(actions[at], { class: taken.includes(action) ? "node action taken" : "node action" }, 4)),
     nexts.map(target),
   );
 }
 
 function drawNeighbourhood() {
   const [state, element] = [view.selected, byId("neighbourhood")];
-  const taken = actionTaken(state);
+  const taken = actionsTaken(state);
   const all = view.vacant !== null || hasEnded(state) ? [] : (valuedChoices(state)?.choices ?? []);
-  const choices = [...all.filter(({ action }) => action === taken), ...all.filter(({ action }) => action !== taken)].slice(0, NEAR_ACTIONS);
+  const choices = [...all.filter(({ action }) => taken.includes(action)), ...all.filter(({ action }) => !taken.includes(action))].slice(0, NEAR_ACTIONS);
   if (choices.length) return refill(element, note(null, "From ", html("b", {}, showState(state))), nearGraph(state, choices, taken, element.clientWidth));
   const why = view.vacant !== null ? "No state is selected." : hasEnded(state) ? endInWords(state) : CHOICES_LEFT_OUT;
   return refill(element, html("p", { class: "note", tabindex: -1, "data-key": "why" }, why));

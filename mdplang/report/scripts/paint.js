@@ -4,6 +4,7 @@ const AXIS_INK = "#7a8291"; // reads on light and dark pages, and in print
 const LEAST_MARK = 13;
 const LEAST_TEXT = 40;
 const LEAST_SPOT = 3;
+const LEAST_PIE = 4; // its radius
 const ARROW = new Path2D("M-.5 -.075H.08V-.27L.52 0L.08 .27V.075H-.5Z");
 const DOT = new Path2D("M-.2 0a.2 .2 0 1 0 .4 0a.2 .2 0 1 0 -.4 0");
 const oneRule = new Set(data.actions.map((name) => name.split("(")[0])).size === 1;
@@ -71,6 +72,7 @@ function paintSheet(pen, frame) {
   paintThinWalls(pen, frame);
   pen.restore();
   paintSymbols(pen, frame, size);
+  paintOdds(pen, frame, size);
   paintSelection(pen, frame, size);
   paintMarkers(pen, frame, size);
   pen.restore();
@@ -156,6 +158,37 @@ function paintMarks(pen, frame, size) {
     paintAction(pen, action, state, x, text ? y - Math.max(grid ? 0 : 6, size * 0.04) : y, length, frame.cellWidth * every);
   });
   pen.globalAlpha = 1;
+}
+
+// The likeliest wedge is dark. None is too thin to see.
+function paintPie(pen, chances, x, y, radius) {
+  const widths = chances.map((chance) => Math.max(chance, 0.04));
+  let angle = -Math.PI / 2;
+  [pen.strokeStyle, pen.lineWidth] = [colours.ink, 1];
+  widths.forEach((width, rank) => {
+    pen.beginPath();
+    pen.moveTo(x, y);
+    pen.arc(x, y, radius, angle, (angle += (2 * Math.PI * width) / sum(widths)));
+    pen.closePath();
+    pen.fillStyle = rank ? "white" : colours.ink;
+    pen.fill();
+    pen.stroke();
+  });
+}
+
+// In a corner that no symbol takes first. Of pies that would overlap, one is painted.
+function paintOdds(pen, frame, size) {
+  const radius = clamp(size / 8, LEAST_PIE, 9);
+  const [inset, apart] = [size < LEAST_MARK ? 0 : radius + 2, size < LEAST_MARK ? 6 * radius : 1];
+  const taken = new Set();
+  for (const cell of shown.tally.drawing) {
+    const [x, y] = centreOf(frame, cell);
+    const block = Math.floor(y / apart) * 1e5 + Math.floor(x / apart);
+    if (!isInside(frame, x, y) || taken.has(block)) continue;
+    taken.add(block);
+    const chances = byAction(shown.decisions.drawsIn(shown.sheet.cells[cell])).map(({ chance }) => chance);
+    paintPie(pen, chances, inset ? x + frame.cellWidth / 2 - inset : x, inset ? y - frame.cellHeight / 2 + inset : y, radius);
+  }
 }
 
 // A run that crossed the text would hide its decimal point, so the cell's colour is put back around it.

@@ -1,4 +1,4 @@
-// Plays a run. While it does, the whole view follows: the state, the plan, the step and the formulas' progress.
+// Plays a run. While it does, the whole view follows: the state, the plan, its mode, the step and the formulas' progress.
 
 const SLOWEST_STEP_MS = 450;
 const FASTEST_STEP_MS = 50;
@@ -12,7 +12,7 @@ function goToMoment(wanted) {
   const run = data.runs[view.run];
   const moment = clamp(wanted, 0, lastMoment());
   const memory = policy?.progress.some((stage) => stage.memory === run.memories[moment]) ? run.memories[moment] : null;
-  const progress = policy && run.sampled ? { plan: run.plan, memory, step: moment } : {};
+  const progress = policy && run.sampled ? { plan: run.plan, mode: run.modes[moment], memory, step: moment } : {};
   const flags = range(slots.length).filter((slot) => slots[slot].kind === "bool");
   const companions = grid ? companionSlots(mapped(), run.states[moment]) : [];
   select(run.states[moment], { moment, showRun: true, ...progress }, grid ? [...flags, ...steadySlots()] : [], companions);
@@ -37,7 +37,10 @@ function describeMoment(run) {
   if (view.moment === null) return `${showCount(last)} step${last === 1 ? "" : "s"}${run.ended ? "" : " shown"}`;
   if (view.moment === last) return `Step ${last} of ${last}: the run ${run.ended ? "ends" : "goes on"}`;
   const payments = accountsOf(run).map(({ name, paid }) => `${run.expected ? "expected " : ""}${name} ${showPaid(paid[view.moment])}`);
-  return `Step ${view.moment} of ${last}: ${[data.actions[run.actions[view.moment]], ...payments].join(", ")}`;
+  const odds = run.sampled && drawnStep() === Math.min(view.step, policy.settles) ? byAction(shown.decisions.drawsIn(view.selected)) : [];
+  const drawn = odds.length > 1 && odds.find(({ action }) => action === run.actions[view.moment]);
+  const action = data.actions[run.actions[view.moment]] + (drawn ? ` (drawn with chance ${showOdds(odds, drawn)})` : "");
+  return `Step ${view.moment} of ${last}: ${[action, ...payments].join(", ")}`;
 }
 
 function describeTotals(run) {
@@ -47,8 +50,10 @@ function describeTotals(run) {
     html("b", {}, showPaid(runningTotals(paid, data.discount).at(-1))),
     data.discount < 1 ? `, or ${showPaid(runningTotals(paid, 1).at(-1))} without the discount. ` : ". ",
   ];
+  const mean = ({ name, paid }) => [`Mean ${totalName(run, name)} per step shown: `, html("b", {}, showPaid(runningMeans(paid).at(-1))), ". "];
+  const sample = run.ended ? "The run has ended, so in the long run it is paid 0 per step. " : "The run goes on for ever, and this part of it may be far from its long-run average. ";
   const doubt = "The states and actions of this run do not determine what it is paid, so these are expectations.";
-  return [accounts.map(total), run.expected && accounts.length > 0 && doubt];
+  return [accounts.map(longRun ? mean : total), Boolean(longRun) && accounts.length > 0 && sample, run.expected && accounts.length > 0 && doubt];
 }
 
 function drawPlayer() {

@@ -13,7 +13,7 @@ if (!grid) listeners.push(drawNeighbourhood);
 const tooFineForArrows = grid && Math.max(grid.width, grid.height) * LEAST_MARK > TALLEST_BOARD;
 update({
   ...openingView(),
-  layer: (grid ? ["Value", "Time spent"] : ["Action", "Value"]).find((layer) => LAYERS.has(layer)) ?? null,
+  layer: (grid ? [GAIN, VALUE, "Time spent"] : ["Action", VALUE]).find((layer) => LAYERS.has(layer)) ?? null,
   showRun: data.runs.length > 0 && Boolean(!policy || tooFineForArrows),
 });
 

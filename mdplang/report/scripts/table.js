@@ -5,16 +5,22 @@ const table = { sortedBy: null, descending: false, page: 0 };
 const actionWords = [...data.actions, "ends"];
 const actionIn = (state) => (shown.decisions.actions[state] < 0 ? data.actions.length : shown.decisions.actions[state]);
 const valueIn = (state) => (hasEnded(state) ? 0 : shown.values.of(state));
-const visitsTo = (state) => data.visits[state] / data.sampled;
+const gainIn = (state) => longRun.gains[state];
+const oddsIn = (state) => byAction(shown.decisions.drawsIn(state));
+const chanceIn = (state) => (shown.decisions.isRandom(state) ? 1 - sum(oddsIn(state).slice(1).map(({ chance }) => chance)) : 1);
+const showActions = (state) => (shown.decisions.isRandom(state) ? oddsIn(state).map(({ action }) => data.actions[action]).join(" / ") : actionWords[actionIn(state)]);
+const showChances = (state) => (shown.decisions.isRandom(state) ? oddsIn(state).map((each, _, odds) => showOdds(odds, each)).join(" / ") : "1");
 
 // A variable's column has a `name`. The others have a `key`, by which they can be searched unless a variable has it.
 const tableColumns = [
   ...slots.map((slot) => ({ ...slot, read: (state) => slot.column[state], show: (state) => showSlot(slot, state) })),
-  policy && { key: "action", read: actionIn, show: (state) => actionWords[actionIn(state)], words: actionWords },
-  hasValues && { key: "value", read: valueIn, show: (state) => showValue(valueIn(state)), fewestDigits: 3 },
-  data.sampled && { key: "visits", read: visitsTo, show: (state) => showNumber(visitsTo(state), 2), fewestDigits: 2 },
+  policy && { key: "action", read: actionIn, show: showActions, words: actionWords },
+  policy?.drawsActions && { key: "chance", read: chanceIn, show: showChances, fewestDigits: 3 },
+  longRun?.gains && { key: "value", read: gainIn, show: (state) => showValue(gainIn(state)), fewestDigits: 3 },
+  hasValues && { key: longRun ? "relative" : "value", read: valueIn, show: (state) => showValue(valueIn(state)), fewestDigits: 3 },
+  timeSpent && { key: timeSpent.key, read: timeSpent.of, show: (state) => showTime(timeSpent.of(state)), fewestDigits: timeSpent.digits },
 ].filter(Boolean);
-const columnTitle = ({ name, key }) => name ?? (key === "value" ? shown.values.name.toLowerCase() : key);
+const columnTitle = ({ name, key }) => name ?? (key === "value" ? (longRun ? GAIN : shown.values.name).toLowerCase() : key);
 
 // The states that match, or what is wrong with the search. A map already shows its states, so it lists none unasked.
 function findStates(query) {
@@ -41,11 +47,13 @@ function matches() {
 
 function tableMeaning() {
   const progress = policy?.progress.length > 1 && (view.memory === null ? "each state's earliest progress" : "the progress chosen above");
-  const terms = [policy && lastStep > 0 && `step ${policy.steps ? drawnStep() : valueStep()}`, progress].filter(Boolean).join(" and ");
+  const terms = [policy && lastStep > 0 && `step ${policy.steps ? drawnStep() : valueStep()}`, modeCount(view.plan) > 1 && `mode ${view.mode}`, progress].filter(Boolean).join(" and ");
   const sentences = [
     policy && (terms || policy.plans.length > 1) && `Actions are those of ${planName()}${terms && `, for ${terms}`}.`,
+    policy?.drawsActions && "To find the states in which it draws its action, search for chance < 1.",
+    longRun?.gains && `${GAIN} is ${gainMeaning("each state")}.`,
     hasValues && `${shown.values.name} is ${shown.values.meaning}.`,
-    data.sampled > 0 && `Visits are the mean ${perRun}, over ${data.sampled} sampled runs.`,
+    timeSpent && timeSpent.meaning,
   ];
   return sentences.filter(Boolean).join(" ");
 }

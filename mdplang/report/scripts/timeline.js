@@ -53,12 +53,15 @@ function runningTotals(paid, discount) {
   return totals;
 }
 
+const runningMeans = (paid) => runningTotals(paid, 1).map((total, steps) => (steps ? total / steps : (paid[0] ?? 0)));
+
 // The reward, then each cost.
 const accountsOf = (run) => ["reward", ...data.accounts].map((name, at) => ({ name, paid: run.paid[at] })).slice(data.hasRewards ? 0 : 1);
 const showPaid = (amount) => showNumber(amount, 6);
 const totalName = (run, name) => [run.expected && "expected", data.discount < 1 && "discounted", name].filter(Boolean).join(" ");
 
 function accountTrack(run, { name, paid }) {
+  if (longRun) return curveTrack(`mean ${totalName(run, name)}`, runningMeans(paid), () => `so far ${showPaid(runningMeans(paid).at(-1))}`);
   const totals = runningTotals(paid, data.discount);
   return curveTrack(totalName(run, name), totals, () => `${run.ended ? "total" : "so far"} ${showPaid(totals.at(-1))}`);
 }
@@ -70,6 +73,7 @@ function drawTimeline(run) {
   refill(
     byId("timeline"),
     changing.slice(0, MOST_VARIABLE_TRACKS).map((slot) => curveTrack(slot.name, along(slot), (low, high) => `${showStored(slot, low)} to ${showStored(slot, high)}`)),
+    run.sampled && modeCount(run.plan) > 1 && curveTrack("mode", run.modes, (low, high) => (low < high ? `${low} to ${high}` : `always ${low}`)),
     accountsOf(run).map((account) => accountTrack(run, account)),
     run.atoms.map(atomTrack),
     run.verdicts.map((verdict) => verdictTrack(verdict, run.states.length)),

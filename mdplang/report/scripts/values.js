@@ -1,10 +1,15 @@
 // The values that the page shows, and what they mean. They are the policy's `own`, for the plan, step and progress in
 // view, wherever the page can know those. Otherwise they are the optimum, under another name.
+// For a long-run average they are relative values, and the value per step is the gain.
 
 const hasValues = Boolean(data.optimum || evaluation);
 const optimumTerms = `${data.horizon === null ? "" : " at step 0"}${data.hasRequirements ? ", requirements aside" : ""}`;
 const optimumMeaning = `the best value from each state${optimumTerms}`;
-const perRun = data.cutAfter === null ? "per run" : `in the first ${showCount(data.cutAfter)} steps`;
+const VALUE = longRun ? "Relative value" : "Value";
+const GAIN = data.attainsOptimum ? "Value per step" : "Best value per step";
+const bestPlay = data.attainsOptimum ? "the policy" : "the best policy";
+const gainMeaning = (where) => `what ${bestPlay} earns per step in the long run from ${where}${optimumTerms}`;
+const biasMeaning = (where) => `how much more ${bestPlay} earns in all from ${where} than its value per step accounts for${optimumTerms}`;
 const lastStep = data.horizon ?? Math.max(policy?.settles ?? 0, evaluation?.steps ?? 0);
 
 // Without a discount, a run that may never end has no value.
@@ -19,10 +24,12 @@ function earningsMeaning(where) {
   return `what ${planName()} is expected to earn from ${where}${when}${data.discount < 1 ? `, discounted${when && " from then"}` : ""}`;
 }
 
-// `of` takes a state, and `now` and `later` are by product state.
+// `of` takes a state, and `later` is by mode and product state.
 function findValues() {
+  if (longRun) return { own: data.attainsOptimum, name: VALUE, meaning: biasMeaning("each state"), of: (state) => data.optimum?.[state] ?? NaN };
   const { productStates } = shown.decisions;
-  const [now, later] = (evaluation && planValues(view.plan, valueStep(), update)) ?? [];
+  const [all, later] = (evaluation && planValues(view.plan, valueStep(), update)) ?? [];
+  const now = all && inMode(all, view.mode);
   const own = { own: true, name: "Value", meaning: policy && earningsMeaning("each state") };
   if (now) return { ...own, later, of: (state) => (data.terminal[state] ? 0 : (now[productStates[state]] ?? NaN)) };
   if (optimumIsOwn()) return { ...own, pending: Boolean(evaluation), of: (state) => data.optimum[state] };
@@ -38,11 +45,20 @@ function valuedChoices(state) {
   const memory = policy?.memories[shown.decisions.productStates[state]];
   const followed = Boolean(later) && memory !== undefined && !choices.some(({ abridged }) => abridged);
   const own = followed || optimumIsOwn();
+  const { actions, drawsIn, isRandom } = shown.decisions;
+  const draws = drawsIn(state);
+  const follow = ({ choice, action }) => {
+    const ways = draws.filter((draw) => draw.action === action);
+    const valueIn = (mode) => backUp(state, choice, memoryAfter(memory, state, action, valueStep()), inMode(later, mode));
+    return ways.length ? sum(ways.map(({ mode, chance }) => chance * valueIn(mode))) / chanceOfRest(ways) : valueIn(view.mode);
+  };
+  const best = ({ choice }) => data.optimalQ?.[choice] ?? (data.optimum && data.horizon === null ? backUp(state, choice, null, data.optimum) : NaN);
   for (const each of choices) {
-    if (own && each.action === shown.decisions.actions[state]) each.value = of(state);
-    else if (followed) each.value = backUp(state, each.choice, memoryAfter(memory, state, each.action, valueStep()), later);
-    else if (data.optimalQ) each.value = data.optimalQ[each.choice];
-    else each.value = data.optimum && data.horizon === null ? backUp(state, each.choice, null, data.optimum) : NaN;
+    if (own && each.action === actions[state] && !isRandom(state)) each.value = of(state);
+    else each.value = followed ? follow(each) : netSum(best(each), -(longRun?.gains?.[state] ?? 0));
+    // Nothing earned on the way makes up for less on every step.
+    each.lesserGain = longRun?.lesserGains?.[each.choice] ?? NaN;
+    if (!Number.isNaN(each.lesserGain)) each.value = NaN;
   }
-  return { own, choices: choices.sort((a, b) => descending(a.value, b.value)) };
+  return { own, choices: choices.sort((a, b) => descending(a.value, b.value) || descending(a.lesserGain, b.lesserGain)) };
 }

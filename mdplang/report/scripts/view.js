@@ -10,6 +10,7 @@ const view = {
   fixed: slots.map((slot) => slot.column[data.start]), // the other slots' values; null is "any"
   plan: 0,
   memory: 0,
+  mode: 0,
   step: 0,
   layer: null,
   selected: data.start,
@@ -49,7 +50,7 @@ function update(changes = {}) {
   Object.assign(view, changes);
   const plan = policy && !pastHorizon() ? view.plan : null;
   shown.sheet = sheetWithSelection();
-  shown.decisions = remembered("decisions", [plan, view.memory, drawnStep()], () => decide(plan, view.memory, drawnStep()));
+  shown.decisions = remembered("decisions", [plan, view.memory, drawnStep(), view.mode], () => decide(plan, view.memory, drawnStep(), view.mode));
   if (shown.values?.pending) delete made.values;
   shown.values = remembered("values", [shown.decisions, valueStep()], findValues);
   shown.tally = remembered("tally", [shown.sheet, shown.decisions], tallyActions);
@@ -89,12 +90,13 @@ function goOn(action, next) {
   const known = evaluation && before !== undefined && policy.progress.length === evaluation.memoryCount;
   const after = known ? memoryAfter(before, view.selected, action, view.step) : view.memory;
   const implied = view.memory === null && policy.memories[shown.decisions.productStates[next]] === after;
-  return select(next, { step: Math.min(view.step + 1, lastStep), memory: implied ? null : after });
+  const { mode } = shown.decisions.drawsIn(view.selected).find((draw) => draw.action === action) ?? view;
+  return select(next, { step: Math.min(view.step + 1, lastStep), mode, memory: implied ? null : after });
 }
 
-// In how many cells each action is taken, and which actions are rare enough to be missed.
+// In how many cells each action is the likeliest, which are rare enough to be missed, and the cells that draw theirs.
 function tallyActions() {
-  const { actions, memories } = shown.decisions;
+  const { actions, memories, isRandom } = shown.decisions;
   const counts = new Int32Array(data.actions.length);
   let fallsBack = false;
   for (const state of shown.sheet.cells) {
@@ -103,7 +105,9 @@ function tallyActions() {
     fallsBack ||= memories[state] < 0;
   }
   const most = (RARE_SHARE * shown.sheet.filled) / counts.filter(Boolean).length;
-  return { counts, fallsBack, rare: Array.from(counts, (count) => count <= most) };
+  const drawing = [];
+  if (hasDraws) shown.sheet.cells.forEach((state, cell) => isRandom(state) && drawing.push(cell));
+  return { counts, fallsBack, drawing, rare: Array.from(counts, (count) => count <= most) };
 }
 
 function drawnStep() {
@@ -143,7 +147,7 @@ function makeAxis(number) {
 function makeSheet(axes, held) {
   const [across, up] = grid ? mapAxes(axes) : axes.map(makeAxis);
   const opening = mapped()?.opening;
-  const prominence = (state) => (opening?.[state] ? Infinity : data.terminal[state] ? -1 : data.visits[state]);
+  const prominence = (state) => (opening?.[state] ? Infinity : data.terminal[state] ? -1 : timeSpent ? timeSpent.of(state) : 0);
   const turn = (place) => (grid ? place : up.size - 1 - place);
   const cellOf = (state) => turn(up.place(state)) * across.size + across.place(state);
   const excluded = new Uint8Array(stateCount);
@@ -156,9 +160,10 @@ function makeSheet(axes, held) {
   let filled = 0;
   let shared = false;
   for (let state = 0; state < stateCount; state++) {
-    if (excluded[state] && !data.visits[state]) continue;
+    const time = timeSpent ? timeSpent.of(state) : 0;
+    if (excluded[state] && !time) continue;
     const cell = cellOf(state);
-    visits[cell] += data.visits[state] / (data.sampled || 1);
+    visits[cell] += time;
     if (excluded[state]) continue;
     if (cells[cell] < 0) filled++;
     else shared = true;
@@ -185,10 +190,10 @@ function openingView() {
   const plan = weights.indexOf(Math.max(...weights));
   const held = grid ? steadySlots().filter((slot) => markers.some(({ axes }) => axes.includes(slot)) && !companionSlots(mapped(), data.start).includes(slot)) : steadySlots();
   const covered = (memory) => {
-    const { memories } = decide(plan, memory, 0);
+    const { memories } = decide(plan, memory, 0, 0);
     return makeSheet(view.axes, holdingStart(held)).cells.reduce((count, state) => count + (memories[state] >= 0), 0);
   };
   const roaming = policy?.progress.length > 1 && (grid || covered(0) * 2 <= covered(null));
   const fixed = holdingStart([...held, ...view.axes]);
-  return { plan, step: 0, memory: roaming ? null : 0, fixed, selected: data.start, vacant: null, moment: null };
+  return { plan, step: 0, mode: 0, memory: roaming ? null : 0, fixed, selected: data.start, vacant: null, moment: null };
 }
