@@ -48,6 +48,7 @@ _SHARES = (1, 2, 4, 16, 64)  # each try divides the allowances by one of these
 _OUTCOMES_TRIED = 100_000  # to tell how well a model compresses
 _OUTCOMES_ALWAYS_KEPT = 12
 _LEAST_PROBABILITY = 0.005  # of the outcomes beyond those
+_ROUNDING = 1e-12  # of the largest reward, in a gain
 _DIGITS = 7
 _DIGITS_OF_ODDS = 4
 _DIGITS_FOR_INDUCTION = 11  # since rounding adds up over its steps
@@ -330,8 +331,8 @@ def _long_run(
     if np.ptp(gains) > 0:
         owners, choices = spread(mdp.first_choice, states[detailed])
         own, after = gains[states[detailed]][owners], _expected(mdp, choices, gains)
-        loses = own - after > solution.tolerance * np.maximum(np.abs(own), np.abs(after))
-        lesser = rounded(np.where(loses, after, np.nan), digits)
+        loses = own - after > solution.tolerance * np.abs(own) + _ROUNDING * np.abs(mdp.rewards).max()
+        lesser = rounded(np.where(loses, after, np.nan), digits) if loses.any() else None
     return {"shares": shares, "gains": rounded(gains[states], _DIGITS), "lesserGains": lesser}
 
 

@@ -109,7 +109,7 @@ def _picks(solution: BaseSolution, simulator: Simulator, runs: Runs) -> Iterator
 def _outcomes(simulator: Simulator, runs: Runs, name: str) -> Indices:
     """The way in which a run was cut says nothing about what recurs, or about a long run."""
     outcomes = np.where(runs.holds[name], _HOLDS, _FAILS)
-    if simulator.program.is_average or any(each.has_marks for each in simulator.monitors[name].monitors):
+    if simulator.program.is_average or simulator.monitors[name].monitors[0].for_ever(0) is None:
         outcomes[runs.decided[name] == OPEN] = _UNDECIDED
     return outcomes
 

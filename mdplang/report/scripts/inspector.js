@@ -65,7 +65,7 @@ function choiceList(state, taken) {
 function valueInWords(state) {
   const { own, pending, of } = shown.values;
   if (longRun && own) return `The relative value is ${biasMeaning("here")}.`;
-  if (longRun) return `The best value per step from here${optimumTerms}${data.hasRequirements ? "," : ""} is ${showValue(longRun.gains[state])}, and the relative value is ${showValue(of(state))}.`;
+  if (longRun) return `The best value per step from here${optimumTerms}${data.hasRequirements ? "," : ""} is ${showValue(gainIn(state))}, and the relative value is ${showValue(of(state))}.`;
   if (!own) return policy && `What ${planName()} earns from here was left out to keep the page small.`;
   if (of(state) === -Infinity) return `From here, ${planName()} may never end its run, so it has no value.`;
   if (!Number.isNaN(of(state))) return `The value is ${earningsMeaning("here")}.`;
@@ -94,7 +94,7 @@ function oddsList(state) {
   if (draws.length < 2) return draws.some(({ mode }) => mode !== view.mode) && note("next-mode", `After this step, it goes on to mode ${draws[0].mode}.`);
   const then = ({ mode }) => mode !== view.mode && `, then mode ${mode}`;
   const row = (draw) => html("li", {}, html("span", {}, breakable(briefActions[draw.action]), then(draw)), html("b", {}, showOdds(draws, draw)));
-  return [note(null, "Each time that it is here, it draws by these odds:"), html("ul", { id: "odds" }, draws.map(row))];
+  return [note(null, "Here it draws by these odds:"), html("ul", { id: "odds" }, draws.map(row))];
 }
 
 function stateParts(state) {
@@ -106,7 +106,7 @@ function stateParts(state) {
     "dl",
     { class: "facts" },
     taken[0] >= 0 && fact(memories[state] < 0 ? "Fallback" : "Action", taken.length > 1 ? "drawn" : breakable(data.actions[taken[0]]), "action"),
-    valued && longRun && (own || !policy) && fact(GAIN + optimumTerms, showValue(longRun.gains[state]), "gain"),
+    valued && longRun && (own || !policy) && fact(GAIN + optimumTerms, showValue(gainIn(state)), "gain"),
     valued && (own || !policy) && fact(own ? name : name + optimumTerms, showValue(of(state)), "state-value"),
     timeSpent && fact(timeSpent.name, showTime(timeSpent.of(state)), "time-spent"),
     data.blocks && fact("Block", `c${data.blocks[state]}`, "block"),

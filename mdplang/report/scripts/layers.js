@@ -100,7 +100,7 @@ const gainVaries = Boolean(longRun?.gains) && !isLevel(...extent(longRun.gains.f
 const LAYERS = new Map(
   [
     hasValues && [VALUE, (sheet) => valueLayer(sheet, shown.values)],
-    gainVaries && [GAIN, (sheet) => valueLayer(sheet, { name: GAIN, meaning: gainMeaning("each state"), of: (state) => longRun.gains[state] })],
+    gainVaries && [GAIN, (sheet) => valueLayer(sheet, { name: GAIN, meaning: gainMeaning("each state"), of: gainIn })],
     policy && ["Action", actionLayer],
     timeSpent && ["Time spent", timeLayer],
     data.blocks && ["Clusters", clusterLayer],

@@ -31,6 +31,7 @@ function linePanels(margin) {
   const every = roundStep(Math.max(1, (last - first) / 7));
   const actionTicks = range(Math.floor((last - first) / every) + 1).map((at) => first + at * every);
   const values = hasValues && of((state) => (hasEnded(state) ? NaN : shown.values.of(state)));
+  const gains = gainVaries && of(gainIn);
   const { visits } = sheet;
   return [
     policy && {
@@ -42,6 +43,7 @@ function linePanels(margin) {
       tone: 1,
       style: "steps",
     },
+    gains && { title: GAIN, ys: gains, span: extent(gains), height: 90, tone: 0, style: "line" },
     values && { title: shown.values.name, ys: values, span: extent(values), height: 150, tone: 0, style: "line" },
     timeSpent && { title: timeSpent.name, ys: visits, span: [0, extent(visits)[1]], height: 70, tone: 2, style: "bars" },
   ].filter(Boolean).map((panel) => ({ ticks: numberTicks(panel.span), ...panel }));

@@ -162,7 +162,7 @@ function paintMarks(pen, frame, size) {
 
 // The likeliest wedge is dark. None is too thin to see.
 function paintPie(pen, chances, x, y, radius) {
-  const widths = chances.map((chance) => Math.max(chance, 0.04));
+  const widths = chances.map((chance) => Math.max(chance, 0.1));
   let angle = -Math.PI / 2;
   [pen.strokeStyle, pen.lineWidth] = [colours.ink, 1];
   widths.forEach((width, rank) => {

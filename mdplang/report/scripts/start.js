@@ -11,9 +11,11 @@ if (data.runs.length) {
 if (!grid) listeners.push(drawNeighbourhood);
 
 const tooFineForArrows = grid && Math.max(grid.width, grid.height) * LEAST_MARK > TALLEST_BOARD;
+// An average's relative values ignore any requirements, while its shares of time are the policy's own.
+const firstLayers = !grid ? ["Action", VALUE] : longRun && policy && !data.attainsOptimum ? ["Time spent"] : [GAIN, VALUE, "Time spent"];
 update({
   ...openingView(),
-  layer: (grid ? [GAIN, VALUE, "Time spent"] : ["Action", VALUE]).find((layer) => LAYERS.has(layer)) ?? null,
+  layer: firstLayers.find((layer) => LAYERS.has(layer)) ?? null,
   showRun: data.runs.length > 0 && Boolean(!policy || tooFineForArrows),
 });
 

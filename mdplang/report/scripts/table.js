@@ -5,7 +5,6 @@ const table = { sortedBy: null, descending: false, page: 0 };
 const actionWords = [...data.actions, "ends"];
 const actionIn = (state) => (shown.decisions.actions[state] < 0 ? data.actions.length : shown.decisions.actions[state]);
 const valueIn = (state) => (hasEnded(state) ? 0 : shown.values.of(state));
-const gainIn = (state) => longRun.gains[state];
 const oddsIn = (state) => byAction(shown.decisions.drawsIn(state));
 const chanceIn = (state) => (shown.decisions.isRandom(state) ? 1 - sum(oddsIn(state).slice(1).map(({ chance }) => chance)) : 1);
 const showActions = (state) => (shown.decisions.isRandom(state) ? oddsIn(state).map(({ action }) => data.actions[action]).join(" / ") : actionWords[actionIn(state)]);
@@ -16,7 +15,7 @@ const tableColumns = [
   ...slots.map((slot) => ({ ...slot, read: (state) => slot.column[state], show: (state) => showSlot(slot, state) })),
   policy && { key: "action", read: actionIn, show: showActions, words: actionWords },
   policy?.drawsActions && { key: "chance", read: chanceIn, show: showChances, fewestDigits: 3 },
-  longRun?.gains && { key: "value", read: gainIn, show: (state) => showValue(gainIn(state)), fewestDigits: 3 },
+  gainVaries && { key: "value", read: gainIn, show: (state) => showValue(gainIn(state)), fewestDigits: 3 },
   hasValues && { key: longRun ? "relative" : "value", read: valueIn, show: (state) => showValue(valueIn(state)), fewestDigits: 3 },
   timeSpent && { key: timeSpent.key, read: timeSpent.of, show: (state) => showTime(timeSpent.of(state)), fewestDigits: timeSpent.digits },
 ].filter(Boolean);
@@ -51,7 +50,7 @@ function tableMeaning() {
   const sentences = [
     policy && (terms || policy.plans.length > 1) && `Actions are those of ${planName()}${terms && `, for ${terms}`}.`,
     policy?.drawsActions && "To find the states in which it draws its action, search for chance < 1.",
-    longRun?.gains && `${GAIN} is ${gainMeaning("each state")}.`,
+    gainVaries && `${GAIN} is ${gainMeaning("each state")}.`,
     hasValues && `${shown.values.name} is ${shown.values.meaning}.`,
     timeSpent && timeSpent.meaning,
   ];

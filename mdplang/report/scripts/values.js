@@ -7,6 +7,7 @@ const optimumTerms = `${data.horizon === null ? "" : " at step 0"}${data.hasRequ
 const optimumMeaning = `the best value from each state${optimumTerms}`;
 const VALUE = longRun ? "Relative value" : "Value";
 const GAIN = data.attainsOptimum ? "Value per step" : "Best value per step";
+const gainIn = (state) => longRun.gains[state];
 const bestPlay = data.attainsOptimum ? "the policy" : "the best policy";
 const gainMeaning = (where) => `what ${bestPlay} earns per step in the long run from ${where}${optimumTerms}`;
 const biasMeaning = (where) => `how much more ${bestPlay} earns in all from ${where} than its value per step accounts for${optimumTerms}`;
@@ -26,7 +27,8 @@ function earningsMeaning(where) {
 
 // `of` takes a state, and `later` is by mode and product state.
 function findValues() {
-  if (longRun) return { own: data.attainsOptimum, name: VALUE, meaning: biasMeaning("each state"), of: (state) => data.optimum?.[state] ?? NaN };
+  const best = { own: false, name: "Best value", meaning: optimumMeaning, of: (state) => data.optimum?.[state] ?? NaN };
+  if (longRun) return { ...best, own: data.attainsOptimum, name: data.attainsOptimum ? VALUE : "Best relative value", meaning: biasMeaning("each state") };
   const { productStates } = shown.decisions;
   const [all, later] = (evaluation && planValues(view.plan, valueStep(), update)) ?? [];
   const now = all && inMode(all, view.mode);
@@ -34,7 +36,7 @@ function findValues() {
   if (now) return { ...own, later, of: (state) => (data.terminal[state] ? 0 : (now[productStates[state]] ?? NaN)) };
   if (optimumIsOwn()) return { ...own, pending: Boolean(evaluation), of: (state) => data.optimum[state] };
   if (evaluation) return { ...own, pending: true, meaning: "still being worked out", of: () => NaN };
-  return { own: false, name: "Best value", meaning: optimumMeaning, of: (state) => data.optimum?.[state] ?? NaN };
+  return best;
 }
 
 // The state's choices with their values, best first, or null if they were left out to fit.
@@ -55,10 +57,16 @@ function valuedChoices(state) {
   const best = ({ choice }) => data.optimalQ?.[choice] ?? (data.optimum && data.horizon === null ? backUp(state, choice, null, data.optimum) : NaN);
   for (const each of choices) {
     if (own && each.action === actions[state] && !isRandom(state)) each.value = of(state);
-    else each.value = followed ? follow(each) : netSum(best(each), -(longRun?.gains?.[state] ?? 0));
+    else each.value = followed ? follow(each) : longRun?.gains ? lessGain(state, best(each)) : best(each);
     // Nothing earned on the way makes up for less on every step.
     each.lesserGain = longRun?.lesserGains?.[each.choice] ?? NaN;
     if (!Number.isNaN(each.lesserGain)) each.value = NaN;
   }
   return { own, choices: choices.sort((a, b) => descending(a.value, b.value) || descending(a.lesserGain, b.lesserGain)) };
+}
+
+// An action's relative value. What only rounding parts from the state's own is a tie with it.
+function lessGain(state, value) {
+  const [own, gain] = [data.optimum[state], longRun.gains[state]];
+  return Math.abs(value - gain - own) < 10 ** -data.digits * (Math.abs(own) + Math.abs(gain)) / 2 ? own : value - gain;
 }
