@@ -93,10 +93,9 @@ def _data(
     whole = _fits_whole(mdp, selection, share)
     detailed = np.arange(len(states)) if whole else detailed_states(mdp, selection, priority, most_choices)
     choices = _choices(mdp, selection, detailed, whole)
-    plans, kept = None, np.zeros(0, np.int32)
-    if policy:
-        odds_digits = _DIGITS_FOR_INDUCTION if evaluation and evaluation.steps else _DIGITS_OF_ODDS
-        plans, kept = _policy(policy, selection, samples.memory_visits, share, odds_digits)
+    odds_digits = _DIGITS_FOR_INDUCTION if evaluation and evaluation.steps else _DIGITS_OF_ODDS
+    listed = policy and _policy(policy, selection, samples.memory_visits, share, odds_digits)
+    plans, kept = listed or (None, np.zeros(0, np.int32))
     if evaluation and evaluation.steps:
         complete = whole and plans and not plans["steps"] and len(kept) == evaluation.policy.product_states.shape[1]
         evaluation = evaluation if complete else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdplang.mdp import Bools, Indices, Mdp
+from mdplang.policy.controller import STATE
 from mdplang.policy.table import TablePolicy
 from mdplang.scene.markers import Marker
 from mdplang.solved import BaseModel
@@ -54,12 +55,17 @@ def _whole_maps(
 
 
 def rare_decisions(policy: TablePolicy) -> Indices:
-    """The states in which a plan takes an action that it seldom takes. Thinning would lose them unseen."""
+    """The states in which a plan takes an action that it seldom takes, or one of few draws.
+
+    Thinning would lose them unseen.
+    """
     found = []
     for plan in policy.plans:
         product_states, actions = plan.decisions()
         rare = np.append(np.bincount(actions + 1, minlength=len(policy.actions) + 1)[1:] <= _RARE, False)
         found.append(policy.product_states[0][product_states[rare[actions]]])
+        if plan.controller and len(drawing := np.unique(plan.controller.draws[STATE])) <= _RARE:
+            found.append(policy.product_states[0][drawing])
     return np.concatenate(found)
 
 

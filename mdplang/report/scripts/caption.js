@@ -4,8 +4,7 @@ const MOST_NAMES = 8;
 const actionsOfPlans = [];
 
 function unshownActions() {
-  const drawn = new Set(shown.tally.drawing.flatMap((cell) => shown.decisions.drawsIn(shown.sheet.cells[cell]).map(({ action }) => action)));
-  const unseen = (action) => !shown.tally.counts[action] && !drawn.has(action) && !(drawsMarkers && mapped().arrows[action] >= 0);
+  const unseen = (action) => !shown.tally.counts[action] && !shown.tally.drawn.has(action) && !(drawsMarkers && mapped().arrows[action] >= 0);
   const names = (actionsOfPlans[view.plan] ??= actionsOf(view.plan)).filter(unseen).map((action) => briefActions[action]);
   const more = names.length > MOST_NAMES ? ` and ${showCount(names.length - MOST_NAMES)} more` : "";
   return names.length > 0 && `Outside this view, ${planName()} also takes ${names.slice(0, MOST_NAMES).join(", ")}${more}.`;

@@ -26,8 +26,7 @@ function linePanels(margin) {
   const { sheet, decisions } = shown;
   const of = (read) => Float64Array.from(sheet.cells, (state) => (state < 0 ? NaN : read(state)));
   const actions = of((state) => (decisions.actions[state] < 0 ? NaN : decisions.actions[state]));
-  const drawn = shown.tally.drawing.flatMap((column) => decisions.drawsIn(sheet.cells[column]).map(({ action }) => action));
-  const [first, last] = data.actions.length <= 8 ? [0, data.actions.length - 1] : extent([...actions, ...drawn]);
+  const [first, last] = data.actions.length <= 8 ? [0, data.actions.length - 1] : extent([...actions, ...shown.tally.drawn]);
   const every = roundStep(Math.max(1, (last - first) / 7));
   const actionTicks = range(Math.floor((last - first) / every) + 1).map((at) => first + at * every);
   const values = hasValues && of((state) => (hasEnded(state) ? NaN : shown.values.of(state)));

@@ -96,7 +96,7 @@ function goOn(action, next) {
 
 // In how many cells each action is the likeliest, which are rare enough to be missed, and the cells that draw theirs.
 function tallyActions() {
-  const { actions, memories, isRandom } = shown.decisions;
+  const { actions, memories, drawsIn, isRandom } = shown.decisions;
   const counts = new Int32Array(data.actions.length);
   let fallsBack = false;
   for (const state of shown.sheet.cells) {
@@ -107,7 +107,9 @@ function tallyActions() {
   const most = (RARE_SHARE * shown.sheet.filled) / counts.filter(Boolean).length;
   const drawing = [];
   if (hasDraws) shown.sheet.cells.forEach((state, cell) => isRandom(state) && drawing.push(cell));
-  return { counts, fallsBack, drawing, rare: Array.from(counts, (count) => count <= most) };
+  const drawn = new Set();
+  for (const cell of drawing) for (const { action } of drawsIn(shown.sheet.cells[cell])) drawn.add(action);
+  return { counts, fallsBack, drawing, drawn, rare: Array.from(counts, (count) => count <= most) };
 }
 
 function drawnStep() {
