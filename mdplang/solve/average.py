@@ -140,7 +140,7 @@ class _Approach:
         return False
 
     def _head_for_best(self) -> None:
-        """Either the best place to stay in, or laps that take the best choice. No loop pays if its reward is charged."""
+        """Either the best place to stay in, or laps that take the best choice, whose reward no loop can better."""
         mdp, best = self.mdp, int(self.mdp.rewards.argmax())
         most, mean = float(mdp.rewards[best]), float(mdp.rewards.mean())
         place = _walk(mdp, self.policy, mdp.rewards[self.policy], int(self.values.argmax()))

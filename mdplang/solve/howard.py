@@ -88,7 +88,7 @@ def _discounted(mdp: Mdp, rate: float, policy: Indices) -> tuple[Floats, Indices
 def _with_one_class(
     mdp: Mdp, numbers: Indices, policy: Indices, accuracy: Accuracy, solver: Solver
 ) -> tuple[Indices, Indices]:
-    """In each component keep the best recurrent class, and lead there the states that cannot reach it. Also a member."""
+    """The policy, led to the best of its recurrent classes in each component, and a state of each of those."""
     chain = mdp.follow(policy)
     classes = graph.recurrent_classes(chain)
     loops = _Chain(
