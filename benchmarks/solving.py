@@ -46,7 +46,7 @@ class Solving:
         who = "Storm" if self.storm.get("sound", True) else "Storm, soundness off"
         jobs = [Job(who, "storm.solve", {"folder": folder, "discount": discount, **self.storm})]
         if self.is_average:
-            question = {"folder": folder, "discount": 1, "question": 'R{"reward"}min=? [LRA]'}
+            question = {"folder": folder, "discount": 1, "most": facts["most"], "question": 'R{"reward"}min=? [LRA]'}
             asked = {**shared, "update": "standard", "criterion": "average"}
             return [
                 Job("mdpsolver MPI", "arrays.mdpsolver", {**asked, "algorithm": "mpi"}),

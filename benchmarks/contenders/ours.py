@@ -37,8 +37,9 @@ def prepare(clock: Clock, folder: str, source: Mapping[str, Any]) -> dict[str, A
 
     model = make_model(folder, **source)
     model.save(Path(folder, "model.npz"))
-    write_drn(Path(folder, "costs.drn"), replace(model.mdp, rewards=0.0 - model.mdp.rewards), model.labels)
-    return {"states": model.mdp.state_count, "discount": model.mdp.discount}
+    most = float(model.mdp.rewards.max()) * model.program.is_average  # its long-run averages need costs of one sign
+    write_drn(Path(folder, "costs.drn"), replace(model.mdp, rewards=most - model.mdp.rewards), model.labels)
+    return {"states": model.mdp.state_count, "discount": model.mdp.discount, "most": most}
 
 
 def solve(clock: Clock, folder: str, source: Mapping[str, Any], tolerance: float, probability: str | None) -> float:

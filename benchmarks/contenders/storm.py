@@ -9,14 +9,16 @@ import stormpy
 from benchmarks.contenders import Clock
 
 
-def solve(clock: Clock, folder: str, discount: float, question: str | None = None, sound: bool = True) -> float:
+def solve(
+    clock: Clock, folder: str, discount: float, question: str | None = None, sound: bool = True, most: float = 0
+) -> float:
     model = stormpy.build_model_from_drn(str(Path(folder, "costs.drn")))
     total = f"Cdiscount={discount}" if discount < 1 else 'F "terminal"'
     question = question or f'R{{"reward"}}min=? [{total}]'
     for _ in clock:
         with clock:
             figure = _check(model, question, sound)
-    return figure if question.startswith("P") else -figure
+    return figure if question.startswith("P") else most - figure
 
 
 def build(clock: Clock, folder: str, spec: str, params: Mapping[str, int]) -> int:

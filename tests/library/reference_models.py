@@ -15,15 +15,18 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import linprog
 from scipy.sparse import coo_array
-from scipy.stats import nbinom, poisson
+from scipy.stats import binom, nbinom, poisson
 
 SPECS = Path(__file__).parents[2] / "specs"
 UP = (0, -1)
 MOVES = (UP, (0, 1), (-1, 0), (1, 0))
 
 
-def optimum(start, choices, budgets=(), discount=1.0):
-    """The best value whose expected discounted costs are within the budgets, or None if there is none."""
+def optimum(start, choices, budgets=(), discount=1.0, average=False):
+    """The best value whose expected discounted costs are within the budgets, or None if there is none.
+
+    With `average`, all of them are for each step of an endless run, which can get from any state to any other.
+    """
     number, states = {start: 0}, [start]
     flow, rewards, costs = defaultdict(float), [], []
     for state in states:
@@ -38,6 +41,8 @@ def optimum(start, choices, budgets=(), discount=1.0):
                         number[successor] = len(states)
                         states.append(successor)
                     flow[number[successor], column] -= discount * p
+    if average:  # the frequencies add up to 1, in place of the first state's balance
+        flow |= {(0, column): 1 for column in range(len(rewards))}
     balance = coo_array((list(flow.values()), tuple(zip(*flow, strict=True))))
     limits = {"A_ub": np.array(costs).T, "b_ub": budgets} if budgets else {}
     tight = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
@@ -285,3 +290,28 @@ def office(p=0):
         return {to: [(1 - p, None if to == ((4, 4), True, True) else to, -1, []), (p, state, -1, [])] for to in after}
 
     return optimum(((2, 7), False, False), choices)
+
+
+def admission(service=0.55):
+    def choices(state):
+        free, rank = state
+
+        def outcomes(taken):
+            freed = binom.pmf(range(11 - free + taken), 10 - free + taken, 0.06)
+            onward = product(enumerate(freed), range(4))
+            return [(p / 4, (free - taken + more, other), taken * 2**rank, [-taken]) for (more, p), other in onward]
+
+        return {taken: outcomes(taken) for taken in range(1 + (free > 0))}
+
+    return optimum((10, 0), choices, [-service], average=True)
+
+
+def ordering():
+    """The cost of the best (s, S) rule, by renewal theory. The demand is capped at 35, which changes no digit here."""
+    demand, levels = poisson.pmf(range(80), 10), np.arange(80)
+    renewals = np.linalg.inv(np.eye(80) - np.tril(demand[np.subtract.outer(levels, levels)]))[:, 0]
+    daily = {stock: demand @ np.maximum(stock - levels, 9 * (levels - stock)) for stock in range(80)}
+    return -min(
+        (64 + renewals[: high - low] @ [daily[each] for each in range(high, low, -1)]) / renewals[: high - low].sum()
+        for low, high in combinations(range(80), 2)
+    )

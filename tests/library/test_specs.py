@@ -21,6 +21,8 @@ REFERENCES = {
     "robots/patrol": reference.patrol,
     "operations/inventory": reference.inventory,
     "operations/inventory_premium": lambda **params: reference.inventory(0.99, **params),
+    "operations/admission": reference.admission,
+    "operations/ordering": reference.ordering,
     "operations/maintenance": reference.maintenance,
     "operations/perishable": reference.perishable,
     "operations/network_ring": lambda: reference.network("ring.csv", 1),
