@@ -79,7 +79,7 @@ class Frequency:
 
     steps: int
     value: float
-    written: str  # a deadline for each inner `F`, or else the limits on averages that ask for it
+    asked: tuple[str, ...]  # what else is required for that: formulas with deadlines, or limits on averages
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,8 @@ def run_workloads():
     hierarchy = prepare(*grid(rooms(23)), (Scale(Sizes(30, 240, 120), Sizes(8, 60, 40), top=20),))
     hierarchy.route(0, 300).cost()
     check_expressions(200)
+    hall = "grid 4 x 1\nslip 0.1\nstart at (0, 0)\nreward x\ncriterion average\n"
+    mdplang.loads(hall + "require (G F x == 0) and (G F x == 2)\nmeasure F[0,3] x == 3").solve(explain=False)
 
 
 def all_kernels():

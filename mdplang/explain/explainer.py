@@ -126,7 +126,9 @@ class Explainer:
                 self._unvisited.append(partial(self._tell_of_visits, checked, policy, line, False))
 
     def _tell_of_frequencies(self, line: ir.Requirement) -> None:
-        for frequency in patrols.frequencies(self.problem, line):  # the budget may end at any of them
+        for frequency in patrols.frequencies(
+            self.problem, line, self._figure(line).visits
+        ):  # the budget may end at any of them
             figure = self._figure(line)
             self._update(replace(figure, frequencies=(*figure.frequencies, frequency)))
 

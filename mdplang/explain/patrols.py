@@ -14,6 +14,7 @@ from mdplang.checker.evaluation import Mixture, PolicyEvaluation, class_gains
 from mdplang.explain.conflict import can_meet
 from mdplang.interval import Accuracy
 from mdplang.language import ir
+from mdplang.language.progression.terms import Terms
 from mdplang.logic import Monitor
 from mdplang.mdp import Floats, Indices
 from mdplang.mdp.digraph import Digraph
@@ -101,25 +102,28 @@ def alternation(policy: Mixture, groups: Sequence[Indices]) -> float:
     return longest
 
 
-def frequencies(problem: Problem, line: ir.Requirement) -> Iterator[Frequency]:
-    """The value if each goal of the line had to be visited at a stated frequency, in ways that a spec can say."""
-    formula = line.subject
+def frequencies(problem: Problem, line: ir.Requirement, visits: Sequence[Visits]) -> Iterator[Frequency]:
+    """The value if the line's goals had to be visited at a stated frequency, in ways that a spec can say."""
+    formula, mdp = line.subject, problem.mdp
     assert not isinstance(formula, ir.Total)
-    mdp, others = problem.mdp, [each for each in problem.requirements if each is not line]
     period = 10 ** math.ceil(math.log10(2 * Digraph.of(mdp).depths(mdp.start > 0).max() + 2))
     periods = [period, 10 * period] if wants_more(line) else []
-    goals = [atom for part in _parts(formula) if isinstance(atom := _recurring(part), ir.Atom)]
+    # Each deadline multiplies the product, so a goal that is visited often anyway gets none.
+    frequent = [each.goal for each in visits if each.steps <= period and problem.program.is_average]
+    parts = [part for part in _parts(formula) if (goal := _recurring(part)) is None or _shown(goal) not in frequent]
+    goals = [atom for part in parts if isinstance(atom := _recurring(part), ir.Atom)]
     # Chance can rule out every deadline, or leave only the policy that never goes away.
-    if goals and problem.program.is_average and len(mdp.successors) > mdp.choice_count:
-        for period in periods[:1]:
-            lines = [_at_least(atom, Fraction(1, period)) for atom in goals]
-            if (value := _value(problem.requiring([*problem.requirements, *lines]))) is not None:
-                yield Frequency(period, value, " and ".join(each.name for each in lines))
-                periods.pop()
+    if periods and goals and problem.program.is_average and len(mdp.successors) > mdp.choice_count:
+        lines = [_at_least(atom, Fraction(1, period)) for atom in goals]
+        if (value := _value(problem.requiring([*problem.requirements, *lines]))) is not None:
+            yield Frequency(period, value, tuple(each.name for each in lines))
+            periods.pop()
     for period in periods:
-        hurried = replace(line, subject=_with_deadline(formula, period - 1))
-        if hurried.subject != formula and (value := _value(problem.requiring([*others, hurried]))) is not None:
-            yield Frequency(period, value, f"F[0,{period - 1}]")
+        if hurried := [changed for part in parts if (changed := _with_deadline(part, period - 1)) != part]:
+            stricter = replace(line, subject=ir.Connect("and", (formula, *hurried), span=formula.span))
+            lines = [stricter if each is line else each for each in problem.requirements]
+            if (value := _value(problem.requiring(lines))) is not None:
+                yield Frequency(period, value, tuple(map(_shown, hurried)))
 
 
 def obstacle(problem: Problem, line: ir.Requirement, tolerance: float) -> str | None:
@@ -135,17 +139,22 @@ def obstacle(problem: Problem, line: ir.Requirement, tolerance: float) -> str | 
     parts = list(_parts(formula))
     sets = (each for size in range(1, len(parts)) for each in combinations(parts, size))
     culprits = next((each for each in islice(sets, _MOST_SETS_TRIED) if not is_possible(each)), parts)
-    texts = [f"`{Monitor(each).describe(0)}`" for each in culprits]
+    texts = [f"`{_shown(each)}`" for each in culprits]
     often = "" if is_certain(line) else " often enough"
     if len(culprits) > 1:
         return f"No policy can keep to {', '.join(texts[:-1])} and {texts[-1]} together{often}"
     if (goal := _recurring(culprits[0])) is None:
         return f"No policy can keep to {texts[0]}{often}" if len(parts) > 1 else None
-    name = f"`{goal.text if isinstance(goal, ir.Atom) else Monitor(goal).describe(0)}`"
+    name = f"`{goal.text if isinstance(goal, ir.Atom) else _shown(goal)}`"
     sure = "be sure to " if is_certain(line) else ""
     if is_possible([ir.Temporal("F", (goal,), span=formula.span)]):
         return f"A run can reach {name}, but no policy can {sure}come back to it again and again{often}"
     return f"No policy can {sure}reach {name} even once{often}"
+
+
+def _shown(formula: ir.Formula) -> str:
+    terms = Terms(formula, "", reads_clock=False)
+    return terms.show(terms[terms.root])
 
 
 def _parts(formula: ir.Formula) -> Iterator[ir.Formula]:

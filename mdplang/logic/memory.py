@@ -223,6 +223,7 @@ class ProductAutomaton(JointMonitor):
     def marks(self, memories: Indices, states: Indices, actions: Indices) -> tuple[list[int], Indices]:
         """Of these moves, once the clock no longer matters: the sets that occur, and which of them each move has."""
         letters, count = letters_of(self.letters, states, actions), len(self._truths)
+        letters = letters * any(monitor.has_marks for monitor in self.monitors)  # or else the memory tells
         examples, groups = _group(memories, len(self.progress), [(letters, count)])
         keys = (memories[examples].astype(np.int64) * count + letters[examples]).tolist()
         for key in set(keys) - self._marks.keys():

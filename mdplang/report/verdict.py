@@ -211,9 +211,8 @@ def long_run(solution: BaseSolution) -> Iterator[str]:
             way = "visiting ever more rarely" if solution.model.program.is_average else way
             yield f"The best value is only approached, by {way}. This policy comes within the tolerance of it."
         for each in figure.frequencies:
-            asked = f"a visit within every {each.steps:,} steps (`{each.written}` for each inner `F`)"
-            asked = asked if each.written[0] == "F" else f"one step in {each.steps:,} there (`{each.written}`)"
-            yield f"With {asked}, the best value is {digits.number(each.value, 4)}."
+            asked = _listed([f"`{text}`" for text in each.asked])
+            yield f"With {asked} required too, the best value is {digits.number(each.value, 4)}."
     if solution.alternation:
         yield (
             f"To meet its limits, a run alternates between groups of states, in rounds of about "

@@ -14,11 +14,14 @@ from mdplang.checker.duality import DualBound, Exclusion
 from mdplang.checker.evaluation import Mixture, PolicyEvaluation
 from mdplang.checker.proposal import Ceiling, Infeasible, Optimal, Unbounded
 from mdplang.checker.verdict import check
-from mdplang.planning import column_generation, lexicographic, pricing, unconstrained
+from mdplang.planning import column_generation, lexicographic, occupation, pricing, unconstrained
+from mdplang.planning.long_run import LongRun
+from mdplang.planning.patrol import Patrol
 from mdplang.policy.plan import Plan
 from mdplang.problem.constrained import ConstrainedMdp
 from mdplang.problem.objectives import Lagrangian, Objective, Total
 from mdplang.solve import ChainSolver, driver, iteration
+from mdplang.solve.average import Gains
 from mdplang.solve.induction import Induction
 from tests.cli.running import CASES
 
@@ -265,3 +268,36 @@ def test_each_point_of_a_curve_is_a_direct_solve(case):
             assert point.bounds[0] <= direct.bounds[1] and direct.bounds[0] <= point.bounds[1]
             points += 1
     assert points > 3
+
+
+TWO_PLACES = """var at: 0..1 = 0
+action stay { reward 1 + at }
+action cross { at = 1 - at }
+criterion average
+"""
+
+
+@pytest.mark.parametrize("claimed", [1.0, 2.0, 3.0])
+def test_a_gain_solver_that_stays_in_the_wrong_place(claimed, monkeypatch):
+    def stubborn(mdp, numbers, *_):
+        level = np.zeros(mdp.state_count)
+        return Gains(np.array([claimed]), level, np.array([0, 3], np.int32), level, level)
+
+    monkeypatch.setattr(pricing, "optimise_gains", stubborn)
+    monkeypatch.setattr(LongRun, "plans", lambda *_: [Plan(np.array([0, 1], np.int32))])
+    solution = mdplang.loads(TWO_PLACES).solve(explain=False)
+    assert solution.status == "unproven" and solution.bounds[0] <= 1 and solution.bounds[1] >= 2
+
+
+def test_a_patrol_that_forgets_a_goal(monkeypatch):
+    monkeypatch.setattr(Patrol, "rarely", lambda self, plan, *_: plan)
+    solution = mdplang.loads(TWO_PLACES + "require back: G F at == 0").solve(explain=False)
+    assert (solution.status, solution.requirements["back"].met) == ("unproven", False)
+
+
+def test_odds_that_miss_the_limit_leave_the_coin(monkeypatch):
+    honest = occupation.drawing_by
+    monkeypatch.setattr(occupation, "drawing_by", lambda plan, mdp, uses: honest(plan, mdp, uses + 1))
+    text = "discount 0.5\nvar k: 0..1 = 0\naction a { reward -1 }\naction b { cost c: 1 }\nrequire total(c) <= 0.2"
+    solution = mdplang.loads(text).solve(explain=False)
+    assert (solution.status, solution.policy.weights.round(6).tolist()) == ("optimal", [0.9, 0.1])

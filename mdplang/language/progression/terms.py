@@ -95,7 +95,7 @@ class Terms:
                     return MET if truths[atom] == wanted else LOST
                 case Junction(every, parts):
                     return self.join(every, map(read, parts))
-                case Window() if suspending and self.is_limit(term):
+                case Window() if suspending and self.alternates and self.is_limit(term):
                     return pending(term)
                 case Window():
                     now = time if term.anchored else 0
