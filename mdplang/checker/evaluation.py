@@ -3,41 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import Protocol
 
 import numpy as np
 
 from mdplang import work
-from mdplang.checker.bellman import Bound, proven_lower, proven_upper
+from mdplang.checker.bellman import proven_lower, proven_upper
 from mdplang.checker.components import Components, Marking
-from mdplang.checker.gains import greatest_gains, least_gains, raised
+from mdplang.checker.cycles import MOST_CLASSES, UntrustedSolver, class_gains, cycle_drift
+from mdplang.checker.gains import raised
 from mdplang.checker.induction import LEAST_MASS, Occupation, expectation, push_forward
-from mdplang.interval import NEGLIGIBLE, ULP, UNKNOWN, Accuracy, Interval, refine
+from mdplang.interval import ULP, UNKNOWN, Accuracy, Interval
 from mdplang.logic import Product, ProductAutomaton, Stage
 from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
 from mdplang.mdp.digraph import Digraph
 from mdplang.mdp.threads import together
 from mdplang.policy.chain import InducedChain
 from mdplang.policy.plan import Plan
-from mdplang.problem.objectives import Average, Event, Objective, Payoff, Quantity, Total
-
-_MOST_CLASSES = 200  # recurrent ones that pay amounts of both signs
-_ROUGH = Accuracy(1e-3, 0.25)
-
-
-class UntrustedSolver(Protocol):
-    def __call__(
-        self, chain: Mdp, final: Floats, accuracy: Accuracy, subject: Hashable, /
-    ) -> tuple[Floats, Bound | None, Bound | None]:
-        """From the values of the terminal states, and what the chain stands for, to an estimate and two bounds."""
-
-    def potentials(
-        self, chain: Mdp, classes: Indices, accuracy: Accuracy, subject: Hashable, /
-    ) -> tuple[Floats, Floats]:
-        """Relative values in each recurrent class: for a lower bound on its gain, and for an upper one."""
+from mdplang.problem.objectives import Average, Event, Quantity, Total
 
 
 class PolicyEvaluation:
@@ -196,7 +181,7 @@ class PolicyEvaluation:
         chain, amounts = self.chain, total.amounts(self.chain)
         classes = self._class_numbers[chain.owners]
         rising, falling = (set(classes[(classes >= 0) & (sign * amounts > 0)].tolist()) for sign in (1, -1))
-        if len(mixed := rising & falling) > _MOST_CLASSES:
+        if len(mixed := rising & falling) > MOST_CLASSES:
             return UNKNOWN
         for number in mixed:
             drift = cycle_drift(chain.restrict(classes == number), total, self.solver)
@@ -284,122 +269,3 @@ class PolicyEvaluation:
     @property
     def _start(self) -> Floats:
         return np.pad(self.product.stages[0].mdp.start[None], ((0, self.plan.mode_count - 1), (0, 0)))
-
-
-@dataclass(frozen=True)
-class Mixture:
-    """One coin toss among plans on one product."""
-
-    parts: tuple[tuple[float, PolicyEvaluation], ...]  # the weights add up to 1
-
-    @staticmethod
-    def of(plan: PolicyEvaluation) -> Mixture:
-        return Mixture(((1.0, plan),))
-
-    @property
-    def plans(self) -> list[PolicyEvaluation]:
-        return [plan for _, plan in self.parts]
-
-    @property
-    def product(self) -> Product:
-        return self.parts[0][1].product
-
-    def can_happen(self, event: Event) -> bool:
-        return any(plan.can_happen(event) for plan in self.plans)
-
-    def expect(self, objective: Objective, accuracy: Accuracy) -> Interval:
-        parts = [(weight, plan.expect(objective.quantity, accuracy)) for weight, plan in self.parts]
-        figures = {figure for _, figure in parts}
-        return (figures.pop() if len(figures) == 1 else Interval.combine(parts)).times(objective.sign)
-
-    def closely(self, objective: Objective, tolerance: float) -> Interval:
-        """To the tolerance, relative to the figure's own size, if that can be had."""
-
-        def suffices(figure: Interval) -> bool:
-            return figure.within(tolerance) or (
-                (figure.width <= tolerance or objective.is_cost) and figure.within(tolerance, self.floor(objective))
-            )
-
-        return refine(partial(self.expect, objective), Accuracy(tolerance / 100, tolerance), suffices)
-
-    def roughly(self, total: Payoff) -> Interval:
-        return refine(partial(self.expect, Objective(1, total)), _ROUGH)
-
-    def cancelled(self, objective: Objective) -> float:
-        """No more than the lesser of what a sum of costs gains and loses; 0 where either is endless."""
-        total = objective.quantity
-        if not isinstance(total, Payoff) or not total.has_both_signs(self.product):
-            return 0.0
-        parts = [self.roughly(total.signed_part(sign)).lower for sign in (1, -1)]
-        return max(min(parts), 0.0) if max(parts) < math.inf else 0.0
-
-    def floor(self, objective: Objective, may_be_zero: bool = False) -> float:
-        """The size that an error is relative to when a total cancels or vanishes.
-
-        It is the total with every amount counted as positive or, if that is 0, the smallest amount; and at most 1,
-        or for costs a thousandth of that total if this is more.
-        An optimum that may be 0 and is approached by putting a payment off counts as one in which nothing is paid.
-        """
-        total = objective.quantity
-        if not isinstance(total, Payoff):
-            return NEGLIGIBLE
-        unsigned = replace(total, unsigned=True)
-        gross = self.roughly(unsigned)
-        if gross.upper > 0 and not (may_be_zero and any(plan.puts_off for plan in self.plans)):
-            return cost_floor(gross.lower) if objective.is_cost else min(1.0, max(gross.lower, NEGLIGIBLE))
-        amounts = np.concatenate(unsigned.every_amount(self.product))
-        return max(min(1.0, gross.lower), float(amounts[amounts > 0].min(initial=1.0)))
-
-
-def cost_floor(gross: float) -> float:
-    return max(min(1.0, gross), 1e-3 * gross if gross < math.inf else 0.0, NEGLIGIBLE)
-
-
-def cycle_drift(loop: Mdp, total: Total, solver: UntrustedSolver) -> Interval:
-    """Errors add up over endless cycles, so a sum of accounts is rounded down for one bound and up for the other."""
-    if len(total.weights or ()) < 2:
-        return cycle_total(loop, total.amounts(loop), solver)
-    least, most = (cycle_total(loop, replace(total, rounded=way).amounts(loop), solver) for way in (-1, 1))
-    return Interval((least.estimate + most.estimate) / 2, least.lower, most.upper)
-
-
-def cycle_total(loop: Mdp, amounts: Floats, solver: UntrustedSolver) -> Interval:
-    """What a recurrent class pays between two visits to its first state. `loop` has its choices, and no others."""
-    if not amounts.any():
-        return Interval.exactly(0.0)
-    anchor, returned = int(loop.owners[0]), loop.state_count
-    opened = replace(
-        loop,
-        first_choice=np.append(loop.first_choice, loop.first_choice[-1]),
-        successors=np.where(loop.successors == anchor, np.int32(returned), loop.successors),
-        rewards=amounts,
-        start=(np.arange(returned + 1) == anchor) * 1.0,
-        discount=1.0,
-    )
-    final = np.zeros(returned + 1)
-    values, below, above = solver(opened, final, Accuracy(1e-12 * float(np.abs(amounts).max()), 1e-12), "a cycle")
-    lower, upper = proven_lower(below, opened, final), proven_upper(above, opened, final)
-    return Interval(float(values[anchor]), float(lower[anchor]), float(upper[anchor]))
-
-
-def class_gains(
-    classes: Components, amounts: Floats, solver: UntrustedSolver, accuracy: Accuracy, subject: Hashable = None
-) -> Floats:
-    """(3, classes) an estimate of the gain of each recurrent class, and a lower and an upper bound."""
-    if not amounts.any():
-        return np.zeros((3, classes.count))
-    chain, numbers = replace(classes.mdp, rewards=amounts, costs={}), classes.numbers
-    below, above = solver.potentials(chain, numbers, accuracy, subject)
-    lower, upper = least_gains(chain, numbers, below), greatest_gains(chain, numbers, above)
-    # A class that mixes too slowly has huge relative values. What a cycle pays, over its length, needs none.
-    wide = upper - lower > np.maximum(
-        accuracy.absolute, max(accuracy.relative, 1e-10) * (np.abs(lower) + np.abs(upper))
-    )
-    for number in np.flatnonzero(wide)[:_MOST_CLASSES]:
-        loop = chain.restrict(numbers[chain.owners] == number)
-        paid, steps = (cycle_total(loop, each, solver) for each in (loop.rewards, np.ones(loop.choice_count)))
-        if math.isfinite(paid.width) and math.isfinite(steps.width) and steps.lower > 0:
-            ratios = np.divide.outer(paid.bounds, steps.bounds)
-            lower[number] = max(lower[number], -raised(-ratios).max())
-            upper[number] = min(upper[number], raised(ratios).max())
-    return np.array([(lower + upper) / 2, lower, upper])

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from mdplang.checker.bellman import Bound
 from mdplang.checker.duality import DualBound, Face
-from mdplang.checker.evaluation import Mixture, PolicyEvaluation
+from mdplang.checker.evaluation import PolicyEvaluation
+from mdplang.checker.mixture import Mixture
 from mdplang.mdp import Bools, Floats
 
 

@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from mdplang.answer import Answer, Figure, Score, Status
-from mdplang.checker.evaluation import Mixture, PolicyEvaluation
+from mdplang.checker.evaluation import PolicyEvaluation
+from mdplang.checker.mixture import Mixture
 from mdplang.checker.totals import calculated
 from mdplang.checker.verdict import Verdict, is_close, meets
 from mdplang.interval import Interval

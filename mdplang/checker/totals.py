@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from mdplang.answer import Figure
-from mdplang.checker.evaluation import Mixture, cost_floor
+from mdplang.checker.mixture import Mixture, cost_floor
 from mdplang.interval import Interval
 from mdplang.language import ir
 from mdplang.problem.arithmetic import Calculated, NoFigureError, calculate, sums_in

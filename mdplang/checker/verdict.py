@@ -13,9 +13,10 @@ import numpy as np
 from mdplang.answer import Status
 from mdplang.checker.admissible import Admissible
 from mdplang.checker.bellman import proven_lower, proven_upper
+from mdplang.checker.cycles import UntrustedSolver, cycle_drift
 from mdplang.checker.duality import DualBound, Exclusion, Face, Levels
-from mdplang.checker.evaluation import Mixture, UntrustedSolver, cycle_drift
 from mdplang.checker.induction import expectation
+from mdplang.checker.mixture import Mixture
 from mdplang.checker.proposal import Ceiling, Infeasible, Optimal, Proposal, StationaryOptimal, Unbounded, Undecided
 from mdplang.interval import NEGLIGIBLE, ULP, Accuracy, Interval
 from mdplang.mdp import Bools, Mdp, graph

@@ -12,7 +12,7 @@ import numpy as np
 
 from mdplang import work
 from mdplang.answer import Abstracted, Answer, Score, StateValues, Status
-from mdplang.checker.evaluation import Mixture
+from mdplang.checker.mixture import Mixture
 from mdplang.checker.proposal import Optimal
 from mdplang.checker.scoring import answer_of, as_chosen, score
 from mdplang.diagnostics import LimitError

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdplang.checker.evaluation import Mixture, PolicyEvaluation
+from mdplang.checker.evaluation import PolicyEvaluation
+from mdplang.checker.mixture import Mixture
 from mdplang.diagnostics import fault
 from mdplang.logic import Memory, Product, product_with
 from mdplang.mdp import Floats, Indices, Mdp, graph

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from mdplang.answer import Figure, Status
 from mdplang.checker.admissible import Admissible, may_happen
-from mdplang.checker.evaluation import Mixture
+from mdplang.checker.mixture import Mixture
 from mdplang.checker.scoring import as_stated
 from mdplang.checker.totals import allowing_for_netting
 from mdplang.interval import UNKNOWN, Interval

@@ -8,7 +8,7 @@ from itertools import combinations, islice
 
 from mdplang.answer import Status
 from mdplang.checker.admissible import Admissible
-from mdplang.checker.evaluation import Mixture
+from mdplang.checker.mixture import Mixture
 from mdplang.checker.verdict import SLACK, TIE, ties
 from mdplang.interval import NEGLIGIBLE, Accuracy
 from mdplang.language import ir

@@ -9,7 +9,7 @@ from time import perf_counter
 
 from mdplang import progress, work
 from mdplang.answer import CURVES, Answer, CurvePoint, Figure, PayingLoop, Status
-from mdplang.checker.evaluation import Mixture
+from mdplang.checker.mixture import Mixture
 from mdplang.checker.proposal import Infeasible, Unbounded
 from mdplang.checker.scoring import score
 from mdplang.diagnostics import Diagnostic, LimitError, warning

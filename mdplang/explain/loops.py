@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from mdplang.answer import PayingLoop
-from mdplang.checker.evaluation import PolicyEvaluation, cycle_total
+from mdplang.checker.cycles import cycle_total
+from mdplang.checker.evaluation import PolicyEvaluation
 from mdplang.diagnostics import Span
 from mdplang.dynamics import Dynamics
 from mdplang.dynamics.labels import cut_off

@@ -10,7 +10,9 @@ import numpy as np
 
 from mdplang.answer import Figure, Frequency, Status, Visits
 from mdplang.checker.components import Components
-from mdplang.checker.evaluation import Mixture, PolicyEvaluation, class_gains
+from mdplang.checker.cycles import class_gains
+from mdplang.checker.evaluation import PolicyEvaluation
+from mdplang.checker.mixture import Mixture
 from mdplang.explain.conflict import can_meet
 from mdplang.interval import Accuracy
 from mdplang.language import ir

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdplang.checker.evaluation import Mixture
+from mdplang.checker.mixture import Mixture
 from mdplang.diagnostics import Diagnostic, warning
 from mdplang.dynamics.labels import reads_action
 from mdplang.explain.conflict import can_meet

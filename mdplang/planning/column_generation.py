@@ -15,7 +15,8 @@ import numpy as np
 
 from mdplang.checker.admissible import Admissible
 from mdplang.checker.duality import DualBound, Levels, less_levels
-from mdplang.checker.evaluation import Mixture, PolicyEvaluation
+from mdplang.checker.evaluation import PolicyEvaluation
+from mdplang.checker.mixture import Mixture
 from mdplang.checker.proposal import Infeasible, Undecided
 from mdplang.checker.verdict import SLACK, TIE, is_close, ties
 from mdplang.interval import NEGLIGIBLE, ULP, Accuracy

@@ -4,7 +4,8 @@ from collections import deque
 
 import numpy as np
 
-from mdplang.checker.evaluation import Mixture, PolicyEvaluation
+from mdplang.checker.evaluation import PolicyEvaluation
+from mdplang.checker.mixture import Mixture
 from mdplang.checker.proposal import Optimal
 from mdplang.interval import Accuracy
 from mdplang.planning.lexicographic import Planned

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mdplang.checker.components import Components
-from mdplang.checker.evaluation import Mixture, PolicyEvaluation
+from mdplang.checker.evaluation import PolicyEvaluation
+from mdplang.checker.mixture import Mixture
 from mdplang.mdp import Floats, Indices, graph
 from mdplang.mdp.digraph import Digraph
 from mdplang.planning.column_generation import ColumnGeneration

@@ -14,7 +14,8 @@ from mdplang.answer import Status
 from mdplang.checker.admissible import Admissible
 from mdplang.checker.bellman import BellmanBound
 from mdplang.checker.duality import DualBound, Face
-from mdplang.checker.evaluation import Mixture, PolicyEvaluation
+from mdplang.checker.evaluation import PolicyEvaluation
+from mdplang.checker.mixture import Mixture
 from mdplang.checker.proposal import Ceiling, Infeasible, Optimal, Proposal, Unbounded, Undecided
 from mdplang.checker.verdict import EXTREME_TIE, SLACK, Verdict, check
 from mdplang.interval import NEGLIGIBLE, Accuracy

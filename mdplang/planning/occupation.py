@@ -10,8 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from mdplang import work
-from mdplang.checker.evaluation import Mixture, PolicyEvaluation
+from mdplang.checker.evaluation import PolicyEvaluation
 from mdplang.checker.induction import Flow
+from mdplang.checker.mixture import Mixture
 from mdplang.mdp import Bools, Floats, Indices, Mdp
 from mdplang.planning.patrol import overridden, with_draws
 from mdplang.policy.controller import Controller

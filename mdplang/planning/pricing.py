@@ -14,21 +14,19 @@ import numpy as np
 
 from mdplang.checker.admissible import Admissible, Settling, weighted_amounts
 from mdplang.checker.bellman import Bound
-from mdplang.checker.components import Components, Marking
 from mdplang.checker.duality import DualBound
 from mdplang.checker.evaluation import PolicyEvaluation
 from mdplang.interval import Accuracy
 from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
 from mdplang.mdp.threads import together
 from mdplang.planning.long_run import LongRun
-from mdplang.planning.patrol import Patrol, overridden
-from mdplang.planning.staying import LONGEST_ROUND, Staying
+from mdplang.planning.patrol import overridden
+from mdplang.planning.staying import Staying
 from mdplang.policy.plan import NO_ACTION, Plan, actions_of
 from mdplang.problem.criterion import Discounted, FiniteHorizon
 from mdplang.problem.objectives import Average, Event, Lagrangian, Term
 from mdplang.solve import ChainSolver, Optimum, bellman, evaluate, optimise
 from mdplang.solve.average import Gains, optimise_gains
-from mdplang.solve.heading import head_for
 from mdplang.solve.induction import Induction
 from mdplang.solve.long_run import gain_and_bias
 
@@ -197,11 +195,11 @@ class Pricing:
             advantages = np.full(len(policies.choices), -np.inf)
             advantages[policies.choices] = bellman.advantages(shaped, best.values)
             secure = staying.plan(advantages)
-            failing = self._settles_badly(suffix.follow(best.policy), staying, dual, accuracy)
+            failing = staying.settles_badly(suffix.follow(best.policy), dual, accuracy)
             at_once = overridden(secure, ~failing, greedy.first)
             if staying.events and failing.any():
                 tie = accuracy.per(weight).allowance(float(np.abs(best.values).min())) * (1 - discount) / 4
-                at_once = _patrolling_for_nothing(staying, at_once, ~failing, advantages >= -tie)
+                at_once = staying.patrolling_for_nothing(at_once, ~failing, advantages >= -tie)
             plan, maximum = self._induce(dual, at_once)
             if not settling.terms and not failing.any():
                 return Priced(self._evaluated(plan), dual, maximum, None)
@@ -223,25 +221,6 @@ class Pricing:
         yield (at_once := self._evaluated(plan))
         if (at_once.reached & failing).any() or faded <= 4 * steps:
             yield self._evaluated(plan.switching(steps, greedy).switching(faded, secure))
-
-    def _settles_badly(self, chain: Mdp, staying: Staying, dual: DualBound, accuracy: Accuracy) -> Bools:
-        """The states from which this chain can stay for ever where it must not, or where leaving would be better."""
-        policies = self.policies
-        if not policies.forbidden and not dual.settling.terms and not staying.events:
-            return np.zeros(chain.state_count, np.bool_)
-        numbers = graph.recurrent_classes(chain)
-        classes = Components(
-            Marking(chain, policies.product, policies.problem.automaton), numbers, numbers[chain.owners] >= 0
-        )
-        worths = sum(
-            (weight * classes.verdicts(event) for weight, event in dual.lagrangian.events), np.zeros(classes.count)
-        )
-        allowed = accuracy.allowances(worths) / 2
-        bad = worths < dual.settled_values[classes.members] - allowed
-        bad |= Patrol.keeping(classes, staying.events).steps > LONGEST_ROUND
-        for event in policies.forbidden:
-            bad |= classes.verdicts(event)
-        return graph.steps_to(chain, classes.states_in(bad)) >= 0
 
     def _lagrangian_of(self, plan: PolicyEvaluation, lagrangian: Lagrangian, accuracy: Accuracy) -> float:
         share = accuracy.times(1 / (8 * len(lagrangian.terms)))
@@ -305,17 +284,3 @@ class Pricing:
             return np.zeros(suffix.state_count)
         depths = graph.steps_to(suffix, suffix.terminal)
         return np.where(depths >= 0, depths, suffix.state_count).astype(float)
-
-
-def _patrolling_for_nothing(staying: Staying, plan: Plan, sound: Bools, best: Bools) -> Plan:
-    """Wherever the best choices alone can lead to a patrol among them, or to the states where the plan is sound."""
-    tail = staying.tail
-    homes = Components.within(staying.parts.marking, best & staying.parts.only(staying.stays).inside)
-    keeps, patrol = staying.free_patrol(homes)
-    goals = sound | homes.states_in(keeps)
-    region, choices = graph.almost_surely_reach(tail, goals, best)
-    leading = tail.restrict(choices)
-    ways, steps = head_for(leading, goals)
-    inside = actions_of(homes.mdp, np.where(homes.mdp.terminal, -1, homes.mdp.first_choice[:-1]))
-    actions = np.where(goals, inside, actions_of(leading, ways))
-    return patrol.always(overridden(plan, region & ~sound & (steps <= LONGEST_ROUND), actions))

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mdplang.answer import Status
-from mdplang.checker.evaluation import Mixture, class_gains
+from mdplang.checker.cycles import class_gains
+from mdplang.checker.mixture import Mixture
 from mdplang.checker.proposal import Optimal
 from mdplang.checker.verdict import Verdict, check
 from mdplang.interval import Accuracy

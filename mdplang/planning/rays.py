@@ -9,7 +9,7 @@ import numpy as np
 
 from mdplang.checker.admissible import Admissible
 from mdplang.checker.duality import Exclusion, Face
-from mdplang.checker.evaluation import Mixture
+from mdplang.checker.mixture import Mixture
 from mdplang.checker.proposal import Infeasible, Unbounded, Undecided
 from mdplang.checker.verdict import EXTREME_TIE, TIE, free_component, least_per_cycle
 from mdplang.interval import Accuracy

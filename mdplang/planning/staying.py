@@ -11,9 +11,11 @@ from functools import cached_property
 import numpy as np
 
 from mdplang.checker.admissible import Admissible, Settling
-from mdplang.checker.components import Components
-from mdplang.mdp import Bools, Floats, Indices, graph
-from mdplang.planning.patrol import Patrol
+from mdplang.checker.components import Components, Marking
+from mdplang.checker.duality import DualBound
+from mdplang.interval import Accuracy
+from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
+from mdplang.planning.patrol import Patrol, overridden
 from mdplang.policy.plan import Plan, actions_of
 from mdplang.problem.objectives import Event
 from mdplang.solve.heading import head_for
@@ -92,3 +94,35 @@ class Staying:
         patrol = Patrol.keeping(homes.only(keeps), self.events)
         keeps[keeps] = patrol.steps <= LONGEST_ROUND
         return keeps, patrol.within(homes.states_in(keeps))
+
+    def settles_badly(self, chain: Mdp, dual: DualBound, accuracy: Accuracy) -> Bools:
+        """The states from which this chain can stay for ever where it must not, or where leaving would be better."""
+        policies = self.policies
+        if not policies.forbidden and not dual.settling.terms and not self.events:
+            return np.zeros(chain.state_count, np.bool_)
+        numbers = graph.recurrent_classes(chain)
+        classes = Components(
+            Marking(chain, policies.product, policies.problem.automaton), numbers, numbers[chain.owners] >= 0
+        )
+        worths = sum(
+            (weight * classes.verdicts(event) for weight, event in dual.lagrangian.events), np.zeros(classes.count)
+        )
+        allowed = accuracy.allowances(worths) / 2
+        bad = worths < dual.settled_values[classes.members] - allowed
+        bad |= Patrol.keeping(classes, self.events).steps > LONGEST_ROUND
+        for event in policies.forbidden:
+            bad |= classes.verdicts(event)
+        return graph.steps_to(chain, classes.states_in(bad)) >= 0
+
+    def patrolling_for_nothing(self, plan: Plan, sound: Bools, best: Bools) -> Plan:
+        """Wherever the best choices alone can lead to a patrol among them, or to the states where the plan is sound."""
+        tail = self.tail
+        homes = Components.within(self.parts.marking, best & self.parts.only(self.stays).inside)
+        keeps, patrol = self.free_patrol(homes)
+        goals = sound | homes.states_in(keeps)
+        region, choices = graph.almost_surely_reach(tail, goals, best)
+        leading = tail.restrict(choices)
+        ways, steps = head_for(leading, goals)
+        inside = actions_of(homes.mdp, np.where(homes.mdp.terminal, -1, homes.mdp.first_choice[:-1]))
+        actions = np.where(goals, inside, actions_of(leading, ways))
+        return patrol.always(overridden(plan, region & ~sound & (steps <= LONGEST_ROUND), actions))

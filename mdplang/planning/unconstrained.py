@@ -9,8 +9,9 @@ import numpy as np
 from mdplang.answer import StateValues
 from mdplang.checker.admissible import Admissible
 from mdplang.checker.duality import DualBound
-from mdplang.checker.evaluation import Mixture, PolicyEvaluation
+from mdplang.checker.evaluation import PolicyEvaluation
 from mdplang.checker.induction import expectation
+from mdplang.checker.mixture import Mixture
 from mdplang.checker.proposal import Ceiling, Optimal, Proposal, StationaryOptimal
 from mdplang.checker.verdict import check
 from mdplang.interval import Accuracy, Interval, refine

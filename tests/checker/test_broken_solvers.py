@@ -11,7 +11,8 @@ import mdplang
 from mdplang.checker.admissible import Admissible
 from mdplang.checker.bellman import BellmanBound
 from mdplang.checker.duality import DualBound, Exclusion
-from mdplang.checker.evaluation import Mixture, PolicyEvaluation
+from mdplang.checker.evaluation import PolicyEvaluation
+from mdplang.checker.mixture import Mixture
 from mdplang.checker.proposal import Ceiling, Infeasible, Optimal, Unbounded
 from mdplang.checker.verdict import check
 from mdplang.planning import column_generation, lexicographic, occupation, pricing, unconstrained
