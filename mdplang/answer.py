@@ -66,20 +66,21 @@ class Deadline:
 
 @dataclass(frozen=True)
 class Visits:
-    """The mean time between the steps at which a recurring goal holds."""
+    """The mean time from the last step of one visit to a recurring goal to the first step of the next."""
 
     goal: str
     steps: float
     bounds: tuple[float, float] | None  # None if it was sampled
+    is_answer: bool = False  # `goal` is a formula such as `G(a -> F b)`, and this is how long it waits
 
 
 @dataclass(frozen=True)
 class Frequency:
-    """The best value if each goal had to be visited once in so many steps."""
+    """The value with a visit in so many steps."""
 
     steps: int
     value: float
-    asked: tuple[str, ...]  # what else is required for that: formulas with deadlines, or limits on averages
+    asked: tuple[str, ...]  # the formulas with deadlines that ask for it; none, if the policy only sets out that often
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,7 @@ class Figure:
     visits: tuple[Visits, ...] = ()  # to the goals that the formula needs again and again
     rare: bool = False  # the optimum is only approached, by visiting them ever more rarely or later
     frequencies: tuple[Frequency, ...] = ()  # if so
+    spread: tuple[float, float] | None = None  # of an average over single runs, if some miss the limit
     # Only when infeasible:
     obstacle: str | None = None  # what stands in the way of a formula about endless runs
     out_of_reach: bool = False  # no policy meets it, even alone

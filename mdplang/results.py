@@ -20,7 +20,16 @@ Result = dict[str, Any]  # as in result.json
 
 DEBUG_VARIABLE = "MDPLANG_DEBUG"
 
-_WHEN_KNOWN = ("best_bounds", "best_complement_bounds", "unconstrained", "nearest", "risk", "undefined", "obstacle")
+_WHEN_KNOWN = (
+    "best_bounds",
+    "best_complement_bounds",
+    "unconstrained",
+    "nearest",
+    "risk",
+    "undefined",
+    "obstacle",
+    "spread",
+)
 
 
 def as_spec_error(exception: Exception) -> SpecError:

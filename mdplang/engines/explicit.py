@@ -21,7 +21,7 @@ from mdplang.engines.lifting import Reduction, reduce
 from mdplang.explain.best import best_of
 from mdplang.explain.conflict import nearest_thresholds
 from mdplang.explain.explainer import Explainer
-from mdplang.explain.patrols import alternation
+from mdplang.explain.visits import alternation
 from mdplang.interval import Interval
 from mdplang.logic import Memory
 from mdplang.mdp import Floats

@@ -19,7 +19,7 @@ from mdplang.policy.table import TablePolicy
 from mdplang.problem.criterion import Criterion, LongRunAverage, ShortestPath
 from mdplang.problem.definition import Problem
 from mdplang.solve import ChainSolver, evaluate
-from mdplang.solve.long_run import gain_and_bias, limiting
+from mdplang.solve.chains import gain_and_bias, limiting
 
 
 def follow(problem: Problem, policy: Policy | Option) -> Mixture:

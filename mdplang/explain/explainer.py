@@ -10,21 +10,24 @@ from time import perf_counter
 from mdplang import progress, work
 from mdplang.answer import CURVES, Answer, CurvePoint, Figure, PayingLoop, Status
 from mdplang.checker.mixture import Mixture
-from mdplang.checker.proposal import Infeasible, Unbounded
+from mdplang.checker.proposal import Infeasible, Optimal, Unbounded
 from mdplang.checker.scoring import score
 from mdplang.diagnostics import Diagnostic, LimitError, warning
-from mdplang.explain import conflict, endless, loops, patrols, timing
+from mdplang.explain import conflict, endless, loops, timing, visits
 from mdplang.explain.best import Best, best_of
 from mdplang.explain.curve import curve_points
 from mdplang.explain.deadlines import deadlines_that_work
+from mdplang.explain.frequencies import frequencies, is_put_off
+from mdplang.explain.obstacles import obstacle
 from mdplang.explain.paths import failing_run
 from mdplang.explain.unused import unused_parts
 from mdplang.interval import Interval
 from mdplang.language import ir, walk
 from mdplang.planning import Checked, Unconstrained
 from mdplang.problem.constrained import ConstrainedMdp
+from mdplang.problem.criterion import LongRunAverage
 from mdplang.problem.definition import Problem, is_certain, wants_more
-from mdplang.problem.objectives import Event
+from mdplang.problem.objectives import Average, Event
 
 _TINY_RISK = 1e-4
 
@@ -69,7 +72,7 @@ class Explainer:
                 yield "the best figure of each requirement", partial(self._tell_of_best, line)
         for tell in self._unvisited:
             yield "the mean time between visits", tell
-        for line in (each for each in lines if patrols.is_worth_hurrying(self.problem, self._figure(each))):
+        for line in (each for each in lines if self._figure(each).rare):
             yield "what more frequent visits would cost", partial(self._tell_of_frequencies, line)
         if status == Status.INFEASIBLE:
             for line in (each for each in lines if self._figure(each).out_of_reach and self.problem.has_endless_runs):
@@ -92,6 +95,8 @@ class Explainer:
         proposal = self.checked and self.checked.planned.proposal
         assert self.checked is not None and isinstance(proposal, Infeasible)
         weighed = [each for weight, each in proposal.dual.lagrangian.multipliers if weight] if proposal.dual else []
+        if self.checked.problem.forbidden and isinstance(self.problem.criterion, LongRunAverage):
+            weighed += self.checked.problem.limited_costs  # they rule out staying where they are paid
         names = [constraint.name for constraint in self.checked.problem.constraints if constraint.objective in weighed]
         return (*names, *(line.name for line in self.problem.requirements if is_certain(line)))
 
@@ -118,22 +123,30 @@ class Explainer:
                 self._changes += endless.changes_to_verdict(problem, checked, self.tolerance)
 
     def _tell_of_visits(self, checked: Checked, policy: Mixture, line: ir.Requirement, sampling: bool) -> None:
-        if isinstance(event := checked.problem.quantities[line.name], Event) and event.monitor.has_marks:
-            visits = patrols.visits(policy, wanted := checked.problem.failure(line).complement, sampling)
-            rare = self.problem.program.has_rewards and patrols.are_rare(policy, wanted, visits)
-            self._update(replace(self._figure(line), visits=visits or (), rare=rare))
-            if visits is None:
+        quantity = checked.problem.quantities[line.name]
+        if isinstance(quantity, Event) and quantity.monitor.has_marks:
+            found = visits.visits(policy, (failure := checked.problem.failure(line)).complement, sampling)
+            rare = self.problem.program.has_rewards and is_put_off(_as_planned(checked, policy), failure, found)
+            self._update(replace(self._figure(line), visits=found or (), rare=rare))
+            if found is None:
                 self._unvisited.append(partial(self._tell_of_visits, checked, policy, line, False))
+        elif isinstance(quantity, Average) and line.threshold is not None:
+            least, most = visits.spread(policy, quantity)
+            miss = float(line.threshold) - least if wants_more(line) else most - float(line.threshold)
+            if miss > 1e-3 * max(abs(least), abs(most)) and self._figure(line).met:
+                self._update(replace(self._figure(line), spread=(least, most)))
+            if not self.answer.alternation and (groups := visits.slow_groups(policy, quantity)):
+                self.answer = replace(self.answer, alternation=visits.alternation(policy, groups))
 
     def _tell_of_frequencies(self, line: ir.Requirement) -> None:
-        for frequency in patrols.frequencies(
-            self.problem, line, self._figure(line).visits
-        ):  # the budget may end at any of them
-            figure = self._figure(line)
+        assert self.checked is not None and self.checked.verdict.policy is not None
+        policy = _as_planned(self.checked, self.checked.verdict.policy)
+        for frequency in frequencies(self.problem, line, policy, self._figure(line).visits):
+            figure = self._figure(line)  # the budget may end at any of them
             self._update(replace(figure, frequencies=(*figure.frequencies, frequency)))
 
     def _tell_of_obstacle(self, line: ir.Requirement) -> None:
-        self._update(replace(self._figure(line), obstacle=patrols.obstacle(self.problem, line, self.tolerance)))
+        self._update(replace(self._figure(line), obstacle=obstacle(self.problem, line, self.tolerance)))
 
     def _tell_of_circling(self, best: Checked) -> None:
         policy = best.verdict.policy
@@ -254,3 +267,9 @@ class Explainer:
 
     def _warn(self, *warnings: Diagnostic) -> None:
         self.answer = replace(self.answer, warnings=(*self.answer.warnings, *warnings))
+
+
+def _as_planned(checked: Checked, policy: Mixture) -> Mixture:
+    """The plans that were merged, if the policy draws at each step in their place."""
+    proposal = checked.planned.proposal
+    return proposal.policy if isinstance(proposal, Optimal) and policy.plans[0].plan.is_random else policy

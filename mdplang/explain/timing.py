@@ -44,7 +44,8 @@ def fails_only_at_rest(
     mentions_ended = any(isinstance(node, ir.Doing) and ir.NO_ACTION in node.actions for node in walk(requirement))
     if not isinstance(constrained.quantities[requirement.name], Event) or not wants_more(requirement) or mentions_ended:
         return
-    failure = constrained.failure(requirement)
+    if (failure := constrained.failure(requirement)).monitor.has_marks:
+        return  # excusing the end would reward a patrol for falling into a pit
     real = _RealFailure(problem, failure)
     if all(np.array_equal(real.at_rest(stage), failure.at_rest(stage)) for stage in failure.product.stages):
         return

@@ -232,10 +232,9 @@ class ProductAutomaton(JointMonitor):
             self._marks[key] = sum(marks << first for marks, first in zip(own, self._first_marks, strict=False))
         return [self._marks[key] for key in keys], groups
 
-    def describe_mark(self, bit: int) -> tuple[str, str | None]:
-        """The name of its monitor, and what has come about when it is seen."""
+    def goal(self, bit: int) -> tuple[str, bool] | None:
         which = bisect_right(self._first_marks, bit.bit_length() - 1) - 1
-        return self.monitors[which].name, self.monitors[which].describe_mark(bit >> self._first_marks[which])
+        return self.monitors[which].goal(bit >> self._first_marks[which])
 
     def freeze(self) -> Memory:
         """The moves made so far. One that the model never makes leaves the memory as it is."""

@@ -24,7 +24,7 @@ from mdplang.logic import Product
 from mdplang.planning.master import Column, MasterSolution, solve_master
 from mdplang.planning.pricing import PayingLoop, Priced, Pricing
 from mdplang.problem.constrained import Constraint
-from mdplang.problem.objectives import Lagrangian, Objective, Payoff
+from mdplang.problem.objectives import Average, Lagrangian, Objective, Payoff
 
 ROUNDS = 600
 LIKELY = 0.9
@@ -257,12 +257,11 @@ class ColumnGeneration:
         policy, tidy = self._mixture(master), self._mixture(master, _SLIVER)
         if len(tidy.parts) < len(policy.parts):
             self._precision = max(self._precision, 1)
-            assert self.objective is not None
-            own, upper = tidy.closely(self.objective, self.tolerance / 16), self._least_upper(self._levels_of(tidy))[0]
-            if not any(self.misses(tidy)) and is_close(
-                tidy, self.objective, replace(own, upper=max(upper, own.upper)), 0.7 * self.tolerance
-            ):
-                policy = tidy
+            policy = tidy if self._will_do(tidy) else policy
+        if self.objective == self.pricing.policies.problem.value and isinstance(self.objective.quantity, Average):
+            # A plan that was priced for the value has the best bias, which one from an earlier objective need not.
+            priced = (Mixture.of(each.plan) for each in self.bounds if each.plan not in policy.plans)
+            policy = next(filter(self._will_do, priced), policy) if len(policy.parts) == 1 else policy
         if any(self.misses(policy)):
             if not isinstance(outcome := self.feasibility().search(), Solved):
                 return outcome
@@ -272,6 +271,12 @@ class ColumnGeneration:
         return Solved(policy, best.dual if best else None, multipliers)
 
     # Their steps
+
+    def _will_do(self, policy: Mixture) -> bool:
+        assert self.objective is not None
+        own, upper = policy.closely(self.objective, self.tolerance / 16), self._least_upper(self._levels_of(policy))[0]
+        optimum = replace(own, upper=max(upper, own.upper))
+        return not any(self.misses(policy)) and is_close(policy, self.objective, optimum, 0.7 * self.tolerance)
 
     def _price(
         self, master: MasterSolution, accuracy: Accuracy, centre: Priced | None, stalls: int

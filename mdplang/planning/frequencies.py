@@ -8,16 +8,19 @@ the weights are chosen again to make up for it (Brázdil and others, 2014).
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mdplang.checker.admissible import weighted_amounts
 from mdplang.checker.components import Components
+from mdplang.checker.duality import DualBound
 from mdplang.checker.evaluation import PolicyEvaluation
+from mdplang.checker.gains import greatest_of
 from mdplang.checker.mixture import Mixture
-from mdplang.mdp import Floats, Indices, graph
+from mdplang.mdp import Bools, Floats, Indices, graph
 from mdplang.mdp.digraph import Digraph
 from mdplang.planning.column_generation import ColumnGeneration
 from mdplang.planning.master import Column, solve_master
@@ -27,13 +30,15 @@ from mdplang.planning.staying import marked_events
 from mdplang.policy.chain import InducedChain
 from mdplang.policy.plan import Plan
 from mdplang.problem.objectives import Average, Objective
-from mdplang.solve.long_run import limiting
+from mdplang.solve import bellman
+from mdplang.solve.chains import limiting
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _MEETING = 0.03  # the Bhattacharyya coefficient of two classes that a run passes between soon enough
 _SHARES = [0.5 / 2**halvings for halvings in range(45)]  # of the time, for the patrol
+_TIE = 1e-7  # of the largest amount
 _MARGIN = 1e-8  # of a row's size, for the rounding of a policy that alternates slowly
 
 
@@ -51,6 +56,10 @@ class _Level:
     frequencies: Floats  # (plans, choices) each adds up to the chance of staying in these components
     joining: Floats  # (choices,) those of a patrol, which add up to 1 in each component that needs one
     groups: list[Indices]
+    twins: (
+        Indices  # (choices,) the same choice in the first component that is a copy of its own, as frequencies name it
+    )
+    staying: Bools  # (plans, components)
 
     @property
     def of_choices(self) -> Indices:
@@ -68,9 +77,11 @@ class _Level:
         )
 
 
-def merged(search: ColumnGeneration, policy: Mixture, is_enough: Callable[[float], bool]) -> Merged | None:
+def merged(
+    search: ColumnGeneration, policy: Mixture, dual: DualBound | None, is_enough: Callable[[float], bool]
+) -> Merged | None:
     """`is_enough` tells whether the objective may fall to a figure. None if there is nothing to merge, or no way."""
-    levels = list(_levels(search, policy.plans))
+    levels = list(_levels(search, policy.plans, dual))
     weights, share = [weight for weight, _ in policy.parts], 0.0
     if any(level.groups for level in levels):
         if not (found := _reweighted(search, policy, levels, is_enough)):
@@ -79,12 +90,11 @@ def merged(search: ColumnGeneration, policy: Mixture, is_enough: Callable[[float
     plans, tail = [each.plan for each in policy.plans], policy.product.tail
     suffixes = [plan.suffix for plan in plans]
     for level in levels:
-        frequencies = level.joined(share)
-        uses, owners = np.array(weights) @ frequencies, level.of_choices
-        for number, own in enumerate(frequencies):
-            stays = np.bincount(owners, own) > 0
-            plain = overridden(suffixes[number], level.components.states_in(stays[1:]), suffixes[number].first)
-            suffixes[number] = drawing_by(plain, tail, uses * stays[owners])
+        uses = (np.array(weights) @ level.joined(share))[level.twins]
+        for number, stays in enumerate(level.staying):
+            states = level.components.states_in(stays)
+            plain = overridden(suffixes[number], states, suffixes[number].first)
+            suffixes[number] = drawing_by(plain, tail, uses * states[tail.owners])
     parts = tuple(
         (weight / sum(weights), PolicyEvaluation(each.product, each.plan.switching(each.steps, suffix), each.solver))
         for weight, each, suffix in zip(weights, policy.plans, suffixes, strict=True)
@@ -124,7 +134,7 @@ def _reweighted(
     return None
 
 
-def _levels(search: ColumnGeneration, plans: Sequence[PolicyEvaluation]) -> Iterator[_Level]:
+def _levels(search: ColumnGeneration, plans: Sequence[PolicyEvaluation], dual: DualBound | None) -> Iterator[_Level]:
     """Each recurrent class goes to the first admissible way of staying that holds it and has its verdicts."""
     from scipy.sparse import csr_array
 
@@ -148,11 +158,44 @@ def _levels(search: ColumnGeneration, plans: Sequence[PolicyEvaluation]) -> Iter
         for event, verdict in verdicts.items():
             fits &= stays.verdicts(event)[homes] | ~verdict
         unplaced &= ~fits
-        fits[fits] = np.bincount(homes[fits])[homes[fits]] > 1
+        twins = np.arange(tail.choice_count) if events else _twins(stays)
+        pooled = stays.numbers[tail.owners[twins[references]]]
+        fits[fits] = np.bincount(pooled[fits])[pooled[fits]] > 1
         if len(own := np.flatnonzero(fits)):
-            by_plan = csr_array((np.ones(len(own)), (plan_of[own], own)), shape=(len(plans), firsts[-1]))
-            joining, groups = _joining(stays, references[own][_representatives(stays, usage[own])])
-            yield _Level(stays, (by_plan @ usage).toarray(), joining, groups)
+            uses = csr_array((shares, (numbers, twins[choices])), shape=usage.shape)[own]
+            by_plan = csr_array((np.ones(len(own)), (plan_of[own], np.arange(len(own)))), shape=(len(plans), len(own)))
+            staying = np.zeros((len(plans), stays.count), np.bool_)
+            staying[plan_of[own], homes[own]] = True
+            joining, groups = _joining(
+                stays, twins[references[own]][_representatives(stays, uses)], _costless(stays, dual)
+            )
+            yield _Level(stays, (by_plan @ uses).toarray(), joining, groups, twins, staying)
+
+
+def _twins(stays: Components) -> Indices:
+    """Components that differ only in the verdicts that they remember are copies of one part of the model."""
+    tail, product = stays.marking.mdp, stays.marking.product
+    inside, twins = np.flatnonzero(stays.inside), np.arange(tail.choice_count)
+    keys = product.base_state[tail.owners[inside]].astype(np.int64) * len(tail.action_names) + tail.actions[inside]
+    owners = stays.numbers[tail.owners[inside]]
+    order = np.lexsort((keys, owners))
+    firsts: dict[bytes, Indices] = {}
+    for part in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
+        if np.diff(keys[part]).all():
+            twins[inside[part]] = firsts.setdefault(keys[part].tobytes(), inside[part])
+    return twins
+
+
+def _costless(stays: Components, dual: DualBound | None) -> Bools:
+    """The choices that lose next to nothing at the final multipliers."""
+    if dual is None or not dual.potentials or stays not in dual.policies.stays:
+        return stays.inside
+    mdp = replace(stays.mdp, rewards=weighted_amounts(dual.lagrangian.averages, stays.mdp))
+    advantages = bellman.advantages(mdp, dual.potentials[dual.policies.stays.index(stays)])
+    best = greatest_of(advantages, owners := stays.numbers[mdp.owners], stays.count)[owners]
+    costless = stays.inside.copy()
+    costless[stays.inside] = advantages >= best - _TIE * np.abs(mdp.rewards).max()
+    return costless
 
 
 def _representatives(stays: Components, usage: csr_array) -> Indices:
@@ -170,7 +213,7 @@ def _representatives(stays: Components, usage: csr_array) -> Indices:
     return np.unique(groups, return_index=True)[1]
 
 
-def _joining(stays: Components, references: Indices) -> tuple[Floats, list[Indices]]:
+def _joining(stays: Components, references: Indices, costless: Bools) -> tuple[Floats, list[Indices]]:
     """The frequencies of a patrol among these choices, in each component that has several; and their states."""
     tail = stays.marking.mdp
     homes = stays.numbers[tail.owners[references]]
@@ -178,6 +221,11 @@ def _joining(stays: Components, references: Indices) -> tuple[Floats, list[Indic
     groups = [each for each in np.split(references[order], np.flatnonzero(np.diff(homes[order])) + 1) if len(each) > 1]
     if not groups:
         return np.zeros(tail.choice_count), []
+    free = Components.within(stays.marking, costless | tail.taken_by(references))
+    if all(
+        np.ptp(own := free.numbers[tail.owners[each]]) == 0 <= own[0] and free.inside[each].all() for each in groups
+    ):
+        stays = free
     goals = [
         tail.taken_by(np.array([each[leg] for each in groups if leg < len(each)]))
         for leg in range(max(map(len, groups)))

@@ -28,6 +28,7 @@ from mdplang.solve.average import Gains, optimise_gains
 _TIE = 1e-10  # of the sizes of two figures
 _BIAS = 1e-8  # the tolerance on it
 _RAREST = 1e-15
+_SLOWER, _SLOWEST = 1e3, 1e11  # a free round may take that many over the tolerance, as a rare patrol would, up to this
 
 
 class LongRun:
@@ -84,7 +85,7 @@ class LongRun:
 
     @cached_property
     def _free(self) -> tuple[Bools, Patrol]:
-        return self.staying.free_patrol(self._critical)
+        return self.staying.free_patrol(self._critical, min(_SLOWER / max(self.accuracy.relative, 1e-12), _SLOWEST))
 
     @cached_property
     def _costly(self) -> Bools:

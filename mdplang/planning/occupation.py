@@ -18,7 +18,7 @@ from mdplang.planning.patrol import overridden, with_draws
 from mdplang.policy.controller import Controller
 from mdplang.policy.plan import Plan, actions_of
 from mdplang.solve import bellman
-from mdplang.solve.long_run import expected_visits
+from mdplang.solve.chains import expected_visits
 
 MOST_DRAWS = 5_000_000
 MOST_WORK = 2e9  # steps times plans times choices

@@ -26,7 +26,7 @@ def goals_of(components: Components, events: Collection[Event]) -> list[list[int
         goals(combined(True, (each for each in conditions if accepts(each, marks))), marks)
         for marks in components.marks[0]
     )
-    return [[bit for bit in bits_of(marks) if automaton and automaton.describe_mark(bit)[1]] for marks in needed]
+    return [[bit for bit in bits_of(marks) if automaton and automaton.goal(bit)] for marks in needed]
 
 
 @dataclass(frozen=True, eq=False)

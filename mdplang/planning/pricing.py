@@ -27,8 +27,8 @@ from mdplang.problem.criterion import Discounted, FiniteHorizon
 from mdplang.problem.objectives import Average, Event, Lagrangian, Term
 from mdplang.solve import ChainSolver, Optimum, bellman, evaluate, optimise
 from mdplang.solve.average import Gains, optimise_gains
+from mdplang.solve.chains import gain_and_bias
 from mdplang.solve.induction import Induction
-from mdplang.solve.long_run import gain_and_bias
 
 _ROUGH = Accuracy(1e-4, 1e-4)  # for lengths of run, which only break ties
 _FIRST_EXTRA_STEPS = 32
@@ -90,14 +90,15 @@ class Pricing:
     def solve_within(self, lagrangian: Lagrangian, accuracy: Accuracy, extra_steps: int) -> PolicyEvaluation:
         """A good plan when a loop pays: free for so many more steps, and then bound to settle."""
         policies = self.policies
-        settling = policies.settle(lagrangian)
+        gains = self._best_gains(lagrangian, accuracy)
+        settling = policies.settle(lagrangian, tuple(each.above for each in gains))
         mdp = settling.mdp
         _, _, last = self._solved.get("settling", ((), accuracy, None))
-        if last is None or last.upper_proof is None or last.upper_proof.mdp.choice_count != mdp.choice_count:
+        if gains or last is None or last.upper_proof is None or last.upper_proof.mdp.choice_count != mdp.choice_count:
             last = optimise(replace(mdp, rewards=np.zeros(mdp.choice_count)), final=settling.final)
-        policy = last.policy
-        final = settling.values(evaluate(mdp.follow(policy), accuracy, final=settling.final).values)
-        suffix, steps = self._staying(settling, policy).plan(), policies.timed_steps + extra_steps
+        final = settling.values(evaluate(mdp.follow(last.policy), accuracy, final=settling.final).values)
+        staying, steps = self._staying(settling, last.policy), policies.timed_steps + extra_steps
+        suffix = next(LongRun(staying, gains, last, accuracy).plans(False, False)) if gains else staying.plan()
         induction = Induction(final, suffix.first, self._lengths)
         for stretch in reversed(policies.stretches(lagrangian, steps)):
             induction.back_up(stretch)

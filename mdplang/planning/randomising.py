@@ -44,16 +44,19 @@ def check_instead(checked: Checked, policy: Mixture, tolerance: float) -> Verdic
 
 def _candidates(checked: Checked, tolerance: float) -> Iterator[tuple[Mixture, list[Indices]]]:
     problem, policy, search = checked.problem, checked.verdict.policy, checked.planned.search
+    proposal = checked.planned.proposal
     assert policy is not None
     found = None
-    if search and _varies_between_runs(problem, policy):
+    if search and isinstance(proposal, Optimal) and _varies_between_runs(problem, policy):
         value, optimum = checked.verdict.optima[-1]
         size = optimum.least_size or policy.floor(value, may_be_zero=True)
-        found = merged(search, policy, lambda worth: optimum.upper - worth <= 0.8 * tolerance * size)
+        found = merged(
+            search, policy, proposal.ceilings[-1].dual, lambda worth: optimum.upper - worth <= 0.8 * tolerance * size
+        )
     if found:
         policy = found.policy
         yield Mixture.of(policy.plans[0]), found.groups
-    if len(policy.parts) > 1 and problem.limited_costs and (plan := step_by_step(policy)):
+    if len(policy.parts) > 1 and (found or problem.limited_costs) and (plan := step_by_step(policy)):
         yield Mixture.of(plan), found.groups if found else []
     if found and len(policy.parts) > 1:
         yield policy, found.groups

@@ -86,13 +86,14 @@ class Staying:
         inside[tail.owners[choices]] = tail.actions[choices]  # of repeated states, the last assignment stands
         return Patrol.keeping(parts, self.events).always(self.leading_to(parts.numbers >= 0, inside))
 
-    def free_patrol(self, homes: Components) -> tuple[Bools, Patrol]:
+    def free_patrol(self, homes: Components, longest: float = LONGEST_ROUND) -> tuple[Bools, Patrol]:
         """Among smaller components within the best parts: those that get the same verdicts soon enough, and how."""
         keeps, wholes = np.ones(homes.count, np.bool_), self.parts.numbers[homes.members]
         for event in self.events:
             keeps &= homes.verdicts(event) | ~self.parts.verdicts(event)[wholes]
         patrol = Patrol.keeping(homes.only(keeps), self.events)
-        keeps[keeps] = patrol.steps <= LONGEST_ROUND
+        spare = self.parts.numbers[self.tail.owners[self.parts.inside & ~homes.inside]]  # where another way exists
+        keeps[keeps] = (patrol.steps <= longest) | ~np.isin(wholes[keeps], spare)
         return keeps, patrol.within(homes.states_in(keeps))
 
     def settles_badly(self, chain: Mdp, dual: DualBound, accuracy: Accuracy) -> Bools:

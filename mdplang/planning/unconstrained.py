@@ -23,8 +23,8 @@ from mdplang.problem.constrained import ConstrainedMdp
 from mdplang.problem.criterion import FiniteHorizon, LongRunAverage
 from mdplang.problem.objectives import Lagrangian
 from mdplang.solve import ChainSolver, Optimum, optimise
+from mdplang.solve.chains import gain_and_bias
 from mdplang.solve.induction import Induction
-from mdplang.solve.long_run import gain_and_bias
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from mdplang.diagnostics import fault
@@ -13,7 +13,7 @@ from mdplang.mdp import Mdp
 from mdplang.mdp.repeats import without_repeats
 from mdplang.problem.criterion import Criterion
 from mdplang.problem.definition import Problem, Question, is_certain, wants_more
-from mdplang.problem.objectives import Event, Objective, Payoff, Quantity, value_under
+from mdplang.problem.objectives import Average, Event, Objective, Payoff, Quantity, value_under
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,13 @@ class Constraint:
 
     @staticmethod
     def of(requirement: ir.Requirement, quantity: Quantity) -> Constraint:
-        """A probability above a half is stated by its complement, so that a small risk keeps its digits."""
+        """A probability or a share above a half is stated by its complement, so that a small risk keeps its digits."""
         assert requirement.threshold is not None
         sign, threshold = 1 if wants_more(requirement) else -1, requirement.threshold
         if isinstance(quantity, Event) and 2 * threshold > 1:
             sign, quantity, threshold = -sign, quantity.complement, 1 - threshold
+        elif isinstance(quantity, Average) and quantity.is_share and 2 * threshold > 1:
+            sign, quantity, threshold = -sign, replace(quantity, complemented=True), 1 - threshold
         return Constraint(requirement.name, Objective(sign, quantity), sign * threshold)
 
     @property

@@ -36,7 +36,9 @@ class Problem:
         if form.kind == "total":
             return Total(form.weights, rounded)
         resting = {name: self.label(expr).at_rest.astype(float) for name, expr in self.program.averaged.items()}
-        return Average(form.weights, rounded, resting=resting)
+        (name, weight), *others = form.weights or [("", 0)]
+        is_share = not others and weight == 1 and name in resting and self.program.averaged[name].type == "bool"
+        return Average(form.weights, rounded, resting=resting, is_share=is_share)
 
     @property
     def states(self) -> StateTable:

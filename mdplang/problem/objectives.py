@@ -75,6 +75,11 @@ class Average(Payoff):
     """Their long-run average for each step. Once a run has ended nothing is paid, but an expression keeps a value."""
 
     resting: Mapping[str, Floats] = field(default_factory=dict, compare=False)  # of such accounts, in each state
+    is_share: bool = False  # of the steps in which one condition holds
+    complemented: bool = False  # of those in which it does not
+
+    def _net(self, weighted: Sequence[tuple[Fraction | int, Floats]], size: int) -> Floats:
+        return super()._net([(1, 1 - weighted[0][1])] if self.complemented else weighted, size)
 
     def at_rest(self, product: Product) -> Floats:
         """(product states,) on a run that has ended there."""

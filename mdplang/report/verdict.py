@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from mdplang import digits
 
 if TYPE_CHECKING:
-    from mdplang.answer import Figure
+    from mdplang.answer import Figure, Visits
     from mdplang.solved import BaseSolution
 
 _MOST_LISTED = 4
@@ -128,6 +128,8 @@ def best(figure: Figure) -> str:
     text = digits.figure(figure.kind, figure.best_bounds, figure.best_complement_bounds)
     if figure.kind != "probability" and figure.best is not None and text.endswith("]"):
         return "0"  # it is proven to the tolerance, and has no digit only because its terms cancel
+    if figure.kind == "average" and figure.out_of_reach and text == digits.number(figure.threshold or 0):
+        return digits.proven(figure.best_bounds, 15)  # it misses by less than the usual digits show
     if figure.risk and figure.risk_proven and (text in ("0", "1", digits.MISSING) or text.endswith("]")):
         return f"{'1 - ' * (figure.relation in ('>=', 'max'))}{digits.number(figure.risk, 2)}"
     return text
@@ -191,39 +193,50 @@ def drawing(solution: BaseSolution, shown: str = "that the report and the CSV sh
     """Where the policy draws its action as it goes."""
     if solution.policy is None or not len(states := solution.policy.drawing_states()):
         return None
-    where = f"when {solution.model.states.show(states[0])}" if len(states) == 1 else f"in {len(states):,} states"
+    where = f"in {len(states):,} states"
+    if len(states) == 1:
+        where = f"when {text}" if (text := solution.model.states.show(states[0])) else "at each step"
     return f"The policy draws its action {where}, by odds {shown}."
 
 
 def long_run(solution: BaseSolution) -> Iterator[str]:
     """What one endless run looks like: how often it visits each goal, and what it leaves for later."""
     for figure in solution.requirements.values():
-        if figure.visits:
-            times = [
-                f"`{each.goal}` {'about ' * (not each.bounds)}every {_steps(each.steps)}" for each in figure.visits
-            ]
-            times[_MOST_LISTED:] = (
-                [f"{len(times) - _MOST_LISTED} more"] if times[_MOST_LISTED + 1 :] else times[_MOST_LISTED:]
-            )
-            yield f"For `{figure.name}`, a run sees {_listed(times)} on average."
+        times = [
+            f"`{each.goal}` {'answered within' if each.is_answer else 'again after'} {_steps(each)}"
+            for each in figure.visits
+        ]
+        if times[_MOST_LISTED + 1 :]:
+            times[_MOST_LISTED:] = [f"{len(times) - _MOST_LISTED} more"]
+        if times:
+            yield f"For `{figure.name}`, a run sees {_listed(times)}, on average."
         if figure.rare:
-            way = "putting the visits off until the rewards no longer matter"
-            way = "visiting ever more rarely" if solution.model.program.is_average else way
-            yield f"The best value is only approached, by {way}. This policy comes within the tolerance of it."
+            way = "more rarely" if solution.model.program.is_average else "later"
+            yield (
+                f"Setting out for `{figure.name}` costs value, so the best value is only approached, by doing so ever "
+                f"{way}. This policy comes within the tolerance of it."
+            )
         for each in figure.frequencies:
-            asked = _listed([f"`{text}`" for text in each.asked])
-            yield f"With {asked} required too, the best value is {digits.number(each.value, 4)}."
+            asked, value = [f"`{text}`" for text in each.asked], digits.number(each.value, 5)
+            if asked:
+                yield f"With {_listed(asked)} required too, the best value is {value}."
+            else:
+                yield f"Setting out once in {each.steps:,} steps would earn {value}."
+        if figure.spread:
+            least, most = (digits.number(each, 3) for each in figure.spread)
+            yield f"`{figure.name}` is a mean over runs: one run settles at anything from {least} to {most}."
     if solution.alternation:
         yield (
-            f"To meet its limits, a run alternates between groups of states, in rounds of about "
+            f"A run alternates between groups of states, in rounds of about "
             f"{digits.number(solution.alternation, 2)} steps. Only a run of many rounds shows the averages."
-            + " A larger `--tolerance` makes the rounds shorter."
+            + " Where travelling costs value, a larger `--tolerance` makes the rounds shorter."
             * (solution.alternation > _SLOW_ROUND)
         )
 
 
-def _steps(steps: float) -> str:
-    return "step" if (text := digits.number(steps, 3)) == "1" else f"{text} steps"
+def _steps(visits: Visits) -> str:
+    text = digits.number(visits.steps, 3)
+    return f"{'about ' * (not visits.bounds)}{text} step{'s' * (text != '1')}"
 
 
 def cost(solution: BaseSolution) -> str | None:
@@ -235,6 +248,7 @@ def cost(solution: BaseSolution) -> str | None:
         return None
     low, high = digits.difference(free.bounds, solution.bounds)
     if low <= 0 and solution.status == "optimal" and free.proven:
-        return "The requirements cost nothing."
+        is_put_off = any(figure.rare for figure in solution.requirements.values())
+        return None if is_put_off else "The requirements cost nothing."
     amount = digits.proven((max(low, 0), max(high, 0)), 4)
     return f"The requirements cost {amount}: without them the value is {digits.value(free.value, free.bounds)}."

@@ -26,6 +26,7 @@ from mdplang.solve.references import walk
 from mdplang.solve.returns import UntilReturn
 
 LARGE = 20_000  # outcomes of a component
+MOST_DIRECT, ROUGH = 200_000, 1e-10  # on more outcomes, a gain that is this close is not worth factorising for
 MOST_STALLS = 3
 MARGINS = (1 / 50, 1 / 4)  # above the gain, as shares of how far that is above the mean reward
 MOST_PASSES = 5
@@ -52,12 +53,18 @@ def optimise_gains(mdp: Mdp, numbers: Indices, accuracy: Accuracy, guess: Floats
         if (rounding <= allowed).all() or (greatest_gains(mdp, numbers, relative) - gains <= allowed / 2).all():
             return found
         # Rounding in states that are seldom visited hides a small gain, unless the rewards there make up for it.
+        if (
+            len(mdp.successors) > MOST_DIRECT
+            and (greatest_gains(mdp, numbers, relative) - gains <= ROUGH * np.abs(gains)).all()
+        ):
+            return found
+        gains, relative, policy = _solve(mdp, numbers, accuracy, relative, directly=True)
+        found = Gains(gains, relative, policy, relative, relative)
         padding = perturbations(mdp, relative, np.abs(relative), 0.0)
 
         def padded(sign: int) -> Floats:
-            return _solve(replace(mdp, rewards=mdp.rewards + sign * padding), numbers, accuracy.times(1 / 2), relative)[
-                1
-            ]
+            paid = replace(mdp, rewards=mdp.rewards + sign * padding)
+            return _solve(paid, numbers, accuracy.times(1 / 2), relative, directly=True)[1]
 
         above = min(relative, padded(1), key=lambda each: greatest_gains(mdp, numbers, each).sum())
         if mdp.choice_count > np.count_nonzero(numbers >= 0):
@@ -66,21 +73,23 @@ def optimise_gains(mdp: Mdp, numbers: Indices, accuracy: Accuracy, guess: Floats
         return replace(found, above=above, below=below)
 
 
-def _solve(mdp: Mdp, numbers: Indices, accuracy: Accuracy, guess: Floats | None) -> tuple[Floats, Floats, Indices]:
-    """The gains, the relative values and the policy."""
+def _solve(
+    mdp: Mdp, numbers: Indices, accuracy: Accuracy, guess: Floats | None, directly: bool = False
+) -> tuple[Floats, Floats, Indices]:
+    """The gains, the relative values and the policy. Only solving `directly` gets small values to their last digits."""
     values = np.zeros(mdp.state_count) if guess is None else np.where(numbers >= 0, guess, 0.0)
     sizes = np.bincount(numbers + 1, np.diff(mdp.first_outcome[mdp.first_choice]))[1:]
     gains, policy, left = np.zeros(len(sizes)), np.full(mdp.state_count, -1, np.int32), sizes > 0
-    for number in np.flatnonzero(sizes >= LARGE):
+    for number in () if directly else np.flatnonzero(sizes >= LARGE):
         states = np.flatnonzero(numbers == number)
-        approach = _Approach(_among(mdp, states), values[states], accuracy)
+        approach = _LargeComponent(_among(mdp, states), values[states], accuracy)
         left[number] = not approach.converge(warm=guess is not None)
         gains[number], values[states] = approach.gain, approach.values
         policy[states] = approach.policy + mdp.first_choice[states] - approach.mdp.first_choice[:-1]
     if left.any():
         states = np.flatnonzero(np.append(left, False)[numbers])
         rest, own = _among(mdp, states), (np.cumsum(left, dtype=np.int32) - 1)[numbers[states]]
-        gains[left], values[states], choices = policy_iteration(rest, own, accuracy, values[states])
+        gains[left], values[states], choices = policy_iteration(rest, own, accuracy, values[states], directly)
         policy[states] = choices + mdp.first_choice[states] - rest.first_choice[:-1]
     return gains, values, policy
 
@@ -96,28 +105,28 @@ def _among(mdp: Mdp, states: Indices) -> Mdp:
     return replace(own, first_choice=first_choice, successors=ranks[own.successors], start=own.start[states])
 
 
-class _Approach:
+class _LargeComponent:
     """The iterative methods, on one component."""
 
     def __init__(self, mdp: Mdp, values: Floats, accuracy: Accuracy) -> None:
         self.mdp, self.values, self.accuracy = mdp, values, accuracy
         self.gain, self.policy = 0.0, mdp.first_choice[:-1]
         self._best: Floats = np.zeros(0)  # the greatest advantage in each state
-        self._place, self._swept, self._until_return = _Place(0.0, 0), values, UntilReturn(mdp)
+        self._reference, self._swept, self._until_return = _Reference(0.0, 0), values, UntilReturn(mdp)
 
     def converge(self, warm: bool) -> bool:
         """Whether it got there."""
         if warm:
             self._look_ahead()
-            self._place = _Place(0.0, int(self.values.argmax()))
+            self._reference = _Reference(0.0, int(self.values.argmax()))
         elif self._iterate():
             return True
         else:
-            self._head_for_best()
+            self._choose_reference()
         for moves in range(MOST_MOVES):
             if self._by_shortest_paths(cold=bool(moves or not warm)):
                 return True
-            if not self._move_to_better_place():
+            if not self._move_reference():
                 break
         return False
 
@@ -139,7 +148,7 @@ class _Approach:
                 return True
         return False
 
-    def _head_for_best(self) -> None:
+    def _choose_reference(self) -> None:
         """Either the best place to stay in, or laps that take the best choice, whose reward no loop can better."""
         mdp, best = self.mdp, int(self.mdp.rewards.argmax())
         most, mean = float(mdp.rewards[best]), float(mdp.rewards.mean())
@@ -151,20 +160,20 @@ class _Approach:
             laps[mdp.owners[best]] = best
             after = int(mdp.successors[outcomes][mdp.probabilities[outcomes].argmax()])
             place = max(place, _walk(mdp, laps, mdp.rewards[laps], after))
-        self._place = place
+        self._reference = place
 
     def _by_shortest_paths(self, cold: bool) -> bool:
         """From a little above the gain at first, in case another place is slightly better."""
         mdp, stalls, least = self.mdp, 0, np.inf
-        gain, reference = self._place
+        gain, reference = self._reference
         height = abs(gain - float(mdp.rewards.mean()))
         if cold and not any(self._sweep(reference, gain + each * height, None, height / 10) for each in MARGINS):
             return False
         while (span := float(np.ptp(self._best))) > self._allowed:
             stalls, least = 0 if span < least / 2 else stalls + 1, min(least, span)
-            self._place = _walk(mdp, self.policy, self._best, self._place.state)
+            self._reference = _walk(mdp, self.policy, self._best, self._reference.state)
             if stalls == MOST_STALLS or not self._sweep(
-                self._place.state, self._place.gain, self.values, self._allowed / 4
+                self._reference.state, self._reference.gain, self.values, self._allowed / 4
             ):
                 return False
         return True
@@ -177,22 +186,22 @@ class _Approach:
             self._look_ahead()
         return is_quick
 
-    def _move_to_better_place(self) -> bool:
+    def _move_reference(self) -> bool:
         """Passes fail where a loop pays more than the gain so far, and its values rise most."""
         mdp, policy = self.mdp, bellman.look_ahead(self.mdp, self._swept).policy
         found = _walk(mdp, policy, mdp.rewards[policy], int((self._swept - self.values).argmax()))
-        is_better = found.gain > self._place.gain and found.state != self._place.state
-        self._place = found if is_better else self._place
+        is_better = found.gain > self._reference.gain and found.state != self._reference.state
+        self._reference = found if is_better else self._reference
         return is_better
 
 
-class _Place(NamedTuple):
+class _Reference(NamedTuple):
     gain: float  # roughly
     state: int  # that the run often returns to
 
 
-def _walk(mdp: Mdp, policy: Indices, amounts: Floats, start: int) -> _Place:
+def _walk(mdp: Mdp, policy: Indices, amounts: Floats, start: int) -> _Reference:
     """Where a run from there settles. Advantages have the same mean as rewards, and vary less."""
     visits = walk(mdp, policy, np.zeros(mdp.state_count, np.int32), np.array([start], np.int32))
     state = start if 1.5 * visits[start] >= visits.max() else int(visits.argmax())
-    return _Place(float((visits * amounts).sum() / visits.sum()), state)
+    return _Reference(float((visits * amounts).sum() / visits.sum()), state)

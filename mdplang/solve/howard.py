@@ -28,19 +28,22 @@ from mdplang.solve.structure import Structure
 MOST_STALLS = 20  # rounds in which neither the gain nor the residual gets better, on a small model
 CORRECTIONS = 12  # of one policy's values
 LONGEST_WAY = 1e10  # steps
-RATES = (1e-6, 1e-9)  # of discounting
+RATES = (1e-5, 1e-7, 1e-9)  # of discounting
+PATIENCE = 40  # rounds, after which the policy is likely to be creeping a state at a time
 MOST_DISCOUNTED_STEPS = 5_000
 
 
-def policy_iteration(mdp: Mdp, numbers: Indices, accuracy: Accuracy, values: Floats) -> tuple[Floats, Floats, Indices]:
+def policy_iteration(
+    mdp: Mdp, numbers: Indices, accuracy: Accuracy, values: Floats, directly: bool
+) -> tuple[Floats, Floats, Indices]:
     """The gains, the relative values and the policy. Every state is in a component, and `values` is a first guess."""
-    solver = Solver(is_direct=mdp.state_count <= fill.LARGEST_DENSE or Structure(mdp).is_banded)
+    solver = Solver(is_direct=directly or mdp.state_count <= fill.LARGEST_DENSE or Structure(mdp).is_banded)
     until_return = None if solver.is_direct or mdp.choice_count == mdp.state_count else UntilReturn(mdp)
     advantages, policy, _ = bellman.look_ahead(mdp, values)
     references = _best_in_each(numbers, advantages[policy])
     gains = advantages[policy[references]]
     best, least, highest, stalls = (gains, values, policy), np.inf, -np.inf, 0
-    rates, misses = iter(RATES), 0
+    rates, misses, rounds = iter(RATES), 0, 0
     while stalls <= MOST_STALLS + mdp.state_count**0.5:
         work.spend(30 * len(mdp.successors) + 10 * STEP_WORK)
         chain = _Chain(mdp.follow(policy), numbers, references, solver)
@@ -48,7 +51,9 @@ def policy_iteration(mdp: Mdp, numbers: Indices, accuracy: Accuracy, values: Flo
             policy, references = _with_one_class(mdp, numbers, policy, accuracy, solver)
             chain = _Chain(mdp.follow(policy), numbers, references, solver)
         chain = chain.well_conditioned()
-        if chain.has_traps and mdp.choice_count > mdp.state_count and (rate := next(rates, None)):
+        rounds += 1
+        is_stuck = chain.has_traps or rounds % PATIENCE == 0
+        if is_stuck and mdp.choice_count > mdp.state_count and (rate := next(rates, None)):
             values, policy = _discounted(mdp, rate, policy)
             references = _best_in_each(numbers, values)
             continue

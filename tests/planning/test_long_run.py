@@ -96,7 +96,7 @@ def test_an_optimum_that_is_only_approached_comes_with_the_cost_of_a_frequency()
     assert [(each.steps, each.value) for each in figure.frequencies] == [(10, approx(0.3)), (100, approx(0.93))]
     assert json.dumps(solution.to_json(), allow_nan=False)
     loose = model.solve(0.1, explain=False)
-    seen = sum(state["x"] == 4 for state, _, _ in replay(model, loose.policy, 20_000))
+    seen = np.count_nonzero(np.diff([state["x"] == 4 for state, _, _ in replay(model, loose.policy, 20_000)])) / 2
     assert seen == approx(20_000 / loose.requirements["watched"].visits[0].steps, rel=0.4)
     steady = model.solve(deterministic=True, explain=False)
     assert (steady.status, steady.policy.plans[0].is_random) == ("approximate", False)
@@ -170,3 +170,78 @@ def test_a_grid_with_many_good_places_finds_the_best():
     solution, mdp = model.solve(explain=False), model.mdp
     best = np.maximum.reduceat(mdp.rewards + mdp.transitions @ solution.relative_values, mdp.first_choice[:-1])
     assert solution.status == "optimal" and best - solution.relative_values == approx(solution.value, abs=1e-5)
+
+
+def test_a_share_of_one_allows_no_lapse_however_rare():
+    text = "criterion average\nvar down: bool = false\naction fast { down = chance(1e-12); reward 1 }\n"
+    line = "require average(!down) >= 1"
+    assert mdplang.loads(text + line).solve(explain=False).status == "infeasible"
+    assert mdplang.loads(text + "action safe { down = false }\n" + line).solve(explain=False).value == 0
+
+
+def test_a_policy_that_mixes_slowly_says_so():
+    text = "var s: 0..1 = 0\naction stay { reward s; if chance(1e-9) { s = 1 - s } }\n"
+    text += "action move { s = 1 - s; reward -1 }\n"
+    solution = mdplang.loads(text + "criterion average\nrequire average(s) <= 0.3").solve(explain=False)
+    assert solution.alternation > 1e8
+
+
+def test_a_threshold_on_a_formula_does_not_bring_the_coin_back():
+    lines = "criterion average\nrequire average(lost) <= 0.1\nrequire do(serve) with probability >= 0.9"
+    model = mdplang.loads(SERVICE + lines)
+    policy = model.solve(explain=False).policy
+    for seed in range(20):
+        assert 5 < Counter(action for _, action, _ in replay(model, policy, 200, seed))["refuse"] < 40
+
+
+def test_groups_are_joined_by_the_way_that_costs_nothing():
+    solution = mdplang.loads("""criterion average
+    var s: 0..2 = 0
+    action stay when s != 1 { reward s / 2 }
+    action jump when s != 1 { s = 2 - s; reward -5 }
+    action walk when s != 1 { reward s / 2; s = 1 }
+    action on(t: 0..1) when s == 1 { s = 2 * t }
+    require average(s == 2) <= 0.4""").solve(explain=False)
+    assert solution.value == approx(0.4) and solution.alternation < 100
+
+
+def test_runs_that_settle_apart_are_told_of():
+    text = "var site: 0..1 = 0\nstart { site = uniform(0, 1) }\ncriterion average\nrequire r: average(site) <= 0.6"
+    assert mdplang.loads(text).solve().requirements["r"].spread == approx((0, 1))
+
+
+def test_the_bias_decides_after_a_max_line():
+    solution = mdplang.loads("""criterion average
+    var s: 0..2 = 0
+    action poor when s == 0 { s = uniform(1, 2); reward 1 }
+    action rich when s == 0 { s = uniform(1, 2); reward 5 }
+    action wait when s > 0 { reward 1 }
+    require G(s != 2) with max probability""").solve(explain=False)
+    assert solution.policy.episode().act({"s": 0}) == "rich"
+
+
+def test_a_total_can_be_paid_off_before_the_long_run():
+    text = "criterion average\naction pay { reward 1; cost k: 1 }\naction work { reward 2 }\nrequire total(k) >= 10"
+    solution = mdplang.loads(text).solve(explain=False)
+    assert (solution.status, solution.value) == ("optimal", approx(2))
+
+
+def test_a_patrol_that_only_a_budget_rules_out_is_not_blamed_alone():
+    lines = (
+        "cost e: 1 when do(left)\ncriterion average\nrequire w: (G F gate) and (G F desk)\nrequire b: total(e) <= 100"
+    )
+    solution = mdplang.loads(HALL + lines).solve(explain=True)
+    assert (solution.conflict, solution.requirements["w"].obstacle) == (("w", "b"), None)
+
+
+@pytest.mark.parametrize(("formula", "rare"), [("F G gate", True), ("G F gate", True), ("G F desk", False)])
+def test_only_the_line_that_is_put_off_is_said_to_be(formula, rare):
+    other = "" if rare else "\nrequire X X F gate"
+    solution = mdplang.loads(f"{HALL}discount 0.9\nrequire r: {formula}{other}").solve(explain=False)
+    assert solution.requirements["r"].rare == rare
+
+
+def test_the_only_policy_is_not_said_to_put_anything_off():
+    queue = "var n: 0..40 = 0\nevery step { n = clamp(n + draw(1: 1 / 3, -1: else), 0, 40) }\nreward -n\n"
+    figure = mdplang.loads(queue + "criterion average\nrequire r: G F n == 40").solve(explain=False).requirements["r"]
+    assert not figure.rare and figure.visits[0].steps == approx(1.5 * 2**41, rel=1e-3)

@@ -4,11 +4,12 @@ from mdplang.language import ir
 from mdplang.language.progression.acceptance import ALWAYS, Mark, combined, shifted
 from mdplang.language.progression.obligations import LOST, MET, NO_DEADLINE, Demand, Window
 from mdplang.language.progression.recurrence import Recurrence, Watching
-from mdplang.language.progression.terms import ADVICE, Terms, Truths
+from mdplang.language.progression.terms import Terms, Truths
 from mdplang.limits import Limit
 
 MONITOR_STATES = Limit("monitor_states", 20_000, "states")
 MONITOR_MOVES = Limit("monitor_moves", 200_000, "moves")
+MONITOR_UPDATES = Limit("monitor_updates", 600_000, "updates of its parts")
 
 # The marks of a state that gives the verdict by itself. Any others follow these.
 _FAILS, _HOLDS, _OWN_MARKS = 1, 2, 2
@@ -39,6 +40,7 @@ class Monitor:
         self.mark_count = _OWN_MARKS + (len(recurrence.breakpoints) if recurrence else 0)
         self.has_marks = recurrence is not None
         self._states = [(terms.as_demand(terms.root), recurrence.start() if recurrence else ())]
+        self._updates = 0
         self._numbers = {self._states[0]: 0}
 
     def __len__(self) -> int:
@@ -46,10 +48,15 @@ class Monitor:
 
     def step(self, state: int, truths: Truths, time: int) -> int:
         """The state after reading the atoms of step `time`."""
+        if self.has_marks:
+            self._updates += sum(map(len, self._demand(state))) + self.mark_count
+            if self._updates > MONITOR_UPDATES.value:
+                raise MONITOR_UPDATES.error(self._terms.subject, self.span, self._terms.advice)
         demand = self._terms.advance(self._demand(state), truths, time, suspending=True)
         after = demand, () if demand in (MET, LOST) else self._watch(state, truths, time)[0]
         if after not in self._numbers:
-            MONITOR_STATES.verify(len(self) + 1, self._terms.subject, self.span, ADVICE)
+            if len(self) >= MONITOR_STATES.value:
+                raise MONITOR_STATES.error(self._terms.subject, self.span, self._terms.advice)
             self._numbers[after] = len(self)
             self._states.append(after)
         return self._numbers[after]
@@ -89,10 +96,10 @@ class Monitor:
         clauses = (" and ".join(map(self._terms.show, sorted(clause))) for clause in self._demand(state))
         return " or ".join(sorted(clauses))
 
-    def describe_mark(self, bit: int) -> str | None:
-        """What has come about when it is seen. None for a mark that only gives a state's verdict."""
+    def goal(self, bit: int) -> tuple[str, bool] | None:
+        """As `Recurrence.goal`. None for a mark that only gives a state's verdict."""
         place = bit.bit_length() - 1 - _OWN_MARKS
-        return self._recurrence.describe(place) if self._recurrence and place >= 0 else None
+        return self._recurrence.goal(place) if self._recurrence and place >= 0 else None
 
     def _demand(self, state: int) -> Demand:
         return self._states[state][0]

@@ -61,12 +61,12 @@ class Recurrence:
             after.append((asked, promised))
         return tuple(after), marks
 
-    def describe(self, place: int) -> str:
-        """What has come about when that mark is seen."""
+    def goal(self, place: int) -> tuple[str, bool]:
+        """What recurs with that mark, and whether that is only the end of a wait for what a larger formula asks."""
         formula, _, restarts = self.breakpoints[place]
         term = self._terms[formula]
         failed = term.right if restarts and isinstance(term, Window) else formula
-        return self._terms.show(self._terms[self._signed(failed, False)])
+        return self._terms.show(self._terms[self._signed(failed, False)]), not restarts
 
     # From the formula to its condition
 

@@ -1,8 +1,10 @@
 """A formula's parts in negation normal form, and their progression by one letter (Bacchus and Kabanza, 2000)."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import assert_never
 
+from mdplang import work
 from mdplang.language import ir
 from mdplang.language.progression.obligations import (
     LOST,
@@ -22,7 +24,9 @@ from mdplang.language.progression.obligations import (
 from mdplang.limits import Limit
 
 MONITOR_WIDTH = Limit("monitor_width", 300, "ways to be met at one time")
-ADVICE = "start nested windows at 0, shorten them, or split the formula into several"
+
+_REMEMBERED = 1024  # letters
+_WINDOW_WORK = 5_000
 
 TRUE, FALSE = 0, 1  # their positions
 
@@ -48,12 +52,22 @@ class Terms:
         self._positions = {term: position for position, term in enumerate(self._terms)}
         self._lowered: dict[tuple[int, bool, bool, bool | None, bool | None], int] = {}
         self.root = self._lower(formula, True, reads_clock, None, None)
+        self.reads_clock = any(isinstance(term, Window) and term.anchored and term.high < NO_DEADLINE for term in self)
+        # What each term becomes, for recent letters. States share most of their terms.
+        self._advanced: Callable[..., dict[Term, Demand]] = lru_cache(_REMEMBERED)(lambda *letter: {})
 
     def __getitem__(self, position: int) -> Term:
         return self._terms[position]
 
     def __iter__(self) -> Iterator[Term]:
         return iter(self._terms)
+
+    @property
+    def advice(self) -> str:
+        """For a monitor that is too large."""
+        if any(isinstance(term, Window) and 1 < term.high < NO_DEADLINE for term in self):
+            return "start nested windows at 0, shorten them, or split the formula into several"
+        return "ask for fewer things at a time, or keep what must be remembered in a `var`"
 
     def add(self, term: Term) -> int:
         if term not in self._positions:
@@ -82,14 +96,18 @@ class Terms:
 
     def advance(self, demand: Demand, truths: Truths, time: int, suspending: bool) -> Demand:
         """What is left of it after the atoms of step `time`. `suspending` leaves `G F f` and `F G f` as they are."""
-        known: dict[int, Demand] = {}
+        known = self._advanced(tuple(truths), time if self.reads_clock else 0, suspending)
+        work.spend(_WINDOW_WORK * sum(map(len, demand)))
 
         def read(position: int) -> Demand:
-            if position not in known:
-                known[position] = advance(self[position])
-            return known[position]
+            return advance(self[position])
 
         def advance(term: Term) -> Demand:
+            if term not in known:
+                known[term] = progressed(term)
+            return known[term]
+
+        def progressed(term: Term) -> Demand:
             match term:
                 case Literal(atom, wanted):
                     return MET if truths[atom] == wanted else LOST
@@ -140,8 +158,8 @@ class Terms:
                 certain += demand
                 continue
             ways = len(joined) * len(demand) if every else len(joined) + len(demand)
-            if ways > 16:
-                MONITOR_WIDTH.verify(ways, self.subject, self.span, ADVICE)
+            if ways > 16 and ways > MONITOR_WIDTH.value:
+                MONITOR_WIDTH.verify(ways, self.subject, self.span, self.advice)
             joined = both(joined, demand) if every else either(joined, demand)
             if joined == decisive:
                 return joined
