@@ -52,7 +52,6 @@ class Solving:
                 Job("mdpsolver MPI", "arrays.mdpsolver", {**asked, "algorithm": "mpi"}),
                 Job("Storm", "storm.solve", question),
                 Job("Storm, soundness off", "storm.solve", {**question, "sound": False}),
-                Job("mdpsolver VI", "arrays.mdpsolver", {**asked, "algorithm": "vi"}),
             ]
         if discount < 1:
             jobs = [
