@@ -1,5 +1,6 @@
 """Monitors against the definitions, and their sizes."""
 
+import pickle
 from functools import reduce
 from itertools import product
 from operator import or_
@@ -66,6 +67,14 @@ def test_a_monitor_judges_endless_runs_as_the_textbook_does(first):
 def test_a_patrol_needs_one_state_however_many_its_goals():
     _, monitor = monitor_of("(G F a) and (G F b) and (F G c)", endless=True)
     assert {monitor.step(0, truths, 0) for truths in product([False, True], repeat=3)} == {0}
+
+
+def test_a_copy_of_a_monitor_goes_on_by_itself():
+    _, monitor = monitor_of("G(a -> F(b and X c))", endless=True)
+    copied = pickle.loads(pickle.dumps(monitor))
+    state = copied.step(0, (True, False, False), 0)
+    assert (len(monitor), len(copied)) == (1, 2)
+    assert monitor.step(0, (True, False, False), 0) == state and monitor.describe(state) == copied.describe(state)
 
 
 def test_overlapping_deadlines_need_a_state_for_each_step_and_no_more():

@@ -7,10 +7,9 @@ construction can watch it: progress it, and whenever it fails, mark the step and
 That an until holds infinitely often is a smaller question of the same kind.
 """
 
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from mdplang.language.progression.acceptance import ALWAYS, NEVER, Condition, Mark, combined, negated
 from mdplang.language.progression.obligations import LOST, MET, NO_DEADLINE, Demand, Junction, Literal, Window, pending
@@ -20,6 +19,7 @@ from mdplang.limits import Limit
 MONITOR_MARKS = Limit("monitor_marks", 256, "conditions to watch on endless runs")
 _ADVICE = "nest fewer operators that have no deadline, or split the formula into several"
 
+Result = TypeVar("Result")
 Guess = frozenset[int]  # positions of untils
 Watching = tuple[Demand, Demand]  # what a formula asks, and the weakened part of that which has not failed yet
 
@@ -30,6 +30,19 @@ class Breakpoint(NamedTuple):
     restarts: bool  # the formula is `G f` and need only hold from some step on, so it always asks the same
 
 
+class _Memo(Generic[Result]):
+    """Unlike `functools.cache`, it is copied and pickled with its owner, as an environment's monitors are."""
+
+    def __init__(self, function: Callable[..., Result]) -> None:
+        self._function = function
+        self._results: dict[tuple[Any, ...], Result] = {}
+
+    def __call__(self, *arguments: Any) -> Result:
+        if arguments not in self._results:
+            self._results[arguments] = self._function(*arguments)
+        return self._results[arguments]
+
+
 class Recurrence:
     """Each breakpoint has a mark, whose bit is its place in the list."""
 
@@ -37,9 +50,9 @@ class Recurrence:
         self._terms = terms
         self._marks: dict[Breakpoint, Mark] = {}
         # These are asked again and again, and a formula's parts are shared.
-        self._signed, self._weakened, self._untils = cache(self._sign), cache(self._weaken), cache(self._find_untils)
-        self._holds, self._persists = cache(self._condition), cache(self._persistence)
-        self._advanced = cache(terms.advance)
+        self._signed, self._weakened, self._untils = _Memo(self._sign), _Memo(self._weaken), _Memo(self._find_untils)
+        self._holds, self._persists = _Memo(self._condition), _Memo(self._persistence)
+        self._advanced = _Memo(terms.advance)
         self.condition = self._holds(self._signed(terms.root, True))
         self.breakpoints = list(self._marks)
 

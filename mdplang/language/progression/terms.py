@@ -1,7 +1,6 @@
 """A formula's parts in negation normal form, and their progression by one letter (Bacchus and Kabanza, 2000)."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
 from typing import assert_never
 
 from mdplang import work
@@ -25,7 +24,7 @@ from mdplang.limits import Limit
 
 MONITOR_WIDTH = Limit("monitor_width", 300, "ways to be met at one time")
 
-_REMEMBERED = 1024  # letters
+_REMEMBERED = 5_000  # letters
 _WINDOW_WORK = 5_000
 
 TRUE, FALSE = 0, 1  # their positions
@@ -54,7 +53,7 @@ class Terms:
         self.root = self._lower(formula, True, reads_clock, None, None)
         self.reads_clock = any(isinstance(term, Window) and term.anchored and term.high < NO_DEADLINE for term in self)
         # What each term becomes, for recent letters. States share most of their terms.
-        self._advanced: Callable[..., dict[Term, Demand]] = lru_cache(_REMEMBERED)(lambda *letter: {})
+        self._advanced: dict[tuple[tuple[bool, ...], int, bool], dict[Term, Demand]] = {}
 
     def __getitem__(self, position: int) -> Term:
         return self._terms[position]
@@ -96,7 +95,9 @@ class Terms:
 
     def advance(self, demand: Demand, truths: Truths, time: int, suspending: bool) -> Demand:
         """What is left of it after the atoms of step `time`. `suspending` leaves `G F f` and `F G f` as they are."""
-        known = self._advanced(tuple(truths), time if self.reads_clock else 0, suspending)
+        if len(self._advanced) > _REMEMBERED:
+            self._advanced.clear()
+        known = self._advanced.setdefault((tuple(truths), time if self.reads_clock else 0, suspending), {})
         work.spend(_WINDOW_WORK * sum(map(len, demand)))
 
         def read(position: int) -> Demand:
