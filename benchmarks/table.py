@@ -10,7 +10,8 @@ Each time is the best of up to five runs in one process, with compiled code warm
 is that process's peak. A solve leaves out building or loading the model, but `from_arrays` includes reading P and R.
 The tolerance is {TOLERANCE:g} of the value. The ratio is the fastest peer's time over ours. A peer is stopped once it
 is far behind the best one, or far past the target, and one that was over 3x behind is left out of the larger
-models of that kind. QuantEcon and mdpsolver take only discounted models, and pymdptoolbox only small ones."""
+models of that kind. QuantEcon takes only discounted models, mdpsolver those and averages, and
+pymdptoolbox only small ones."""
 
 
 def row(name: str, outcome: Outcome, judged: bool) -> str:
