@@ -35,10 +35,15 @@ class PolicyEvaluation:
         self._known: dict[Quantity, tuple[Accuracy, Interval]] = {}
         self._classes: dict[ProductAutomaton | None, Components] = {}
 
+    @property
+    def start(self) -> Floats:
+        """(modes, states) the distribution at step 0."""
+        return np.pad(self.product.stages[0].mdp.start[None], ((0, self.plan.mode_count - 1), (0, 0)))
+
     @cached_property
     def occupations(self) -> list[tuple[Stage, Occupation]]:
         """Of those steps, by stage. Each error includes those before it."""
-        found, mass, error = [], self._start, 0.0
+        found, mass, error = [], self.start, 0.0
         for stage, steps in self.product.stretches(self.steps):
             occupation = push_forward(stage.mdp, self.plan, mass, steps)
             mass, error = occupation.mass, error + occupation.relative_error
@@ -52,7 +57,7 @@ class PolicyEvaluation:
     @cached_property
     def mass(self) -> Floats:
         """Where the run is after those steps, among the nodes of the chain."""
-        last = self.occupations[-1][1].mass if self.occupations else self._start
+        last = self.occupations[-1][1].mass if self.occupations else self.start
         return self.induced.arriving(np.pad(last, ((0, 0), (0, self.product.tail.state_count - last.shape[1]))).ravel())
 
     @cached_property
@@ -265,7 +270,3 @@ class PolicyEvaluation:
     @cached_property
     def _class_numbers(self) -> Indices:
         return graph.recurrent_classes(self.chain)
-
-    @property
-    def _start(self) -> Floats:
-        return np.pad(self.product.stages[0].mdp.start[None], ((0, self.plan.mode_count - 1), (0, 0)))

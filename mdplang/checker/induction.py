@@ -132,9 +132,7 @@ class Flow:
         self.changes = changes[:, changes[1] < count]
         self.changes[2] = mdp.find_choices(self.changes[1], self.changes[2])
         self.choices = mdp.find_choices(np.arange(count, dtype=np.int32), plan.in_modes(steps.start)[:, :count]).ravel()
-        controller = plan.controller or Controller(
-            np.zeros((0, count), np.int32), np.zeros((5, 0), np.int32), np.zeros(0)
-        )
+        controller = plan.controller or Controller.empty(count)
         own = controller.draws[STATE] < count
         draws = np.ascontiguousarray(controller.draws[:, own])
         draws[ACTION] = mdp.find_choices(draws[STATE], draws[ACTION])

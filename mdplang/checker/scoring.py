@@ -142,11 +142,10 @@ def _of_totals(
     blank = _blank(question)
     if isinstance(question, ir.Measure):
         return calculated(problem, policy, subject.arithmetic, blank, tolerance)
-    constraint = Constraint.of(question, payoff_of(problem, question))
+    payoff = payoff_of(problem, question)
+    constraint = Constraint.of(question, payoff)
     met = meets(policy, constraint)
-    figure, close = calculated(
-        problem, policy, subject.arithmetic, replace(blank, met=met), tolerance, payoff_of(problem, question)
-    )
+    figure, close = calculated(problem, policy, subject.arithmetic, replace(blank, met=met), tolerance, payoff)
     sides = [
         calculated(problem, policy, form, each, tolerance)
         for (_, form), each in zip(subject.sides, blank.sides, strict=True)

@@ -12,6 +12,7 @@ from mdplang.mdp import Floats, Indices, Mdp, graph
 from mdplang.planning.patrol import with_draws
 from mdplang.policy import Policy
 from mdplang.policy.chain import InducedChain
+from mdplang.policy.controller import draws_of
 from mdplang.policy.forms import MarkovPolicy, Option
 from mdplang.policy.named import NamedPolicy, with_actions_under_way
 from mdplang.policy.plan import NO_ACTION, Plan
@@ -149,8 +150,7 @@ def _follow_weights(mdp: Mdp, weights: Floats) -> Mixture:
     states, actions = np.nonzero(np.where(mdp.terminal[:, None], 0.0, weights))
     plan = Plan(np.where(mdp.terminal, NO_ACTION, weights.argmax(axis=1)).astype(np.int32))
     drawn = np.bincount(states, minlength=mdp.state_count)[states] > 1
-    draws = np.array(np.broadcast_arrays(0, 0, states[drawn], actions[drawn], 0))
-    plan = with_draws(plan, draws, weights[states, actions][drawn])
+    plan = with_draws(plan, draws_of(states[drawn], actions[drawn]), weights[states, actions][drawn])
     return Mixture.of(PolicyEvaluation(Product.of(mdp), plan, ChainSolver()))
 
 

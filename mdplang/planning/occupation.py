@@ -15,7 +15,7 @@ from mdplang.checker.induction import Flow
 from mdplang.checker.mixture import Mixture
 from mdplang.mdp import Bools, Floats, Indices, Mdp
 from mdplang.planning.patrol import overridden, with_draws
-from mdplang.policy.controller import Controller
+from mdplang.policy.controller import Controller, draws_of
 from mdplang.policy.plan import Plan, actions_of
 from mdplang.solve import bellman
 from mdplang.solve.chains import expected_visits
@@ -32,7 +32,7 @@ def step_by_step(policy: Mixture) -> PolicyEvaluation | None:
     if steps * len(plans) * (tail.choice_count + _STEP_WORK) > MOST_WORK:
         return None
     weights, count = [weight for weight, _ in policy.parts], tail.state_count
-    masses = [np.pad(product.stages[0].mdp.start[None], ((0, plan.mode_count - 1), (0, 0))) for plan in plans]
+    masses = [each.start for each in policy.plans]
     draws: list[Indices] = []
     chances: list[Floats] = []
     size = 0
@@ -40,9 +40,7 @@ def step_by_step(policy: Mixture) -> PolicyEvaluation | None:
         flows = [Flow(stage.mdp, plan, mass, span) for plan, mass in zip(plans, masses, strict=True)]
         for step, uses, usual in _uses(flows, weights, span):
             choices, odds = _odds(stage.mdp, uses, usual)
-            draws.append(
-                np.array(np.broadcast_arrays(step, 0, stage.mdp.owners[choices], stage.mdp.actions[choices], 0))
-            )
+            draws.append(draws_of(stage.mdp.owners[choices], stage.mdp.actions[choices], step))
             chances.append(odds)
             if (size := size + len(choices)) > MOST_DRAWS:
                 return None
@@ -72,7 +70,7 @@ def drawing_by(plan: Plan, mdp: Mdp, uses: Floats) -> Plan:
     likeliest = bellman.best_choices(mdp, uses)
     used: Bools = bellman.taken(uses, likeliest) > 0
     choices, odds = _odds(mdp, uses, likeliest)
-    draws = np.array(np.broadcast_arrays(0, 0, mdp.owners[choices], mdp.actions[choices], 0))
+    draws = draws_of(mdp.owners[choices], mdp.actions[choices])
     return with_draws(overridden(plan, used, actions_of(mdp, likeliest)), draws, odds)
 
 

@@ -11,7 +11,7 @@ from mdplang.checker.components import Components
 from mdplang.checker.gains import greatest_of
 from mdplang.language.progression.acceptance import accepts, bits_of, combined, goals
 from mdplang.mdp import Bools, Floats, Indices, graph
-from mdplang.policy.controller import MODE, STATE, Controller
+from mdplang.policy.controller import MODE, STATE, Controller, draws_of
 from mdplang.policy.plan import Plan, actions_of
 from mdplang.problem.objectives import Event
 from mdplang.solve import bellman
@@ -85,7 +85,7 @@ class Patrol:
         if not len(self.actions):
             return plan
         starts = np.flatnonzero(states & (self.actions[0] >= 0))
-        draws = [np.array(np.broadcast_arrays(0, 0, starts, plan.first[starts], mode)) for mode in (0, 1)]
+        draws = [draws_of(starts, plan.first[starts], next_mode=mode) for mode in (0, 1)]
         return with_draws(self._added(plan, 1), np.hstack(draws), np.repeat([1 - chance, chance], len(starts)))
 
     def _added(self, plan: Plan, first_mode: int) -> Plan:

@@ -17,6 +17,11 @@ from mdplang.mdp.layout import offsets
 STEP, MODE, STATE, ACTION, NEXT_MODE = range(5)  # the rows of `draws`
 
 
+def draws_of(states: Indices, actions: Indices, step: int = 0, next_mode: int = 0) -> Indices:
+    """In mode 0."""
+    return np.array(np.broadcast_arrays(step, 0, states, actions, next_mode))
+
+
 @dataclass(frozen=True, eq=False)
 class Controller:
     """Where there are draws for the step, the mode and the state, they stand in for the plan's action."""
@@ -32,6 +37,11 @@ class Controller:
         return Controller(
             others.astype(np.int32), np.ascontiguousarray(draws[:, order], np.int32), chances[order], lasting
         )
+
+    @staticmethod
+    def empty(state_count: int) -> Controller:
+        """With no other modes and no draws, which leaves a plan deterministic."""
+        return Controller(np.zeros((0, state_count), np.int32), np.zeros((5, 0), np.int32), np.zeros(0))
 
     @property
     def mode_count(self) -> int:

@@ -409,8 +409,7 @@ def _changes_in(plan: Plan) -> int:
 
 
 def _controller(plan: Plan, digits: int) -> dict[str, Any]:
-    """A deterministic plan has one with no other modes and no draws."""
-    controller = plan.controller or Controller(np.zeros((0, 0), np.int32), np.zeros((5, 0), np.int32), np.zeros(0))
+    controller = plan.controller or Controller.empty(len(plan.first))
     return {
         "others": list(controller.others),
         "draws": list(controller.draws),

@@ -50,13 +50,13 @@ def optimise_gains(mdp: Mdp, numbers: Indices, accuracy: Accuracy, guess: Floats
         gains, relative, policy = _solve(mdp, numbers, accuracy, guess)
         found, allowed = Gains(gains, relative, policy, relative, relative), accuracy.allowances(gains)
         rounding = 200 * ULP * (np.ptp(relative) + np.abs(mdp.rewards).max(initial=0.0))
-        if (rounding <= allowed).all() or (greatest_gains(mdp, numbers, relative) - gains <= allowed / 2).all():
+        if (rounding <= allowed).all():
+            return found
+        excess = greatest_gains(mdp, numbers, relative) - gains
+        if (excess <= allowed / 2).all():
             return found
         # Rounding in states that are seldom visited hides a small gain, unless the rewards there make up for it.
-        if (
-            len(mdp.successors) > MOST_DIRECT
-            and (greatest_gains(mdp, numbers, relative) - gains <= ROUGH * np.abs(gains)).all()
-        ):
+        if len(mdp.successors) > MOST_DIRECT and (excess <= ROUGH * np.abs(gains)).all():
             return found
         gains, relative, policy = _solve(mdp, numbers, accuracy, relative, directly=True)
         found = Gains(gains, relative, policy, relative, relative)
