@@ -77,7 +77,7 @@ def result_json(answer: BaseSolution) -> Result:
             "spec": answer.model.spec,
             "status": str(answer.status),
             "states": answer.model.mdp.state_count,
-            **({"criterion": "average"} if answer.model.program.is_average else {}),
+            **({"criterion": criterion} if (criterion := answer.model.program.criterion) else {}),
             **_figures(answer, priced=True),
             "policy_bounds": answer.policy_bounds,
             "tolerance": answer.tolerance,

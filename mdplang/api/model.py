@@ -82,8 +82,8 @@ class Model(BaseModel):
 
     @property
     def criterion(self) -> str | None:
-        """`"average"`, or None where the value is a total."""
-        return "average" if self.program.is_average else None
+        """The word of the `criterion` line, such as `"average"`, or None."""
+        return self.program.criterion
 
     @property
     def start(self) -> Floats:
@@ -348,4 +348,4 @@ class Solution(BaseSolution):
 
         if self.abstraction is None:
             raise fault("this spec has no abstraction to save", hint="add a `clusters` or `minimize` line")
-        save_abstraction(path, self.abstraction.mdp, self.abstraction.block_of_state, self.model.program.is_average)
+        save_abstraction(path, self.abstraction.mdp, self.abstraction.block_of_state, self.model.program.criterion)

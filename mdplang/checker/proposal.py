@@ -42,7 +42,7 @@ class Infeasible:
 
 @dataclass(frozen=True, eq=False)
 class Unbounded:
-    loop: Bools  # the choices, in the last stage, of a recurrent class that raises the last objective
+    loop: Bools  # the choices, in the last stage, of a recurrent class that raises an objective
     witness: Mixture  # meets the constraints, and either leaves room on each or enters the loop's end component
     ceilings: tuple[Ceiling, ...] = ()  # for the objectives before it
     refunds: tuple[

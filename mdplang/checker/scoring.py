@@ -143,8 +143,7 @@ def _of_totals(
     if isinstance(question, ir.Measure):
         return calculated(problem, policy, subject.arithmetic, blank, tolerance)
     payoff = payoff_of(problem, question)
-    constraint = Constraint.of(question, payoff)
-    met = meets(policy, constraint)
+    met = None if question.threshold is None else meets(policy, Constraint.of(question, payoff))
     figure, close = calculated(problem, policy, subject.arithmetic, replace(blank, met=met), tolerance, payoff)
     sides = [
         calculated(problem, policy, form, each, tolerance)

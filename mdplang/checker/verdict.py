@@ -158,7 +158,7 @@ def _check_infeasible(problem: ConstrainedMdp, proposal: Infeasible) -> Verdict:
 
 def _check_unbounded(problem: ConstrainedMdp, proposal: Unbounded, tolerance: float) -> Verdict:
     """A feasible policy that visits the loop can go round it as often as it likes, and then carry on as before."""
-    *earlier, last = problem.objectives
+    *earlier, last = problem.objectives[: len(proposal.ceilings) + 1]
     witness, tail = proposal.witness, problem.product.tail
     _verify_counts(problem, witness)
     optima, note = _bound_objectives(problem, earlier, witness, proposal.ceilings, tolerance)

@@ -43,7 +43,7 @@ def run_minimize(arguments: Namespace) -> Exit:
     if arguments.output:
         from mdplang.interop.archive import save_abstraction
 
-        save_abstraction(arguments.output, quotient.mdp, quotient.block_of_state, model.program.is_average)
+        save_abstraction(arguments.output, quotient.mdp, quotient.block_of_state, model.program.criterion)
     if arguments.json:
         listed = arguments.all or states <= LARGEST_LISTING
         classes = [[written(model, state) for state in members] for members in quotient.classes()] if listed else None

@@ -176,7 +176,7 @@ def _verify_can_end(program: ir.Program, built: "Built | None") -> None:
         return
     from mdplang.problem.definition import counts_endless_runs, never_ends
 
-    if not counts_endless_runs(program):
+    if not counts_endless_runs(program) and not program.is_reachability:
         raise never_ends(program, start)
 
 

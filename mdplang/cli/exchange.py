@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 
 FORMATS = ("drn", "dot", "npz", "csv")
 
+_PRISM_SUFFIXES = {".prism", ".nm", ".pm", ".sm", ".props", ".pctl", ".csl"}
+_APPLIES_TO = {
+    **dict.fromkeys(("start", "discount", "horizon", "normalize"), ("a table of transitions",)),
+    **dict.fromkeys(("property", "set"), ("PRISM",)),
+    "criterion": ("a table of transitions", "RDDL"),
+}
+
 
 def declare_export(parser: ArgumentParser) -> None:
     options.add(parser, "spec", *options.MODEL, *options.SOLVING)
@@ -89,12 +96,18 @@ def _export_policy(model: Model, path: Path, arguments: Namespace) -> dict[str, 
 
 def declare_convert(parser: ArgumentParser) -> None:
     options.add(parser, "--json")
-    help = "a CSV table with the columns state, action, next_state, probability and reward; or an RDDL domain"
+    help = "a PRISM model; an RDDL domain; or a CSV table of states, actions, next states, probabilities and rewards"
     parser.add_argument("source", type=Path, metavar="FILE", help=help)
-    parser.add_argument("instance", type=Path, nargs="?", metavar="INSTANCE.rddl", help="the domain's instance")
+    help = "the PRISM model's properties, or the RDDL domain's instance"
+    parser.add_argument("second", type=Path, nargs="?", metavar="FILE", help=help)
     parser.add_argument("-o", "--output", type=Path, metavar="SPEC", help="the file to write (default: print the spec)")
     help = "ask for the long-run average reward per step, in place of any discount or horizon"
     parser.add_argument("--criterion", choices=["average"], help=help)
+    prism = parser.add_argument_group("for a PRISM model (.prism, .nm or .pm)")
+    help = "the property to answer: its name or number in the file, or its text (default: the file's first)"
+    prism.add_argument("--property", metavar="NAME|TEXT", help=help)
+    help = "give a constant; may be repeated, or list several, as in N=16,MAX=2"
+    prism.add_argument("--set", action="append", metavar="NAME=VALUE", help=help)
     table = parser.add_argument_group("for a table")
     table.add_argument("--start", metavar="STATE", help="where a run starts (default: the first state with actions)")
     help = "above 0 and at most 1 (default: 0.95 if no policy is sure to end or a loop can pay, else none)"
@@ -105,8 +118,13 @@ def declare_convert(parser: ArgumentParser) -> None:
 
 
 def run_convert(arguments: Namespace) -> Exit:
-    is_rddl = arguments.instance or arguments.source.suffix.lower() == ".rddl"
-    text, facts, summary = (_convert_rddl if is_rddl else _convert_table)(arguments)
+    suffixes = {path.suffix.lower() for path in (arguments.source, arguments.second) if path}
+    is_rddl = ".rddl" in suffixes or arguments.second
+    kind = "PRISM" if suffixes & _PRISM_SUFFIXES else "RDDL" if is_rddl else "a table of transitions"
+    for name, kinds in _APPLIES_TO.items():
+        if getattr(arguments, name) is not None and kind not in kinds:
+            raise fault(f"`--{name}` is for {' or '.join(kinds)}, not for {kind}", hint="leave it out")
+    text, facts, summary = {"PRISM": _convert_prism, "RDDL": _convert_rddl}.get(kind, _convert_table)(arguments)
     if arguments.json:
         print_json({**({"spec": str(arguments.output)} if arguments.output else {"text": text}), **facts})
     elif arguments.output:
@@ -116,19 +134,35 @@ def run_convert(arguments: Namespace) -> Exit:
     return Exit.OK
 
 
+def _convert_prism(arguments: Namespace) -> tuple[str, dict[str, Any], str]:
+    from mdplang.interop.prism import convert
+    from mdplang.language import parse_value
+    from mdplang.workspace.sources import save_converted
+
+    pairs = (options.split_assignment(each, "--set", "N=3") for text in arguments.set or () for each in text.split(","))
+    constants = {name: parse_value(value) for name, value in pairs}
+    conversion = convert(arguments.source, arguments.second, arguments.property, constants)
+    lines = [counted(len(conversion.variables), "variable")]
+    lines += [f"the answer is the {conversion.kind} of `{conversion.name}`"] * bool(conversion.name)
+    assumed = [f"assumed: {each}" for each in conversion.assumptions]
+    if arguments.output:
+        save_converted(arguments.output, conversion.text)
+    elif assumed and not arguments.json:
+        tell("\n".join(assumed))
+    facts = {"variables": conversion.variables, "property": conversion.name, "assumptions": conversion.assumptions}
+    return conversion.text, facts, "\n".join(lines + assumed)
+
+
 def _convert_rddl(arguments: Namespace) -> tuple[str, dict[str, Any], str]:
-    if not arguments.instance:
+    if not arguments.second:
         hint = "name both files: `mdplang convert domain.rddl instance.rddl`"
         raise fault("an RDDL domain needs its instance", hint=hint)
     if arguments.source.suffix.lower() == ".csv":
-        raise fault("a table is converted by itself", hint=f"to name the spec, write `-o {arguments.instance}`")
-    for name in ("start", "discount", "horizon", "normalize"):
-        if getattr(arguments, name) is not None:
-            raise fault(f"`--{name}` is for a table of transitions, not for RDDL", hint="leave it out")
+        raise fault("a table is converted by itself", hint=f"to name the spec, write `-o {arguments.second}`")
     from mdplang.interop.rddl import convert
     from mdplang.workspace.sources import save_converted
 
-    conversion = convert(arguments.source, arguments.instance, is_average=bool(arguments.criterion))
+    conversion = convert(arguments.source, arguments.second, is_average=bool(arguments.criterion))
     if arguments.output:
         save_converted(arguments.output, conversion.text)
     summary = f"{counted(len(conversion.variables), 'variable')}, {counted(len(conversion.actions), 'action')}"

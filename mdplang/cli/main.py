@@ -39,7 +39,7 @@ COMMANDS = {
     "distance": Command("bisimulation", "measure how differently states behave"),
     "diff": Command("diff", "show how two specs differ in behaviour"),
     "export": Command("exchange", "write a model or its policy for other tools"),
-    "convert": Command("exchange", "turn a CSV table of transitions, or an RDDL problem, into a spec"),
+    "convert": Command("exchange", "turn a PRISM model, an RDDL problem or a CSV table into a spec"),
 }
 
 

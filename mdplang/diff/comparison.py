@@ -55,8 +55,9 @@ class Comparison:
         """What differs besides the behaviour."""
         old, new = self.old.program, self.new.program
         changes = []
-        if old.is_average != new.is_average:
-            before, after = ("the long-run average" if each.is_average else "the total reward" for each in (old, new))
+        if old.criterion != new.criterion:
+            words = {None: "the total reward", "average": "the long-run average"}
+            before, after = (words.get(each.criterion, f"`{each.criterion}`") for each in (old, new))
             changes.append(f"the criterion was {before} and is {after}")
         if old.discount != new.discount:
             changes.append(f"the discount was {float(old.discount):.15g} and is {float(new.discount):.15g}")

@@ -80,7 +80,9 @@ def _count_pairs(matches: Sequence[Match]) -> int:
 
 def _written(requirement: ir.Requirement, in_numbers: bool = False) -> str:
     if requirement.threshold is None:
-        return f"{requirement.text} with {requirement.relation} probability"
+        return f"{requirement.text} with {requirement.relation}" + " probability" * (
+            not isinstance(requirement.subject, ir.Total)
+        )
     kind = "total" if isinstance(requirement.subject, ir.Total) else "probability"
     bound = f"{requirement.relation} {digits.threshold(kind, requirement.threshold)}"
     if isinstance(requirement.subject, ir.Total):

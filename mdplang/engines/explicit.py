@@ -17,6 +17,7 @@ from mdplang.checker.proposal import Optimal
 from mdplang.checker.scoring import answer_of, as_chosen, score
 from mdplang.diagnostics import LimitError
 from mdplang.engines.following import follow
+from mdplang.engines.infinite import infinite_answer, infinite_extreme
 from mdplang.engines.lifting import Reduction, reduce
 from mdplang.explain.best import best_of
 from mdplang.explain.conflict import nearest_thresholds
@@ -50,6 +51,11 @@ def solve_problem(
 ) -> tuple[Answer, Callable[[], StateValues]]:
     """With the unconstrained optimum of every state, which is solved when first needed."""
     seconds, lifting, checked = {"abstract": 0.0, "solve": 0.0, "explain": 0.0}, None, None
+    with _timing(seconds, "solve"):
+        infinite = infinite_answer(problem, tolerance)
+    if infinite:
+        unknown = StateValues(*np.full((2, problem.mdp.state_count), np.nan))
+        return replace(infinite, warnings=problem.program.warnings, seconds=seconds), lambda: unknown
     with work.metered(work.Meter()) as meter:
         if problem.program.abstractions:
             with _timing(seconds, "abstract"):
@@ -104,6 +110,8 @@ def _solve(
     constrained, planned, verdict = checked.problem, checked.planned, checked.verdict
     if verdict.status == Status.INFEASIBLE:
         problem.verify_can_end()
+    if infinite := infinite_extreme(problem, checked, tolerance):
+        checked, verdict = replace(checked, verdict=infinite), infinite
     answer, policy, proposal = answer_of(problem, constrained, verdict, tolerance), verdict.policy, planned.proposal
     if policy is None:
         return answer, checked

@@ -18,7 +18,8 @@ from mdplang.problem.definition import Problem, kind_of
 
 
 def leaves_policies_out(problem: Problem) -> bool:
-    return isinstance(problem.criterion, ShortestPath) and bool(graph.end_components(problem.mdp)[1].any())
+    is_the_rule = isinstance(problem.criterion, ShortestPath) and not problem.program.is_reachability
+    return is_the_rule and bool(graph.can_go_on(problem.mdp).any())
 
 
 def rule(changes: list[str]) -> str | None:

@@ -102,7 +102,7 @@ class Explainer:
 
     def _tell_of_verdict(self, checked: Checked, in_full: bool) -> None:
         problem, policy, status = self.problem, checked.verdict.policy, checked.verdict.status
-        if status == Status.UNBOUNDED:
+        if status == Status.UNBOUNDED and not checked.verdict.note:
             self.answer = replace(self.answer, loop=self._paying_loop(checked))
         if not problem.requirements and policy:
             self._tell_of_circling(checked)

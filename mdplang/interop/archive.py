@@ -32,10 +32,10 @@ _BASE = 32  # of the digits in `state_number`; its tables have at most this many
 
 
 def save_model(path: PathLike, program: ir.Program, built: Built, labels: Mapping[str, Bools]) -> None:
-    _save(path, program.title, built.mdp, built.states, labels, program.actions.signatures, program.is_average)
+    _save(path, program.title, built.mdp, built.states, labels, program.actions.signatures, program.criterion)
 
 
-def save_abstraction(path: PathLike, mdp: Mdp, block_of_state: Indices, is_average: bool = False) -> None:
+def save_abstraction(path: PathLike, mdp: Mdp, block_of_state: Indices, criterion: str | None = None) -> None:
     """A model whose states are the blocks, with the block of each state of the full model."""
     _save(
         path,
@@ -44,7 +44,7 @@ def save_abstraction(path: PathLike, mdp: Mdp, block_of_state: Indices, is_avera
         StateTable.numbered(mdp.state_count),
         {},
         {},
-        is_average,
+        criterion,
         block_of_state=block_of_state,
     )
 
@@ -56,15 +56,15 @@ def _save(
     states: StateTable,
     labels: Mapping[str, Bools],
     signatures: Signatures,
-    is_average: bool,
+    criterion: str | None,
     **more: Any,
 ) -> None:
     table_facts, table_arrays = states.to_archive()
     facts = {"title": title, "discount": mdp.discount, "horizon": mdp.horizon, **table_facts}
     facts["signatures"] = signatures_to_json(signatures)
-    if is_average:
-        facts["criterion"] = "average"
-    version = FORMAT_VERSION if is_average else states.format_version  # an older reader would solve for the total
+    if criterion:
+        facts["criterion"] = criterion
+    version = FORMAT_VERSION if criterion else states.format_version  # an older reader would solve for the total
     arrays = {
         "P_data": mdp.probabilities,
         "P_indices": mdp.successors,
@@ -93,9 +93,9 @@ def read_model(path: PathLike) -> tuple[ir.Program, Built]:
         if any(len(by_state) != mdp.state_count for by_state in (states, *masks.values())):
             raise ValueError("the states or the labels do not fit P")
         title, signatures = str(facts["title"]), signatures_from_json(facts)
-        if (criterion := facts.get("criterion")) and (criterion, mdp.discount, mdp.horizon) != ("average", 1, None):
+        if (criterion := facts.get("criterion")) and (criterion not in ir.CRITERIA or mdp.discount < 1 or mdp.horizon):
             raise ValueError("the criterion does not fit the model")
-    program, built = numbered_model(mdp, {}, bool(criterion))
+    program, built = numbered_model(mdp, {}, criterion)
     number = state_number(states) if masks else ir.Const("int", 0)
     labels = {name: ir.Lookup("bool", ir.Table(name, mask), (number,)) for name, mask in masks.items()}
     actions = replace(program.actions, saved_signatures=signatures)

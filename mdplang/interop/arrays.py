@@ -104,7 +104,7 @@ def read_arrays(
     readings = read_pairs(P, s_indices, a_indices, states_first)
     mdp = model_of(*readings) if len(readings) == 1 else _in_both_orders(model_of, readings)
     masks = {name: _label(name, where, mdp.state_count) for name, where in _named(labels, "labels").items()}
-    return numbered_model(mdp, masks, criterion is not None)
+    return numbered_model(mdp, masks, criterion)
 
 
 def _in_both_orders(model_of: Callable[[Pairs], Mdp], readings: Sequence[Pairs]) -> Mdp:
@@ -162,10 +162,10 @@ def _model(
     return mdp.restrict(_has_effect(mdp, rows)[mdp.owners])
 
 
-def numbered_model(mdp: Mdp, labels: Mapping[str, Bools], is_average: bool = False) -> tuple[ir.Program, Built]:
+def numbered_model(mdp: Mdp, labels: Mapping[str, Bools], criterion: str | None = None) -> tuple[ir.Program, Built]:
     count, discount = mdp.state_count, Fraction(repr(mdp.discount))
     program = labelled_program(count, mdp.action_names, labels, tuple(mdp.costs), discount, mdp.horizon)
-    program = replace(program, has_rewards=bool(mdp.rewards.any()), is_average=is_average)
+    program = replace(program, has_rewards=bool(mdp.rewards.any()), criterion=criterion)
     return program, Built(mdp, StateTable.numbered(count), np.zeros(0, np.bool_))
 
 

@@ -397,6 +397,8 @@ class Requirement(Node):
 
 # The whole
 
+CRITERIA = ("average", "reachability_reward", "reachability_cost")
+
 
 @dataclass(frozen=True, slots=True)
 class Abstraction(Node):
@@ -476,8 +478,17 @@ class Program:
     warnings: tuple[Diagnostic, ...] = field(compare=False)
     has_rewards: bool = True  # some line, block or place names a reward, even one of 0; or the arrays hold one
     policies: tuple[NamedPolicy, ...] = ()
-    is_average: bool = False  # `criterion average`
+    criterion: str | None = None  # one of CRITERIA
     origin: Origin | None = field(default=None, compare=False, repr=False)  # None if it came as arrays
+
+    @property
+    def is_average(self) -> bool:
+        return self.criterion == "average"
+
+    @property
+    def is_reachability(self) -> bool:
+        """Whether a run that never ends counts as infinite."""
+        return self.criterion in CRITERIA[1:]
 
     @property
     def questions(self) -> tuple[Requirement | Measure, ...]:

@@ -67,6 +67,13 @@ def almost_surely_reach(mdp: Mdp, targets: Bools, kept: Bools | None = None) -> 
     return hopeful, usable & hopeful[mdp.owners] & stays_within(mdp, hopeful.astype(np.int32))
 
 
+def can_go_on(mdp: Mdp) -> Bools:
+    """The states from which some policy is sure never to reach a terminal state."""
+    pruning = _Pruning(mdp, _usable(mdp, None))
+    pruning.remove(mdp.terminal)
+    return pruning.alive
+
+
 def recurrent_classes(chain: Mdp) -> Indices:
     """For a Markov chain: the closed classes that a run can stay in for ever, numbered from 0, and -1 elsewhere."""
     numbers = components(chain)

@@ -65,7 +65,12 @@ def plan(problem: ConstrainedMdp, tolerance: float, plans: Iterable[PolicyEvalua
         for objective in problem.objectives[:-1]:
             step = _hold(policies, rows, objective, tolerance, plans)
             if isinstance(step, Planned):
-                return step
+                found = step.proposal
+                return (
+                    replace(step, proposal=replace(found, ceilings=tuple(ceilings)))
+                    if isinstance(found, Unbounded)
+                    else step
+                )
             policies, ceiling, held, plans = step
             ceilings.append(ceiling)
             rows = held
@@ -156,6 +161,7 @@ def _hold(
     if (
         not rows
         and policies.timed_steps
+        and isinstance(objective.quantity, Event)
         and not _certain(policies, objective).exists
         and (found := _by_induction(policies, objective))
     ):
@@ -170,11 +176,12 @@ def _hold(
         outcome = _on_endless_costs(policies, rows, outcome)
         return Planned(_after_earlier_objectives(outcome) if any(row.tolerance for row in rows) else outcome, search)
     if search.objective is None:
-        return search.pricing.policies, Ceiling(None, outcome.policy), rows, search.plans
+        dual = outcome.dual if isinstance(objective.quantity, Payoff) else None
+        return search.pricing.policies, Ceiling(dual, outcome.policy), rows, search.plans
     *extremes, last = policies.problem.objectives
     decides = objective is extremes[-1] and _is_zero(policies, last)  # so that no later objective could use any slack
     reached = outcome.policy.closely(search.objective, tolerance / 16 if decides else 1e-11).lower
-    if reached < NEGLIGIBLE and search.objective.sign > 0:
+    if reached < NEGLIGIBLE and search.objective.sign > 0 and isinstance(objective.quantity, Event):
         return policies, _ceiling(search, outcome), rows, search.plans
     row = Row(search.objective, Fraction(reached), max(search.objective.size(reached), NEGLIGIBLE), tolerance / 2)
     weights = (weight for weight, _ in outcome.dual.lagrangian.multipliers) if outcome.dual else (0.0 for _ in rows)

@@ -62,7 +62,7 @@ class Problem:
         return self.program.horizon is None and not isinstance(self.criterion, ShortestPath)
 
     def verify_can_end(self) -> None:
-        if isinstance(self.criterion, ShortestPath):
+        if isinstance(self.criterion, ShortestPath) and not self.program.is_reachability:
             endless = (self.mdp.start > 0) & ~almost_surely_reach(self.mdp, self.mdp.terminal)[0]
             if endless.any():
                 raise never_ends(
@@ -75,7 +75,7 @@ class Problem:
 
 def counts_endless_runs(program: ir.Program) -> bool:
     """For a spec with no discount and no horizon."""
-    return program.is_average or not program.has_rewards
+    return program.is_average or (not program.has_rewards and not program.is_reachability)
 
 
 def never_ends(program: ir.Program, start: str | None) -> SpecError:

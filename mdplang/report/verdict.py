@@ -33,6 +33,8 @@ def headline(solution: BaseSolution) -> str:
             return f"No policy meets {_listed([f'`{name}`' for name in solution.conflict])} together."
         case "infeasible":
             return f"No policy meets {f'`{solution.conflict[0]}`' if solution.conflict else demands}."
+        case "unbounded" if not solution.loop:
+            return "The total is infinite."
         case "unbounded":
             return "There is no best policy: a loop pays without limit."
         case "violated":

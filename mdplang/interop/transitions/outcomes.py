@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
-from mdplang.interop.transitions.names import numeral
+from mdplang.interop.names import numeral
 from mdplang.interop.transitions.reading import Transitions
 
 _MOST_LISTED = 6  # outcomes of a choice; a draw that lists them reads that many rows for every choice

@@ -13,7 +13,7 @@ from itertools import accumulate, chain
 import numpy as np
 
 from mdplang.diagnostics import fault
-from mdplang.interop.transitions.names import identifiers, numeral
+from mdplang.interop.names import identifiers, numeral
 from mdplang.interop.transitions.outcomes import OutcomeTable
 from mdplang.interop.transitions.reading import Outcome, Transitions
 from mdplang.language.data.sheets import listing, quoted

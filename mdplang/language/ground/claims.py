@@ -62,6 +62,9 @@ def ground_claim(grounder: Grounder, line: s.Claim, name: str, timing: Timing, d
         _verify_averages(grounder, claim, value, timing)
         return claim
     subject, text = _formula(grounder, value, line.subject, timing), line.subject.text
+    if line.relation and not line.threshold and not line.relation.text.endswith("probability"):
+        message = "a formula has a probability, so say that this is meant"
+        raise fault(message, line.relation.span, f"write `with {line.relation.word} probability`")
     goal = _stated_goal(grounder, line) or default or (">=", Fraction(1))
     if goal[1] is not None and not 0 <= goal[1] <= 1:
         raise not_a_probability(goal[1], (line.threshold or line).span)
@@ -109,14 +112,20 @@ def _about_totals(line: s.Claim, name: str, term: Term, default: Goal | None) ->
     if len({node.kind for node in walk(term.expr) if isinstance(node, ir.AccountTotal)}) > 1 and line.required:
         hint = "write one requirement on totals and another on averages"
         raise fault("a requirement cannot compare a total with an average", span, hint)
+    if line.relation and not line.threshold and not is_limit and not line.relation.text.endswith("probability"):
+        if not isinstance(form := arithmetic_of(term.expr, span), ir.WeightedSum):
+            raise fault("only a sum of totals times constants can be optimised", span, "`measure` any other arithmetic")
+        subject = figure_of(term, form, span)
+        return ir.Requirement(name, subject, _relation(line.relation), None, written.text, span=line.span)
     if not line.relation and line.required and is_limit:
         return _limit(line, name, term, *_compared(term.expr, written))
     if not line.relation and not is_limit and default and default[1] is not None:
         limit = ir.WeightedSum((), default[1])
         return _limit(line, name, term, (written.text, arithmetic_of(term.expr, span)), default[0], (str(limit), limit))
     figure = written.operands[0].text if is_limit and isinstance(written, s.Chain) else written.text
-    hint = f"write `require {written.text}{'' if is_limit else ' <= 30'}` or `measure {figure}`"
-    raise fault("a total or an average is either limited or measured", line.span, hint)
+    limit = written.text + " <= 30" * (not is_limit)
+    hint = f"write `require {limit}`, `require {figure} with min` or `measure {figure}`"
+    raise fault("a total or an average is limited, optimised or measured", line.span, hint)
 
 
 def _verify_averages(grounder: Grounder, claim: Claim, term: Term, timing: Timing) -> None:

@@ -109,7 +109,7 @@ def ground_program(grounder: Grounder) -> ir.Program:
         warnings=tuple(_in_reading_order(grounder, list(grounder.warnings))),
         has_rewards=grounder.symbols.has_rewards,
         policies=tuple(filter(None, policies)),
-        is_average=timing.is_average,
+        criterion=timing.criterion,
     )
     return with_ending(grounder, program, final)
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
-from mdplang.diagnostics import Diagnostic, SpecError, fault
+from mdplang.diagnostics import Diagnostic, SpecError, did_you_mean, fault
 from mdplang.language.ground.grounder import Grounder
+from mdplang.language.ir import CRITERIA
 from mdplang.language.limits import HORIZON
 from mdplang.language.numbers import show
 from mdplang.language.text import syntax as s
@@ -19,7 +20,11 @@ CLOCK = "time"
 class Timing(NamedTuple):
     discount: Fraction
     horizon: int | None
-    is_average: bool
+    criterion: str | None
+
+    @property
+    def is_average(self) -> bool:
+        return self.criterion == "average"
 
 
 def timing_of(grounder: Grounder) -> Timing:
@@ -27,24 +32,24 @@ def timing_of(grounder: Grounder) -> Timing:
     return Timing(
         grounder.attempt(lambda: _discount(grounder), Fraction(1)),
         grounder.attempt(lambda: _horizon(grounder), HORIZON.value),
-        grounder.attempt(lambda: _is_average(grounder), True),
+        grounder.attempt(lambda: _criterion(grounder), "average"),
     )
 
 
-def _is_average(grounder: Grounder) -> bool:
+def _criterion(grounder: Grounder) -> str | None:
     if not (line := grounder.settings.get("criterion")):
-        return False
-    if (word := line.options[0].values[0]).text != "average":
+        return None
+    if (word := line.options[0].values[0]).text not in CRITERIA:
         hint = "write `criterion average`; for a total reward, leave the line out, and set any `discount` or `horizon`"
-        raise fault(f"unknown criterion `{word.text}`", word.span, hint)
+        raise fault(f"unknown criterion `{word.text}`", word.span, did_you_mean(word.text, CRITERIA[1:]) or hint)
     for kind in ("discount", "horizon"):
         if (other := grounder.settings.get(kind)) and (kind == "horizon" or _discount(grounder) < 1):
-            message = f"`criterion average` is for runs that go on for ever at full weight, so it cannot have a {kind}"
+            message = f"`criterion {word.text}` is for runs that go on at full weight, so it cannot have a {kind}"
             undo = ", or replace an imported one by `discount 1`" * (other.extent.source is not line.extent.source)
             hint = f"remove one of the two lines{undo * (kind == 'discount')}"
             first, second = sorted((line.span, other.span), key=lambda span: (span.file == line.span.file, span.line))
             raise SpecError(Diagnostic(message, second, hint, related=(first,)))
-    return True
+    return word.text
 
 
 def _discount(grounder: Grounder) -> Fraction:

@@ -46,18 +46,23 @@ class Parsed(NamedTuple):
     errors: tuple[Diagnostic, ...] = ()
 
 
-def grammar_path() -> Path:
+def grammar_path(name: str = "mdplang") -> Path:
     package = Path(__file__).parents[2]
-    installed = package / "grammars" / "mdplang.lark"
-    return installed if installed.exists() else package.parent / "grammars" / "mdplang.lark"
+    installed = package / "grammars" / f"{name}.lark"
+    return installed if installed.exists() else package.parent / "grammars" / f"{name}.lark"
+
+
+def load_grammar(name: str, start: str | list[str] = "start") -> Lark:
+    """Lark checks its cached tables against the grammar, and builds them again if they are damaged or missing."""
+    folder = private_cache()  # they are pickled
+    tables = str(folder / f"grammar-{name}-{sys.implementation.cache_tag}.tables") if folder else False
+    text = grammar_path(name).read_text(encoding="utf-8")
+    return Lark(text, parser="lalr", propagate_positions=True, cache=tables, start=start)
 
 
 @cache
 def grammar() -> Lark:
-    """Lark checks its cached tables against the grammar, and builds them again if they are damaged or missing."""
-    folder = private_cache()  # they are pickled
-    tables = str(folder / f"grammar-{sys.implementation.cache_tag}.tables") if folder else False
-    return Lark(grammar_path().read_text(encoding="utf-8"), parser="lalr", propagate_positions=True, cache=tables)
+    return load_grammar("mdplang")
 
 
 def parse(source: Source) -> Parsed:

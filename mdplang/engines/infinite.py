@@ -1,0 +1,73 @@
+"""Totals that are infinite because runs do not end."""
+
+from dataclasses import replace
+
+from mdplang.answer import Answer, Status
+from mdplang.checker.proposal import Unbounded
+from mdplang.checker.scoring import answer_of
+from mdplang.checker.verdict import Verdict
+from mdplang.explain.conflict import can_meet
+from mdplang.language import ir
+from mdplang.mdp import graph
+from mdplang.planning import Checked, plan_and_check
+from mdplang.problem import Problem
+from mdplang.problem.constrained import ConstrainedMdp
+from mdplang.problem.criterion import LongRunAverage
+from mdplang.problem.definition import kind_of
+
+_ENDED = ir.Atom(ir.Doing(range(ir.NO_ACTION, ir.NO_ACTION + 1)), "ended")
+_ENDS = ir.Requirement("the end", ir.Temporal("F", (_ENDED,), 0, None), "min", None, "F ended")
+
+
+def infinite_answer(problem: Problem, tolerance: float) -> Answer | None:
+    """Under a reachability criterion. None if the optimum is that of the policies that are sure to end."""
+    mdp, lines, is_cost = problem.mdp, problem.requirements, problem.program.criterion == "reachability_cost"
+    if not problem.program.is_reachability or not (endless := graph.can_go_on(mdp)).any():
+        return None
+    if lines:
+        is_infinite = _cannot_end(problem, tolerance) if is_cost else _can_go_on(problem, tolerance)
+        cause = f"{'no' if is_cost else 'a'} policy that meets the requirements"
+    else:
+        is_infinite = not is_cost or not graph.almost_surely_reach(mdp, mdp.terminal)[0][mdp.start > 0].all()
+        cause = "no policy" if is_cost else f"from {problem.states.show(int(endless.argmax()))}, a policy"
+    if is_infinite is False:
+        return None
+    cause += " is sure to end the run" if is_cost else " may never end the run"
+    status, note = Status.UNBOUNDED, f"the total is infinite, since {cause}"
+    if is_infinite is None:
+        status, note = Status.UNPROVEN, f"it could not be told whether {cause}, which would make the total infinite"
+    return answer_of(problem, ConstrainedMdp.following(problem, ()), Verdict(status, note=note), tolerance)
+
+
+def infinite_extreme(problem: Problem, checked: Checked, tolerance: float) -> Verdict | None:
+    """For a total `with max` or `min`. The planner leaves out the policies under which it is infinitely bad."""
+    lines, proposal = problem.requirements, checked.planned.proposal
+    extremes = [line for line in lines if line.threshold is None]
+    if checked.verdict.status == Status.UNBOUNDED and isinstance(proposal, Unbounded):
+        raised = extremes[len(proposal.ceilings) :][:1]
+        return next((Verdict(Status.UNBOUNDED, note=f"`{each.name}` is infinite") for each in raised), None)
+    names = " or ".join(f"`{line.name}`" for line in extremes if kind_of(line) == "total")
+    if checked.verdict.status != Status.INFEASIBLE or not names:
+        return None
+    if (is_feasible := can_meet(ConstrainedMdp.following(problem, lines), lines, tolerance)) is None:
+        return Verdict(Status.UNPROVEN, note=f"either no policy meets the requirements, or {names} is infinite")
+    return (
+        Verdict(Status.UNBOUNDED, note=f"{names} is infinite under every policy that counts") if is_feasible else None
+    )
+
+
+def _cannot_end(problem: Problem, tolerance: float) -> bool | None:
+    lines = problem.requirements
+    proper = ConstrainedMdp.following(problem, lines, endless=True)
+    if (can_end := can_meet(proper, lines, tolerance)) is not False:
+        return None if can_end is None else False
+    return can_meet(replace(proper, criterion=LongRunAverage()), lines, tolerance)
+
+
+def _can_go_on(problem: Problem, tolerance: float) -> bool | None:
+    lines = (*problem.requirements, _ENDS)
+    endless = replace(ConstrainedMdp.following(problem, lines, endless=True), criterion=LongRunAverage())
+    verdict = plan_and_check(endless.requiring(lines, last=()), tolerance).verdict
+    if verdict.status != Status.OPTIMAL or not verdict.policy:
+        return False if verdict.status == Status.INFEASIBLE else None
+    return not all(plan.is_proper for plan in verdict.policy.plans)
