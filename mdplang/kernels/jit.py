@@ -86,7 +86,7 @@ def _with_plain_callees(function: Any, stand_ins: tuple[tuple[Any, Any], ...]) -
 
 @intrinsic
 def call_address(typing_context: Any, address: Any, number: Any, first: Any, second: Any, third: Any) -> Any:
-    """Call the result of `compile_callback` with a number and the addresses of three flat arrays."""
+    """Call a function of `lowering.py` with a number and the addresses of three flat arrays."""
 
     def generate(context: Any, builder: Any, called: Any, values: Any) -> Any:
         arguments = [values[1]]

@@ -108,7 +108,7 @@ def test_a_ratio_is_refused_with_a_linear_form_that_works(line):
         ("require total(lost) < total(asked)", "cannot use `<`"),
         ("require G(total(lost) <= 2)", "`total` cannot be used in a formula"),
         ("reward total(lost)", "`total` cannot be used in"),
-        ("measure total(lost) <= 2", "either limited or measured"),
+        ("measure total(lost) <= 2", "limited, optimised or measured"),
         ("measure total(lost) / 0", "division by zero"),
         ("measure total(lost) % 2", "cannot be applied to a total"),
         ("measure total(lots)", "unknown cost account"),

@@ -12,6 +12,8 @@ from mdplang.dynamics.generate.writer import Operand, Site, Writer, truth
 from mdplang.dynamics.memory import DRAWN, LEAST, MOST, PARAMETER, RATIONAL_CELLS, STATE, cell
 from mdplang.language.numbers import OVERSHOOT, SLACK, is_rounding, nearest_float, show
 
+LARGEST_COUNT = 10**8  # up to which a sum that misses its total is off by more than may be made up
+
 _KINDS = {
     "binomial": memory.BINOMIAL, "poisson": memory.POISSON, "geometric": memory.GEOMETRIC,
     "negative_binomial": memory.NEGATIVE_BINOMIAL, "normal": memory.NORMAL, "lognormal": memory.LOGNORMAL,
@@ -85,6 +87,22 @@ def pick(writer: Writer, weights: Sequence[Operand | None]) -> Operand:
             writer.write(f"rebalance(reals, {cells.start}, {len(cells)}, -{rest})")
         writer.write(Branch(f"{rest} < 0" if has_rest else f"{rest} != 0", nodes))
     return _pause(writer, Site(memory.LISTED, writer.span, [], list(cells), cells), 0, len(weights) - 1)
+
+
+def pick_by_counts(writer: Writer, counts: Sequence[Operand], total: Operand) -> Operand:
+    """The position of one of them. Each quotient of two floats that are whole is rounded only once."""
+    added = writer.simple(reduce(lambda a, b: writer.short(binary(writer, "+", a, b)), counts, Operand("0", "int", 0, 0)))
+    writer.refuse(f"{total} == 0", "division by zero", "guard it with `if` or `when`")
+    writer.refuse(
+        f"{added} != {total}",
+        lambda top, bottom: f"the probabilities add up to {show(Fraction(top, bottom))}, not 1",
+        "make them add up to 1, or give the last one as `else`",
+        added,
+        total,
+    )
+    cells = writer.reserve("rounded", [0] * len(counts))
+    writer.write(*(f"reals[{at}] = float(int({each})) / float(int({total}))" for at, each in zip(cells, counts, strict=True)))
+    return _pause(writer, Site(memory.LISTED, writer.span, [], list(cells), cells), 0, len(counts) - 1)
 
 
 def _fixed_probabilities(writer: Writer, weights: Sequence[Operand | None]) -> list[Fraction] | None:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from itertools import chain
 from typing import Any, assert_never
 
 import numpy as np
@@ -73,7 +74,7 @@ def _translate(writer: Writer, expr: ir.Expr) -> Operand:
         case ir.Sample():
             return draws.sample(writer, expr.distribution, _values_of(writer, expr.parameters))
         case ir.Draw():
-            position = draws.pick(writer, [value_of(writer, weight) if weight else None for weight in expr.weights])
+            position = _pick(writer, expr.weights)
             constants = [each for each in expr.values if isinstance(each, ir.Const) and -(2**63) < each.value < 2**63]
             if len(constants) < len(expr.values) or any(each.error for each in constants):
                 return _select(writer, position, expr.values, 0)
@@ -81,6 +82,17 @@ def _translate(writer: Writer, expr: ir.Expr) -> Operand:
             return entry(writer, np.array([each.value for each in constants], dtype), position.text)
         case _:
             assert_never(expr)
+
+
+def _pick(writer: Writer, weights: Sequence[ir.Expr | None]) -> Operand:
+    """Counts over one total, which `weighted` makes, need no rational arithmetic."""
+    pairs = [each.operands for each in weights if isinstance(each, ir.Apply) and each.operator == "/"]
+    is_known = all(isinstance(part, ir.Const | ir.Local | ir.Read) and part.type != "float" for part in chain(*pairs))
+    if len(pairs) == len(weights) and is_known and all(pair[1:] == pairs[0][1:] and len(pair) == 2 for pair in pairs):
+        *counts, total = (value_of(writer, each) for each in (*(top for top, _ in pairs), pairs[0][1]))
+        if all(each.type != "float" and each.within(0, draws.LARGEST_COUNT) for each in (*counts, total)):
+            return draws.pick_by_counts(writer, counts, total)
+    return draws.pick(writer, [value_of(writer, weight) if weight else None for weight in weights])
 
 
 def _refuse_unless(writer: Writer, expr: ir.Guarded) -> None:

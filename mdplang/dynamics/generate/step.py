@@ -22,7 +22,7 @@ ALWAYS = -1  # in place of a guard that need not be run
 
 _DEEPEST_RECURSION = 200_000
 _SECONDS_TO_IMPORT = 0.25
-_SECONDS_FOR_LINE = 0.003
+_SECONDS_FOR_LINE = 0.0003
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Code:
 
     @property
     def seconds_to_compile(self) -> float:
-        """About what Numba would take."""
+        """About what that would take."""
         return _SECONDS_TO_IMPORT * ("numba" not in sys.modules) + _SECONDS_FOR_LINE * self.source.count("\n")
 
     @property

@@ -1,29 +1,35 @@
-"""The same source and the same loops, compiled by Numba, which importing this module imports.
+"""The same source and the same loops, as machine code. Importing this module imports Numba.
 
 A model's pieces are compiled on their own and called through their addresses, so the loops are compiled once for
 all models. A call whose arithmetic is left undecided is made again under CPython.
 """
 
-import hashlib
 import weakref
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from itertools import chain
+from typing import Any, get_type_hints
 
 import numpy as np
 from numba import types
 
 from mdplang import progress
 from mdplang.code_cache import version_of
-from mdplang.dynamics.functions import ON_FLOATS, ON_FRACTIONS
+from mdplang.dynamics.functions import ON_FLOATS
 from mdplang.dynamics.generate import Code
 from mdplang.dynamics.memory import PAID, RATIONAL_CELLS, UNDECIDED
 from mdplang.dynamics.run import rationals, walk
 from mdplang.dynamics.run.machine import Machine, call, load
-from mdplang.kernels import jit
+from mdplang.kernels import jit, lowering
 from mdplang.kernels.jit import call_address
+from mdplang.kernels.lowering import FLOAT, INT, Shape
 
-_PIECE = (types.int64, types.CPointer(types.int64), types.CPointer(types.float64), types.CPointer(types.uint8))
+_TYPES = {
+    INT: types.int64, FLOAT: types.float64, "ints": types.CPointer(types.int64), "reals": types.CPointer(types.float64),
+}  # fmt: skip
+_SHAPES: dict[Any, Shape] = {
+    bool: (INT,), int: (INT,), float: (FLOAT,), tuple[float, float]: (FLOAT,) * 2, rationals.Rational: (FLOAT,) * 4,
+}  # fmt: skip
 _STAND_INS = {
     call: lambda piece, at, ints, reals, maps: call_address(piece, at, ints, reals, maps),
     walk.fingerprint: lambda number: np.float64(number + 0.0).view(np.int64),  # the sum makes one zero of the two
@@ -41,9 +47,9 @@ def load_native(code: Code) -> Machine:
     if jit.DISABLED or ", ints)" in code.source:
         _interpreted[id(reals)] = plain._replace(ints=ints.data)
         weakref.finalize(reals, _interpreted.pop, id(reals))
-    pieces = [] if jit.DISABLED else _compile_pieces(code.source, max(code.piece_of_segment) + 1)
+    pieces = [] if jit.DISABLED else _compile_pieces(code.source).addresses
     return plain._replace(
-        pieces=np.array([pieces[piece].address for piece in code.piece_of_segment if pieces], np.int64),
+        pieces=np.array([pieces[piece] for piece in code.piece_of_segment if pieces], np.int64),
         ints=ints,
         reals=reals,
         maps=code.maps,
@@ -88,18 +94,23 @@ def _as_python(argument: Any) -> Any:
 
 
 @cache  # which also keeps the machine code alive
-def _compile_pieces(source: str, count: int) -> list[Any]:
-    names: dict[str, Any] = {name: getattr(rationals, name).compiled for name in ON_FRACTIONS if f"{name}(" in source}
-    names |= {**ON_FLOATS, "__name__": __name__}
-    exec(compile(source, "<step>", "exec"), names)
-    version = version_of(
-        *_STAND_INS.values(), *ON_FLOATS.values(), *(getattr(rationals, name).interpreted for name in ON_FRACTIONS)
-    )
-    key, pieces = hashlib.sha256(f"{version} {source}".encode()).hexdigest()[:32], []
-    with progress.task("Compiling the step", count) as update:
-        for number in range(count):
-            function = names[f"piece_{number}"]
-            function.__qualname__ += f"_{key}"  # its symbol must differ from those of other models
-            pieces.append(jit.compile_callback(function, _PIECE, function.__qualname__))
-            update(number + 1)
-    return pieces
+def _compile_pieces(source: str) -> lowering.Compiled:
+    with progress.task("Compiling the step"):
+        return lowering.compile_source(source, lambda name, given: _callee(name, given)[0])
+
+
+@cache
+def _callee(name: str, given: tuple[Shape, ...]) -> tuple[lowering.Callee, Any]:
+    """One of the functions that generated source calls, with flat arguments; and the owner of its code."""
+    function = ON_FLOATS.get(name) or getattr(rationals, name).interpreted
+    *wanted, gives = (_SHAPES.get(hint) for hint in get_type_hints(function).values())
+    takes = [shape or own for shape, own in zip(wanted, given, strict=True)]
+    names = [[f"x{number}_{part}" for part in range(len(shape))] for number, shape in enumerate(takes)]
+    call = f"function({', '.join('(' + ', '.join(each) + ')' for each in names)})"
+    results = ", ".join(f"results[{at}]" for at in range(len(gives or ())))
+    body = f"{results} = {call}; return 0" if gives and FLOAT in gives else f"return {call}" if gives else f"{call}; return 0"
+    scope = {"function": ON_FLOATS.get(name) or getattr(rationals, name).compiled, "__name__": __name__}
+    exec(f"def flat_{name}(results, {', '.join(chain(*names))}): {body}", scope)
+    argument_types = (types.CPointer(types.float64), *(_TYPES[kind] for kind in chain(*takes)))
+    callback = jit.compile_callback(scope[f"flat_{name}"], argument_types, version_of(function, _callee.__wrapped__))
+    return lowering.Callee(callback.address, takes, gives or ()), callback

@@ -123,8 +123,8 @@ def _about_totals(line: s.Claim, name: str, term: Term, default: Goal | None) ->
         limit = ir.WeightedSum((), default[1])
         return _limit(line, name, term, (written.text, arithmetic_of(term.expr, span)), default[0], (str(limit), limit))
     figure = written.operands[0].text if is_limit and isinstance(written, s.Chain) else written.text
-    limit = written.text + " <= 30" * (not is_limit)
-    hint = f"write `require {limit}`, `require {figure} with min` or `measure {figure}`"
+    limited = written.text + " <= 30" * (not is_limit)
+    hint = f"write `require {limited}`, `require {figure} with min` or `measure {figure}`"
     raise fault("a total or an average is limited, optimised or measured", line.span, hint)
 
 

@@ -58,7 +58,7 @@ def _draw(
         raise fault(f"this `{function.name}` has no outcome", span, "give it at least one")
     binder = Binder(grounder.new_local)
     if function.name == "weighted":
-        given = [binder.once(weight) for weight in weights if weight]
+        given = [binder.shared(weight) for weight in weights if weight]
         total = binder.shared(add_up(given, span))
         is_positive, hint = apply(">", [total, constant(0)]), "make sure that at least one is positive"
         total = binder.shared(guarded(is_positive, total, ["the weights of `weighted` add up to nothing"], hint, span))
