@@ -46,6 +46,8 @@ class Bound(Protocol):
     @property
     def policy(self) -> Indices | None: ...
     @property
+    def endless(self) -> float: ...
+    @property
     def holds(self) -> bool: ...
 
 
@@ -55,21 +57,36 @@ class BellmanBound:
 
     No rounded arithmetic can tell that from a trace more, so rewards that cancel to within CANCELLING_ULPS are taken
     to cancel exactly.
+
+    In a model that pays nothing, a run that never ends may count too, and be worth `endless`. The values are then level
+    in every end component, so it is enough that no run can stay for ever where they are on the wrong side of that.
     """
 
     mdp: Mdp
     values: Floats
     policy: Indices | None = None
     cancelling: Bools | None = None
+    endless: float = -np.inf
 
     @cached_property
     def holds(self) -> bool:
-        for array in (self.values, self.policy):
+        mdp, values = self.mdp, self.values
+        for array in (values, self.policy):
             if array is not None:
                 array.setflags(write=False)
-        if not np.isfinite(self.values).all():
+        least, most, is_free = values.min(), values.max(), mdp.discount == 1 and not mdp.rewards.any()
+        if not -np.inf < least <= most < np.inf or not (is_free or self.endless == -np.inf):
             return False
-        return self._is_upper_bound() if self.policy is None else self._is_lower_bound(self.policy)
+        is_level = is_free and least == most  # so that every advantage is 0
+        if self.policy is None:
+            has_no_advantage = is_level or self._is_upper_bound()
+            return has_no_advantage and (least >= self.endless or self._must_reach(values >= self.endless))
+        taken = choices_of(mdp, self.policy)
+        if taken is None or not (is_level or _worst_advantage(mdp, taken, values, values, -1.0) <= 0):
+            return False
+        # Where every step costs, some choice of an endless loop would have failed.
+        must_end = mdp.discount == 1 and mdp.rewards.max(initial=-1.0) >= 0 and most > self.endless
+        return not must_end or self._must_reach(values <= self.endless, taken)
 
     def _is_upper_bound(self) -> bool:
         mdp, values, cancelling = self.mdp, self.values, self.cancelling
@@ -77,24 +94,20 @@ class BellmanBound:
             return _worst_advantage(mdp, np.ones(mdp.choice_count, np.bool_), values, values, 1.0) <= 0
         return _cancels(mdp, values, cancelling) and _worst_advantage(mdp, ~cancelling, values, values, 1.0) <= 0
 
-    def _is_lower_bound(self, policy: Indices) -> bool:
-        mdp, taken = self.mdp, choices_of(self.mdp, policy)
-        if taken is None or _worst_advantage(mdp, taken, self.values, self.values, -1.0) > 0:
-            return False
-        if mdp.discount < 1 or mdp.rewards.max(initial=-1.0) < 0:
-            return True  # where every step costs, some choice of an endless loop would have failed
-        return bool((graph.steps_to(mdp, mdp.terminal, taken) >= 0).all())
+    def _must_reach(self, states: Bools, kept: Bools | None = None) -> bool:
+        """One of these, or an end."""
+        return not graph.lingering(self.mdp, states | self.mdp.terminal, kept).any()
 
 
-def proven_upper(bound: Bound | None, mdp: Mdp, final: Floats) -> Floats:
+def proven_upper(bound: Bound | None, mdp: Mdp, final: Floats, endless: float = -np.inf) -> Floats:
     """What the claim proves about this model, which is infinity if it is false or about another."""
-    if bound is not None and bound.policy is None and _applies(bound, mdp, final):
+    if bound is not None and bound.policy is None and _applies(bound, mdp, final, endless):
         return bound.values
     return np.where(mdp.terminal, final, np.inf)
 
 
-def proven_lower(bound: Bound | None, mdp: Mdp, final: Floats) -> Floats:
-    if bound is not None and bound.policy is not None and _applies(bound, mdp, final):
+def proven_lower(bound: Bound | None, mdp: Mdp, final: Floats, endless: float = -np.inf) -> Floats:
+    if bound is not None and bound.policy is not None and _applies(bound, mdp, final, endless):
         return bound.values
     return np.where(mdp.terminal, final, -np.inf)
 
@@ -108,8 +121,8 @@ def greatest_advantages(mdp: Mdp, here: Floats, there: Floats) -> Floats:
 
 def choices_of(mdp: Mdp, policy: Indices) -> Bools | None:
     """The policy as a mask, or None unless it gives every state that has choices one of its own."""
-    own = (mdp.first_choice[:-1] <= policy) & (policy < mdp.first_choice[1:])
-    return mdp.taken_by(policy[own]) if (own | mdp.terminal).all() else None
+    taken = np.zeros(mdp.choice_count, np.bool_)
+    return taken if len(policy) == mdp.state_count and _mark_taken(mdp.first_choice, policy, taken) else None
 
 
 def is_same_model(one: Mdp, other: Mdp) -> bool:
@@ -118,9 +131,10 @@ def is_same_model(one: Mdp, other: Mdp) -> bool:
     return all(ours is theirs or np.array_equal(ours, theirs) for ours, theirs in pairs)
 
 
-def _applies(bound: Bound, mdp: Mdp, final: Floats) -> bool:
+def _applies(bound: Bound, mdp: Mdp, final: Floats, endless: float) -> bool:
     return (
         is_same_model(bound.mdp, mdp)
+        and bound.endless == endless
         and np.array_equal(bound.values[mdp.terminal], final[mdp.terminal])
         and bound.holds
     )
@@ -146,6 +160,16 @@ def _cancels(mdp: Mdp, values: Floats, choices: Bools) -> bool:
 def _worst_advantage(mdp: Mdp, checked: Bools, here: Floats, there: Floats, sign: float) -> float:
     """The most that sign * advantage can be over the checked choices."""
     return float(max(over_states(mdp, _scan, mdp.rows, checked, here, there, sign, np.empty(0))))
+
+
+@kernel
+def _mark_taken(first_choice: Indices, policy: Indices, taken: Bools) -> bool:
+    for state in range(len(policy)):
+        if first_choice[state] <= policy[state] < first_choice[state + 1]:
+            taken[policy[state]] = True
+        elif first_choice[state] < first_choice[state + 1]:
+            return False
+    return True
 
 
 @kernel

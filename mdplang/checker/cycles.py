@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Protocol
 
@@ -24,6 +24,11 @@ class UntrustedSolver(Protocol):
         self, chain: Mdp, final: Floats, accuracy: Accuracy, subject: Hashable, /
     ) -> tuple[Floats, Bound | None, Bound | None]:
         """From the values of the terminal states, and what the chain stands for, to an estimate and two bounds."""
+
+    def with_endless_runs(
+        self, chain: Mdp, final: Floats, endless: float, accuracy: Accuracy, /
+    ) -> Iterable[tuple[Bound, Bound]]:
+        """Any lower and upper bounds that are quick to find, where a run that never ends has this worth."""
 
     def potentials(
         self, chain: Mdp, classes: Indices, accuracy: Accuracy, subject: Hashable, /

@@ -59,6 +59,7 @@ class EliminationBound:
 
     elimination: Elimination
     is_upper: bool
+    endless = -np.inf
 
     @property
     def mdp(self) -> Mdp:

@@ -14,15 +14,15 @@ from mdplang.checker.bellman import proven_lower, proven_upper
 from mdplang.checker.components import Components, Marking
 from mdplang.checker.cycles import MOST_CLASSES, UntrustedSolver, class_gains, cycle_drift
 from mdplang.checker.gains import raised
-from mdplang.checker.induction import LEAST_MASS, Occupation, expectation, push_forward
+from mdplang.checker.induction import LEAST_MASS, Occupation, at_start, expectation, push_forward
 from mdplang.interval import ULP, UNKNOWN, Accuracy, Interval
 from mdplang.logic import Product, ProductAutomaton, Stage
 from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
 from mdplang.mdp.digraph import Digraph
 from mdplang.mdp.threads import together
 from mdplang.policy.chain import InducedChain
-from mdplang.policy.plan import Plan
-from mdplang.problem.objectives import Average, Event, Quantity, Total
+from mdplang.policy.plan import Plan, actions_of
+from mdplang.problem.objectives import Average, Event, Objective, Quantity, Total
 
 
 class PolicyEvaluation:
@@ -33,6 +33,7 @@ class PolicyEvaluation:
         horizon = product.tail.horizon
         self.steps = max(product.stages[-1].begins, plan.settles) if horizon is None else horizon
         self._known: dict[Quantity, tuple[Accuracy, Interval]] = {}
+        self._learnt: dict[Quantity, Interval] = {}
         self._classes: dict[ProductAutomaton | None, Components] = {}
 
     @property
@@ -116,7 +117,9 @@ class PolicyEvaluation:
         return tail.horizon is None and self.steps > self.product.stages[-1].begins and tail.discount**self.steps < 1e-4
 
     def can_happen(self, event: Event) -> bool:
-        """Decided on the graph."""
+        """Decided on the graph, unless proven bounds tell."""
+        if event in self._learnt and (self._learnt[event].lower > 0 or self._learnt[event].upper == 0):
+            return self._learnt[event].lower > 0
         if any(event.at_rest(stage)[stops].any() for stage, _, stops in self._stops):
             return True
         if self.recurrent.any() and not event.monitor.judges_endless_runs:
@@ -128,12 +131,23 @@ class PolicyEvaluation:
         classes = self.classes(event.automaton)
         return classes.states_in(classes.verdicts(event)) | event.at_rest(self.product.stages[-1])[self.induced.states]
 
+    def learn(self, quantity: Quantity, figure: Interval) -> None:
+        """Bounds that the checker has proven for this plan in another way."""
+        self._learnt[quantity] = figure
+        if isinstance(quantity, Event):
+            self._learnt[quantity.complement] = figure.complement()
+
     def expect(self, quantity: Quantity, accuracy: Accuracy) -> Interval:
         """As closely as is asked, if that can be had."""
+        if (learnt := self.recall(quantity)) and learnt.meets(accuracy):
+            return learnt
         if self._lacks(quantity, accuracy):
-            if len(self.stranded):
+            at_once = self._chance_at_once(quantity, accuracy) if isinstance(quantity, Event) else None
+            if not at_once and len(self.stranded):
                 return UNKNOWN
             match quantity:
+                case _ if at_once:
+                    figure = at_once
                 case Total():
                     figure = self._total(quantity, accuracy)
                 case Average():
@@ -150,6 +164,13 @@ class PolicyEvaluation:
         lacking = {quantity: accuracy for quantity, accuracy in asked if self._lacks(quantity, accuracy)}
         if len(lacking) > 1 and self.is_proper:
             together(self.chain, *(partial(self.expect, *each) for each in lacking.items()))
+
+    def recall(self, quantity: Quantity) -> Interval | None:
+        """What was learnt of it. An account may be a copy of the rewards, or of their negative."""
+        if quantity not in self._learnt and isinstance(quantity, Total) and (value := self._learnt.get(Total())):
+            amounts, rewards = quantity.amounts(self.product.tail), self.product.tail.rewards
+            return next((value.times(sign) for sign in (1, -1) if np.array_equal(amounts, sign * rewards)), None)
+        return self._learnt.get(quantity)
 
     def _lacks(self, quantity: Quantity, accuracy: Accuracy) -> bool:
         if quantity not in self._known:
@@ -216,6 +237,24 @@ class PolicyEvaluation:
         parts = [expectation(mass, mid, least, most, error) for mass, (mid, least, most), error in early]
         parts.append(Interval((low.estimate + high.estimate) / 2, low.lower, high.upper))
         return Interval.combine((1.0, part) for part in parts).clipped(*extent.bounds)
+
+    def _chance_at_once(self, event: Event, accuracy: Accuracy) -> Interval | None:
+        """Where the plan has no say, and endless runs all have one verdict, the chain need not be taken apart."""
+        chain, worths = (
+            self.product.tail,
+            not self.steps and self.product.tail.is_chain and Objective(1, event).worths(),
+        )
+        if not worths or chain.horizon or self.plan.controller or not np.array_equal(self.product.ends, chain.terminal):
+            return None
+        if (self.plan.first != actions_of(chain, chain.first_choices))[~chain.terminal].any():
+            return None
+        if chain.discount < 1 or chain.rewards.any():
+            chain = replace(chain, rewards=np.zeros(chain.choice_count), discount=1.0, costs={})
+        for below, above in self.solver.with_endless_runs(chain, *worths, accuracy):
+            lower, upper = proven_lower(below, chain, *worths), proven_upper(above, chain, *worths)
+            if (figure := at_start(chain, lower, upper).clipped(0.0, 1.0)).meets(accuracy):
+                return figure
+        return None
 
     def _chance(self, event: Event, accuracy: Accuracy) -> Interval:
         if self.recurrent.any() and not event.monitor.judges_endless_runs:

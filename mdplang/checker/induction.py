@@ -71,6 +71,17 @@ def expectation(mass: Floats, estimates: Floats, lower: Floats, upper: Floats, r
     return Interval(estimate, float(np.fmax(low - below, -np.inf)), float(np.fmin(high + above, np.inf)))
 
 
+def at_start(mdp: Mdp, lower: Floats, upper: Floats, estimates: Floats | None = None) -> Interval:
+    """The same under the model's start. By default the estimates lie midway."""
+    starts = np.flatnonzero(mdp.start > 0)
+    low, high = lower[starts], upper[starts]
+    if low.min() == high.max():
+        return Interval.exactly(float(low[0]))
+    with np.errstate(invalid="ignore"):
+        middle = (low + high) / 2 if estimates is None else estimates[starts]
+    return expectation(mdp.start[starts], np.fmin(np.fmax(middle, low), high), low, high)
+
+
 def backward_bound(stretches: Sequence[Stretch], final: Floats, start: Floats, negligible: float) -> float:
     """No policy earns more from the start. A change below `negligible` is not passed on, and is added at the end.
 

@@ -52,6 +52,11 @@ class Mixture:
 
         return refine(partial(self.expect, objective), Accuracy(tolerance / 100, tolerance), suffices)
 
+    def learnt(self, objective: Objective) -> Interval | None:
+        """The figure, if the proof of a single plan's optimality has given it."""
+        figure = None if self.parts[1:] else self.plans[0].recall(objective.quantity)
+        return figure and figure.times(objective.sign)
+
     def roughly(self, total: Payoff) -> Interval:
         return refine(partial(self.expect, Objective(1, total)), _ROUGH)
 

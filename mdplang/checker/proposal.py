@@ -7,6 +7,7 @@ from mdplang.checker.duality import DualBound, Face
 from mdplang.checker.evaluation import PolicyEvaluation
 from mdplang.checker.mixture import Mixture
 from mdplang.mdp import Bools, Floats
+from mdplang.problem.objectives import Objective
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +30,10 @@ class StationaryOptimal:
     """With no constraint and no clock, the bounds of one solve prove both the policy's value and the optimum."""
 
     plan: PolicyEvaluation
-    estimates: Floats
+    estimates: Floats | None
     lower: Bound | None
     upper: Bound | None
+    form: Objective | None = None  # of the one probability that is asked for; by default they are on the value
 
 
 @dataclass(frozen=True, eq=False)

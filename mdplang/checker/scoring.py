@@ -15,6 +15,7 @@ from mdplang.checker.totals import calculated
 from mdplang.checker.verdict import Verdict, is_close, meets
 from mdplang.interval import Interval
 from mdplang.language import ir
+from mdplang.logic import Monitor
 from mdplang.mdp import Bools, Mdp
 from mdplang.problem.constrained import ConstrainedMdp, Constraint, payoff_of
 from mdplang.problem.criterion import ShortestPath
@@ -120,10 +121,16 @@ def _figure(
     if isinstance(question, ir.Requirement) and question.threshold is not None:
         constraint = Constraint.of(question, quantity)
     form = constraint.objective if constraint else known.preference(question)
-    figure = policy.closely(form, tolerance / 16)
+    figure = None if constraint else policy.learnt(form)
+    if not figure or not is_close(policy, form, figure, tolerance):
+        figure = policy.closely(form, tolerance / 16)
     if math.isnan(figure.estimate):
         return _blank(question), False
-    if abs(figure.estimate) > 0.5 and not is_close(policy, form, figure, tolerance / 4):
+    if (
+        abs(figure.estimate) > 0.5
+        and figure != policy.learnt(form)
+        and not is_close(policy, form, figure, tolerance / 4)
+    ):
         form = form.forms[1]
         figure = policy.closely(form, tolerance / 16)
     met = None
@@ -159,8 +166,13 @@ def _following(problem: Problem, policy: Mixture, question: Question) -> tuple[M
     def used(mdp: Mdp) -> Bools:
         return np.logical_or.reduce([mdp.taken_by(mdp.find_choices(*each.plan.decisions())) for each in policy.plans])
 
-    visited = policy.product.restrict([used(each.mdp) for each in policy.product.stages])
-    endless = any(plan.recurrent.any() for plan in policy.plans)
+    visited, formula = policy.product, question.subject
+    assert not isinstance(formula, ir.Total)
+    if not visited.tail.is_chain or visited.stages[1:]:
+        visited = visited.restrict([used(each.mdp) for each in visited.stages])
+    endless = not Monitor(formula, question.name).judges_endless_runs and any(
+        plan.recurrent.any() for plan in policy.plans
+    )
     known = ConstrainedMdp.following(problem, [question], visited, endless=endless)
     product = known.product
     parts = (

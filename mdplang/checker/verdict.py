@@ -15,14 +15,14 @@ from mdplang.checker.admissible import Admissible
 from mdplang.checker.bellman import proven_lower, proven_upper
 from mdplang.checker.cycles import UntrustedSolver, cycle_drift
 from mdplang.checker.duality import DualBound, Exclusion, Face, Levels
-from mdplang.checker.induction import expectation
+from mdplang.checker.induction import at_start
 from mdplang.checker.mixture import Mixture
 from mdplang.checker.proposal import Ceiling, Infeasible, Optimal, Proposal, StationaryOptimal, Unbounded, Undecided
 from mdplang.interval import NEGLIGIBLE, ULP, Accuracy, Interval
-from mdplang.mdp import Bools, Mdp, graph
+from mdplang.mdp import Bools, Floats, Mdp, graph
 from mdplang.policy.plan import actions_of
 from mdplang.problem.constrained import ConstrainedMdp, Constraint
-from mdplang.problem.criterion import Discounted, FiniteHorizon, ShortestPath
+from mdplang.problem.criterion import Discounted, FiniteHorizon, LongRunAverage, ShortestPath
 from mdplang.problem.objectives import NETTING_ERROR, Event, Objective, Payoff, Total
 
 SLACK = 1e-9  # of a threshold's size: by how much rounding may leave a policy's bounds short of it
@@ -113,34 +113,41 @@ def _check_optimal(problem: ConstrainedMdp, proposal: Optimal, tolerance: float)
 
 def _check_stationary(problem: ConstrainedMdp, proposal: StationaryOptimal, tolerance: float) -> Verdict:
     product, plan, policy = problem.product, proposal.plan, Mixture.of(proposal.plan)
-    value = problem.value
-    plain = problem.objectives == (value,) and not problem.constraints and not problem.forbidden
-    plain &= isinstance(problem.criterion, Discounted | ShortestPath) and len(product.stages) == 1
-    if not plain or plan.product is not product or plan.steps or (product.ends != product.tail.terminal).any():
+    mdp, form, below, above = product.tail, proposal.form or problem.value, proposal.lower, proposal.upper
+    worths: tuple[Floats, float] | None = None
+    if proposal.form:
+        worths = form.worths() if problem.asks_only_for_a_probability and form in problem.objectives[0].forms else None
+    elif problem.objectives == (form,) and isinstance(problem.criterion, Discounted | ShortestPath):
+        worths = np.zeros(mdp.state_count), -math.inf
+    elif problem.objectives == (form,) and isinstance(problem.criterion, LongRunAverage):
+        worths = np.zeros(mdp.state_count), 0.0  # which only a model that pays nothing can have bounds for
+    if not worths or not problem.is_stationary or plan.product is not product or plan.steps or plan.plan.controller:
         raise _RefusedError("the bounds that were found belong to another problem")
-    mdp, final, below, above = product.tail, np.zeros(product.tail.state_count), proposal.lower, proposal.upper
     if isinstance(problem.criterion, ShortestPath) and any(
         each and each.mdp.choice_count < mdp.choice_count for each in (below, above)
     ):
         region, choices = graph.almost_surely_reach(mdp, mdp.terminal)
         mdp = mdp.restrict(choices) if region[mdp.start > 0].all() else mdp
-    lower, upper = proven_lower(below, mdp, final), proven_upper(above, mdp, final)
-    if (
-        below is None
-        or below.policy is None
-        or not np.isfinite(lower).all()
-        or ((actions_of(mdp, below.policy) != plan.plan.first) & ~mdp.terminal).any()
-    ):
-        lower = np.where(mdp.terminal, final, -np.inf)
-    optimum = expectation(mdp.start, np.fmin(np.fmax(proposal.estimates, lower), upper), lower, upper)
-    optimum = optimum.clipped(-math.inf, math.inf if mdp.rewards.max(initial=0.0) > 0 else 0.0)
-    if not optimum.within(tolerance) or optimum.lower < 0 == optimum.upper:  # the policy may pay exactly nothing
+    lower, upper = proven_lower(below, mdp, *worths), proven_upper(above, mdp, *worths)
+    is_own = below is not None and below.policy is not None and lower is below.values
+    if not (below and is_own and not ((actions_of(mdp, below.policy) != plan.plan.first) & ~mdp.terminal).any()):
+        lower = np.where(mdp.terminal, worths[0], -np.inf)
+    optimum = at_start(mdp, lower, upper, proposal.estimates)
+    if proposal.form:
+        optimum = optimum.clipped(min(form.sign, 0), max(form.sign, 0))
+    else:
+        optimum = optimum.clipped(-math.inf, math.inf if mdp.rewards.max(initial=0.0) > 0 else 0.0)
+    if math.isfinite(optimum.width):
+        plan.learn(form.quantity, optimum.times(form.sign))
+    # The policy may pay exactly nothing.
+    if not proposal.form and (not optimum.within(tolerance) or optimum.lower < 0 == optimum.upper):
         _verify_counts(problem, policy)
-        own = policy.closely(value, tolerance / 16)
+        own = policy.closely(form, tolerance / 16)
         _verify_unrefuted(own, optimum.upper)
         optimum = Interval(own.estimate, max(own.lower, optimum.lower), optimum.upper).clipped(-math.inf, math.inf)
-    note = None if is_close(policy, value, optimum, tolerance) else _too_wide(value)
-    return Verdict(Status.UNPROVEN if note else Status.OPTIMAL, policy, ((value, optimum),), note)
+    note = None if is_close(policy, form, optimum, tolerance) else _too_wide(form)
+    optima = (form, optimum), *((each, Interval.exactly(0.0)) for each in problem.objectives[1:])
+    return Verdict(Status.UNPROVEN if note else Status.OPTIMAL, policy, optima, note)
 
 
 def _check_infeasible(problem: ConstrainedMdp, proposal: Infeasible) -> Verdict:

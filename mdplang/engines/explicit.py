@@ -156,9 +156,11 @@ def _extract(
     """Off its plan, the policy acts as it does in the same state with another memory, or else ignores requirements."""
     mdp, product, automaton = problem.mdp, constrained.product, constrained.automaton
     plans = tuple(each.plan for each in policy.plans)
-    fallback = np.full(mdp.state_count, NO_ACTION, np.int32)
-    covered = np.flatnonzero(plans[0].first >= 0)[::-1]
-    fallback[product.base_state[covered]] = plans[0].first[covered]  # the last, and so the earliest met, stands
+    if product.tail is mdp:
+        fallback = plans[0].first.copy()
+    else:
+        fallback, covered = np.full(mdp.state_count, NO_ACTION, np.int32), np.flatnonzero(plans[0].first >= 0)[::-1]
+        fallback[product.base_state[covered]] = plans[0].first[covered]  # the last, and so the earliest met, stands
     missing = (fallback < 0) & ~mdp.terminal
     if missing.any():
         matters = problem.program.has_rewards or mdp.terminal.any()

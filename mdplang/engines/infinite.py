@@ -22,7 +22,7 @@ _ENDS = ir.Requirement("the end", ir.Temporal("F", (_ENDED,), 0, None), "min", N
 def infinite_answer(problem: Problem, tolerance: float) -> Answer | None:
     """Under a reachability criterion. None if the optimum is that of the policies that are sure to end."""
     mdp, lines, is_cost = problem.mdp, problem.requirements, problem.program.criterion == "reachability_cost"
-    if not problem.program.is_reachability or not (endless := graph.can_go_on(mdp)).any():
+    if not problem.program.is_reachability or not (endless := graph.lingering(mdp, mdp.terminal)).any():
         return None
     if lines:
         is_infinite = _cannot_end(problem, tolerance) if is_cost else _can_go_on(problem, tolerance)

@@ -19,7 +19,7 @@ from mdplang.problem.definition import Problem, kind_of
 
 def leaves_policies_out(problem: Problem) -> bool:
     is_the_rule = isinstance(problem.criterion, ShortestPath) and not problem.program.is_reachability
-    return is_the_rule and bool(graph.can_go_on(problem.mdp).any())
+    return is_the_rule and bool(graph.lingering(problem.mdp, problem.mdp.terminal).any())
 
 
 def rule(changes: list[str]) -> str | None:

@@ -11,7 +11,7 @@ from mdplang import progress, work
 from mdplang.answer import CURVES, Answer, CurvePoint, Figure, PayingLoop, Status
 from mdplang.checker.mixture import Mixture
 from mdplang.checker.proposal import Infeasible, Optimal, Unbounded
-from mdplang.checker.scoring import score
+from mdplang.checker.scoring import as_stated, score
 from mdplang.diagnostics import Diagnostic, LimitError, warning
 from mdplang.explain import conflict, endless, loops, timing, visits
 from mdplang.explain.best import Best, best_of
@@ -26,7 +26,7 @@ from mdplang.language import ir, walk
 from mdplang.planning import Checked, Unconstrained
 from mdplang.problem.constrained import ConstrainedMdp
 from mdplang.problem.criterion import LongRunAverage
-from mdplang.problem.definition import Problem, is_certain, wants_more
+from mdplang.problem.definition import Problem, is_certain, kind_of, wants_more
 from mdplang.problem.objectives import Average, Event
 
 _TINY_RISK = 1e-4
@@ -85,7 +85,7 @@ class Explainer:
                 yield "a run that fails", partial(self._tell_of_failure, line)
             if any(isinstance(node, ir.Temporal) and node.high is not None for node in walk(at_fault)):
                 yield "the deadlines that would work", partial(self._tell_of_deadlines, at_fault)
-        if lines:
+        if lines and (self.problem.program.has_rewards or bounded):
             yield "the figures with nothing required", self._tell_of_no_requirements
         for line in bounded if status != Status.UNBOUNDED else ():
             yield CURVES, partial(self._tell_of_curve, line)
@@ -110,6 +110,8 @@ class Explainer:
             self._warn(*timing.put_off(problem, checked.problem, policy))
             for line in problem.requirements:
                 self._tell_of_visits(checked, policy, line, sampling=True)
+                if line.threshold is None and len(problem.requirements) == 1 and status == Status.OPTIMAL:
+                    self._tell_of_only_line(line)
                 if not is_certain(line):
                     self._warn(*timing.fails_only_at_rest(problem, line, checked.problem, policy, self.tolerance))
                 elif self._figure(line).met:
@@ -121,6 +123,12 @@ class Explainer:
         if at_stake and self._leaves_policies_out:
             with suppress(LimitError):  # a formula may be too large to judge on endless runs
                 self._changes += endless.changes_to_verdict(problem, checked, self.tolerance)
+
+    def _tell_of_only_line(self, line: ir.Requirement) -> None:
+        """The best figure of a `max` or `min` that stands alone is the one that was proven."""
+        assert self.checked is not None
+        if kind_of(line) == "probability" and not self._leaves_policies_out:
+            self._update(Best(*as_stated(*self.checked.verdict.optima[0]), True).fill(self._figure(line)))
 
     def _tell_of_visits(self, checked: Checked, policy: Mixture, line: ir.Requirement, sampling: bool) -> None:
         quantity = checked.problem.quantities[line.name]

@@ -13,7 +13,8 @@ from mdplang.diagnostics import Span
 from mdplang.dynamics import Dynamics
 from mdplang.dynamics.labels import cut_off
 from mdplang.explain.paths import likeliest_path, moment
-from mdplang.language import ir, walk
+from mdplang.language import ir
+from mdplang.language.traversal import statements_of
 from mdplang.mdp import Bools, Indices, Mdp
 from mdplang.mdp.graph import reachable, recurrent_classes, steps_to
 from mdplang.mdp.layout import offsets
@@ -39,7 +40,7 @@ def describe_loop(problem: Problem, chain: Mdp, base_state: Indices) -> PayingLo
 def circled_loop(problem: Problem, best: PolicyEvaluation) -> PayingLoop | None:
     """A loop that the best policy circles when there is a goal to go to: for ever, or until it slips into an end."""
     mdp = problem.mdp
-    if problem.program.is_average or not _ended_early(problem).any() or not (mdp.rewards > 0).any():
+    if problem.program.criterion or not _ended_early(problem).any() or not (mdp.rewards > 0).any():
         return None
     states = np.arange(mdp.state_count, dtype=np.int32)
     choices = mdp.find_choices(states, best.plan.first)
@@ -188,5 +189,4 @@ def _best_payer(problem: Problem, cycle: list[tuple[int, int]]) -> Span | None:
 
 
 def payments_of(program: ir.Program) -> list[ir.Pay]:
-    statements = (*program.before, *program.rules, *program.after)
-    return [node for statement in statements for node in walk(statement) if isinstance(node, ir.Pay)]
+    return [each for each in statements_of(program) if isinstance(each, ir.Pay)]

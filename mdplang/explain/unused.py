@@ -7,6 +7,7 @@ import numpy as np
 from mdplang.diagnostics import Diagnostic, SpecError, warning
 from mdplang.explain.loops import payments_of
 from mdplang.language import ir, walk
+from mdplang.language.traversal import statements_of
 from mdplang.mdp import Bools
 from mdplang.problem.definition import Problem
 
@@ -21,7 +22,9 @@ def unused_parts(problem: Problem) -> list[Diagnostic]:
 def _unpaid_rewards(problem: Problem) -> Iterator[Diagnostic]:
     if problem.built.paid.all():
         return
-    branches = (node for node in walk(problem.program) if isinstance(node, ir.If) and _is_switched_off(node.condition))
+    branches = (
+        node for node in statements_of(problem.program) if isinstance(node, ir.If) and _is_switched_off(node.condition)
+    )
     switched_off = {node.source for branch in branches for node in walk(branch.then) if isinstance(node, ir.Pay)}
     for pay in payments_of(problem.program):
         if not problem.built.paid[pay.source] and pay.source not in switched_off:

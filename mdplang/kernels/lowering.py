@@ -55,7 +55,9 @@ class Compiled(NamedTuple):
 def compile_source(source: str, link: Linker) -> Compiled:
     """Each function is `f(at, ints, reals, maps) -> int`."""
     functions = [each for each in ast.parse(source).body if isinstance(each, ast.FunctionDef)]
-    text = "\n".join([*(_Function(link).translate(each) for each in functions), "declare double @llvm.fabs.f64(double)"])
+    text = "\n".join(
+        [*(_Function(link).translate(each) for each in functions), "declare double @llvm.fabs.f64(double)"]
+    )
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     machine = llvm.Target.from_default_triple().create_target_machine(opt=1, jit=True)
@@ -78,7 +80,9 @@ class _Function:
         memories = ", ".join(f"{cell}* noalias %{name}" for name, cell in MEMORIES.items())
         slots = [f"{part.text} = alloca {part.type}" for parts in self._locals.values() for part in parts]
         head = f"define i64 @{function.name}(i64 %at, {memories}) nounwind {{"
-        return "\n".join([head, f"%results = alloca double, i32 {_WIDEST_RESULT}", *slots, *self._lines, "unreachable", "}"])
+        return "\n".join(
+            [head, f"%results = alloca double, i32 {_WIDEST_RESULT}", *slots, *self._lines, "unreachable", "}"]
+        )
 
     # Statements
 

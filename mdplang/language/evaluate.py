@@ -164,6 +164,9 @@ class _Evaluator:
             return (self.actions >= expr.actions.start) & (self.actions < expr.actions.stop)
         if not isinstance(expr, ir.Apply):
             return self.value(expr, needed).tops != 0
+        match expr:
+            case ir.Apply(_, word, (ir.Read(_, variable, None), ir.Const("int", limit))) if word in COMPARISONS:
+                return COMPARISONS[word](self.rows[:, variable.slot], limit)  # most atoms are like this
         if expr.operator in COMPARISONS:
             return _compare(expr.operator, *(self.value(operand, needed) for operand in expr.operands))
         result = self.holds(expr.operands[0], needed) ^ (expr.operator in ("not", "implies"))

@@ -8,26 +8,42 @@ from typing import Any
 from mdplang.language import ir
 
 
+_NODES = (ir.Node, ir.Program)
+_LEAVES = ("Type", "str", "int", "bool", "range", "Variable", "Table", "Operator")  # as fields are annotated
+
+
 @cache
 def _parts(kind: Any) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(kind) if field.compare)
+    """The fields that may hold nodes."""
+    return tuple(field.name for field in fields(kind) if field.compare and field.type not in _LEAVES)
 
 
 def walk(root: object) -> Iterator[ir.Node]:
     """Every node in a node, a block or a program, parents first. A shared node comes once."""
-    pending, seen = [root], set()
+    pending: list[Any] = [root]
+    seen = set()
     while pending:
         node = pending.pop()
-        if isinstance(node, ir.Node | ir.Program):
+        if isinstance(node, _NODES):
             if id(node) not in seen:
                 seen.add(id(node))
-                pending += [getattr(node, name) for name in reversed(_parts(type(node)))]  # type: ignore[arg-type]
-                if isinstance(node, ir.Node):
-                    yield node
-        elif isinstance(node, tuple | list):
-            pending += reversed(node)
+                for name in _parts(node.__class__)[::-1]:  # type: ignore[arg-type]
+                    pending.append(getattr(node, name))  # noqa: PERF401 (a comprehension is slower here)
+                if node.__class__ is not ir.Program:
+                    yield node  # type: ignore[misc]
+        elif isinstance(node, (tuple, list)):
+            pending += node[::-1]
         elif isinstance(node, dict):
             pending += reversed(node.values())
+
+
+def statements_of(program: ir.Program) -> Iterator[ir.Statement]:
+    """Those of a step, parents first. It is far quicker than `walk`, which also visits their expressions."""
+    pending = [*program.before, *(each for rule in program.rules for each in rule.body), *program.after][::-1]
+    while pending:
+        yield (statement := pending.pop())
+        if isinstance(statement, ir.If):
+            pending += reversed((*statement.then, *statement.otherwise))
 
 
 def rewritten(root: Any, change: Callable[[ir.Node], ir.Node]) -> Any:

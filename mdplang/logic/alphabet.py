@@ -24,13 +24,13 @@ class Alphabet:
             np.concatenate([label.at_rest, label.by_choice(mdp)]) if reads_actions else label.at_rest
             for label in labels
         ]
-        letters = np.zeros(states + mdp.choice_count * reads_actions, np.int32)
+        letters, truths = np.zeros(states + mdp.choice_count * reads_actions, np.int32), np.zeros((1, 0), np.bool_)
         for column in columns:
-            split = 2 * letters + column
-            letters = (np.cumsum(np.bincount(split) > 0, dtype=np.int32) - 1)[split]
-        examples = np.zeros(letters.max() + 1, np.intp)
-        examples[letters] = np.arange(len(letters))
-        truths = np.array([column[examples] for column in columns], np.bool_).reshape(len(columns), len(examples)).T
+            letters += letters + column
+            occurs = np.zeros(2 * len(truths), np.bool_)
+            occurs[letters] = True
+            truths = np.column_stack([truths.repeat(2, axis=0), np.tile([False, True], len(truths))])[occurs]
+            letters = letters if occurs.all() else (np.cumsum(occurs, dtype=np.int32) - 1).take(letters)
         if not reads_actions:
             return Alphabet(truths, letters, letters[:, None])
         in_step = np.zeros((states, len(mdp.action_names)), np.int32)

@@ -79,6 +79,9 @@ class Product:
 
 
 def product_with(product: Product, automaton: Automaton) -> Product:
+    if _remembers_nothing(product, automaton):
+        states = np.arange(len(product.ends), dtype=np.int32)
+        return replace(product, origin=states, memory=np.zeros(len(states), np.int32))
     start = product.stages[0].mdp.start
     pairs = _Pairs(np.flatnonzero(start).astype(np.int32))
     stages: list[Stage] = []
@@ -93,6 +96,14 @@ def product_with(product: Product, automaton: Automaton) -> Product:
         stages.append(Stage(begins, _assemble(factor, letters, moves, successors, pairs, start[start > 0])))
     origin, memory = pairs.origin[: pairs.count].copy(), pairs.memory[: pairs.count].copy()
     return Product(tuple(stages), origin, memory, product.base_state[origin], product.ends[origin])
+
+
+def _remembers_nothing(product: Product, automaton: Automaton) -> bool:
+    """As when runs end wherever their formulas are settled."""
+    if len(product.stages) > 1 or len(automaton.begins) > 1 or automaton.letters.shape[1] > 1:
+        return False
+    letters = automaton.letters[:, 0].take(product.base_state)[~product.tail.terminal]
+    return all(automaton.move(0, 0, letter) == 0 for letter in np.flatnonzero(np.bincount(letters)).tolist())
 
 
 class _Pairs:

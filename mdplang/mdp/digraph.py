@@ -65,10 +65,18 @@ class Digraph(NamedTuple):
 
     def components(self) -> Indices:
         """Strongly connected components, numbered so that no edge leads to a higher number."""
-        numbers = np.full(self.size, -1, np.int32)
-        visit, low, cursor, path, waiting = (np.zeros(self.size, np.int32) for _ in range(5))
-        _tarjan(self.first, self.heads, numbers, visit, low, cursor, path, waiting)
-        return numbers
+        return self.condensation().numbers
+
+    def condensation(self) -> Condensation:
+        numbers, first = np.zeros(self.size, np.int32), np.empty(self.size + 1, np.int32)
+        order, path, cursor, visits = (np.empty(self.size, np.uint32) for _ in range(4))  # deep pages stay unwritten
+        count = _tarjan(unsigned(self.first), unsigned(self.heads), numbers, (first, order), (path, cursor, visits))
+        return Condensation(np.invert(numbers, out=numbers), Digraph(first[: count + 1], order.view(np.int32)))
+
+
+class Condensation(NamedTuple):
+    numbers: Indices
+    members: Digraph  # of each component, in postorder: only the edges that close a cycle lead to a later one
 
 
 @kernel
@@ -153,44 +161,53 @@ def _flood(first: Indices, heads: Indices, sources: Indices, found: Indices, que
 
 @kernel
 def _tarjan(
-    first: Indices,
-    heads: Indices,
-    numbers: Indices,
-    visit: Indices,
-    low: Indices,
-    cursor: Indices,
-    path: Indices,
-    waiting: Indices,
-) -> None:
-    finished = len(numbers) + 1  # as a visit time, later than all: it never lowers `low`
-    clock = found = waiting_count = 0
-    for root in range(len(numbers)):
-        depth = 0 if visit[root] == 0 else -1
-        path[0] = root
-        while depth >= 0:
-            node = path[depth]
-            if visit[node] == 0:
-                clock += 1
-                visit[node] = low[depth] = clock
-                cursor[depth] = first[node]
-                waiting[waiting_count] = node
-                waiting_count += 1
-            edge, end, lowest = cursor[depth], first[node + 1], low[depth]
-            while edge < end and visit[heads[edge]] != 0:
-                if visit[heads[edge]] < lowest:
-                    lowest = visit[heads[edge]]
-                edge += 1
-            if edge < end:
-                cursor[depth], low[depth] = edge + 1, lowest
-                depth += 1
-                path[depth] = heads[edge]
+    first: Indices, heads: Indices, marks: Indices, found: tuple[Indices, Indices], stack: tuple[Indices, ...]
+) -> int:
+    """With one mark for each node (Pearce, 2016): 0, then the earliest visit that it leads to, then ~ its component.
+
+    The nodes that are finished but not yet in a component wait at the far end of `order`.
+    """
+    (bounds, order), (path, cursor, visits) = found, stack
+    size = len(marks)
+    clock = count = placed = bounds[0] = 0
+    waiting = size
+    for root in range(size):
+        if marks[root]:
+            continue
+        depth, node, edge = 0, np.uint32(root), first[root]
+        clock += 1
+        marks[node] = visits[0] = lowest = clock
+        while True:
+            end, mark = first[node + np.uint32(1)], 1
+            while edge < end:
+                mark = marks[heads[edge]]
+                if mark == 0:
+                    break
+                lowest = mark if 0 < mark < lowest else lowest
+                edge += np.uint32(1)
+            marks[node] = lowest
+            if mark == 0:
+                path[depth], cursor[depth], node = node, edge, heads[edge]
+                depth, clock, edge = depth + 1, clock + 1, first[node]
+                marks[node] = visits[depth] = lowest = clock
                 continue
-            if lowest == visit[node]:
-                while numbers[node] < 0:
-                    waiting_count -= 1
-                    numbers[waiting[waiting_count]] = found
-                    visit[waiting[waiting_count]] = finished
-                found += 1
+            waiting -= 1
+            order[waiting] = node
+            if lowest == visits[depth]:
+                last = waiting + 1
+                while last < size and marks[order[last]] >= lowest:
+                    last += 1
+                for swapped in range((last - waiting) // 2):
+                    early, late = waiting + swapped, last - 1 - swapped
+                    order[early], order[late] = order[late], order[early]
+                for member in range(waiting, last):
+                    order[placed], marks[order[member]] = order[member], -1 - count
+                    placed += 1
+                waiting, count = last, count + 1
+                bounds[count] = placed
+            if depth == 0:
+                break
             depth -= 1
-            if depth >= 0 and lowest < low[depth]:
-                low[depth] = lowest
+            node, edge = path[depth], cursor[depth]
+            lowest = marks[node]
+    return count

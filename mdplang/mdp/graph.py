@@ -4,17 +4,28 @@
 """
 
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from mdplang.kernels import kernel
-from mdplang.mdp.digraph import Digraph
-from mdplang.mdp.layout import Bools, Indices, Mdp
+from mdplang.mdp.digraph import Condensation, Digraph, unsigned
+from mdplang.mdp.layout import Bools, Indices, Mdp, Rows
+
+_condensations: WeakKeyDictionary[Mdp, Condensation] = WeakKeyDictionary()
+_MOST_SWEEPS = 30  # of a component, before a search backwards is likely to be quicker
+
+
+def condensation(mdp: Mdp, successors: Digraph | None = None) -> Condensation:
+    """It is kept for as long as the model is. `successors` is its graph, if that is at hand."""
+    if mdp not in _condensations:
+        _condensations[mdp] = (successors or Digraph.of(mdp)).condensation()
+    return _condensations[mdp]
 
 
 def components(mdp: Mdp, kept: Bools | None = None) -> Indices:
     """The strongly connected component of each state. A successor's number is never higher."""
-    return Digraph.of(mdp, kept).components()
+    return condensation(mdp).numbers if kept is None else Digraph.of(mdp, kept).components()
 
 
 def reachable(mdp: Mdp, sources: Bools, kept: Bools | None = None) -> Bools:
@@ -67,11 +78,27 @@ def almost_surely_reach(mdp: Mdp, targets: Bools, kept: Bools | None = None) -> 
     return hopeful, usable & hopeful[mdp.owners] & stays_within(mdp, hopeful.astype(np.int32))
 
 
-def can_go_on(mdp: Mdp) -> Bools:
-    """The states from which some policy is sure never to reach a terminal state."""
-    pruning = _Pruning(mdp, _usable(mdp, None))
-    pruning.remove(mdp.terminal)
+def lingering(mdp: Mdp, targets: Bools, kept: Bools | None = None) -> Bools:
+    """Some states from which a policy can go on for ever without reaching a target: none only if there are none."""
+    usable = np.ones(mdp.choice_count, np.bool_) if kept is None else kept
+    if kept is None or mdp in _condensations:
+        (numbers, members), found = condensation(mdp), np.zeros(mdp.state_count, np.bool_)
+        if _find_lingering(mdp.rows, numbers, Digraph(*map(unsigned, members)), usable, targets, found):
+            return found
+    if np.count_nonzero(usable) <= mdp.state_count and (chain := replace(mdp, costs={}).restrict(usable)).is_chain:
+        return steps_to(chain, targets | chain.terminal) < 0
+    pruning = _Pruning(mdp, usable.copy())
+    pruning.remove(targets | (pruning.choices_left == 0))
     return pruning.alive
+
+
+def absorbing(mdp: Mdp) -> Bools:
+    """The states that have choices, but cannot be left."""
+    ends = mdp.first_outcome[mdp.first_choice]
+    states = np.flatnonzero(np.diff(ends) == 1)
+    found = np.zeros(mdp.state_count, np.bool_)
+    found[states[mdp.successors[ends[states]] == states]] = True
+    return found
 
 
 def recurrent_classes(chain: Mdp) -> Indices:
@@ -131,6 +158,46 @@ class _Pruning:
 
     def _count(self, choices: Bools) -> Indices:
         return np.bincount(self._owners[choices], minlength=len(self.alive)).astype(np.int32)
+
+
+@kernel
+def _find_lingering(rows: Rows, numbers: Indices, members: Digraph, kept: Bools, targets: Bools, found: Bools) -> bool:
+    """Marks the states that can stay in their own component, or in place. False if it stopped short."""
+    (first_choice, first_outcome, successors, _, _, _), (first_member, order) = rows, members
+    for component in range(len(first_member) - 1):
+        begin, end = np.int64(first_member[component]), np.int64(first_member[component + 1])
+        if end - begin == 1:
+            continue
+        for place in range(begin, end):
+            found[order[place]] = not targets[order[place]]
+        for sweep in range(_MOST_SWEEPS + 1):
+            struck = left = 0
+            for place in range(begin, end):
+                state = order[begin + end - 1 - place if sweep % 2 else place]
+                if not found[state]:
+                    continue
+                stays = False
+                for choice in range(first_choice[state], first_choice[state + np.uint32(1)]):
+                    outcome, last = first_outcome[choice], first_outcome[choice + 1]
+                    while kept[choice] and outcome < last:
+                        if not found[successors[outcome]] or numbers[successors[outcome]] != component:
+                            break
+                        outcome += np.uint32(1)
+                    stays |= outcome == last
+                found[state], struck, left = stays, struck + (not stays), left + stays
+            if not struck or not left:
+                break
+            if sweep == _MOST_SWEEPS:
+                return False
+    for choice in range(len(kept)):
+        # A wait leads to the state that owns it.
+        owner = successors[first_outcome[choice]]
+        if (
+            first_choice[owner] <= choice < first_choice[owner + 1]
+            and first_outcome[choice + 1] - first_outcome[choice] == 1
+        ):
+            found[owner] |= kept[choice] and not targets[owner]
+    return True
 
 
 @kernel

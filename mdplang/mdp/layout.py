@@ -75,6 +75,15 @@ class Mdp:
         return self.first_choice[1:] == self.first_choice[:-1]
 
     @cached_property
+    def is_chain(self) -> bool:
+        return self.choice_count == np.count_nonzero(~self.terminal)
+
+    @property
+    def first_choices(self) -> Indices:
+        """The policy that takes the first choice of each state."""
+        return np.where(self.terminal, np.int32(-1), self.first_choice[:-1])
+
+    @cached_property
     def owners(self) -> Indices:
         """The state of each choice."""
         return np.repeat(np.arange(self.state_count, dtype=np.int32), np.diff(self.first_choice))

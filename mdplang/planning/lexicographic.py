@@ -19,6 +19,7 @@ from mdplang.checker.mixture import Mixture
 from mdplang.checker.proposal import Ceiling, Infeasible, Optimal, Proposal, Unbounded, Undecided
 from mdplang.checker.verdict import EXTREME_TIE, SLACK, Verdict, check
 from mdplang.interval import NEGLIGIBLE, Accuracy
+from mdplang.planning import reachability
 from mdplang.planning.column_generation import LIKELY, ColumnGeneration, Row, Solved
 from mdplang.planning.master import Column, solve_master
 from mdplang.planning.rays import Outcome, find_room, search_with_rays
@@ -88,6 +89,9 @@ def plan(problem: ConstrainedMdp, tolerance: float, plans: Iterable[PolicyEvalua
 
 
 def plan_and_check(problem: ConstrainedMdp, tolerance: float, plans: Iterable[PolicyEvaluation] = ()) -> Checked:
+    for proposal in reachability.proposals(problem, tolerance):
+        if (verdict := check(problem, proposal, tolerance)).status == Status.OPTIMAL:
+            return Checked(problem, Planned(proposal), verdict)
     planned = plan(problem, tolerance, plans)
     verdict = check(problem, planned.proposal, tolerance)
     if isinstance(planned.proposal, Unbounded) and planned.proposal.ceilings and verdict.status == Status.UNPROVEN:

@@ -8,9 +8,10 @@ import numpy as np
 
 from mdplang.answer import StateValues
 from mdplang.checker.admissible import Admissible
+from mdplang.checker.bellman import BellmanBound
 from mdplang.checker.duality import DualBound
 from mdplang.checker.evaluation import PolicyEvaluation
-from mdplang.checker.induction import expectation
+from mdplang.checker.induction import at_start
 from mdplang.checker.mixture import Mixture
 from mdplang.checker.proposal import Ceiling, Optimal, Proposal, StationaryOptimal
 from mdplang.checker.verdict import check
@@ -49,6 +50,14 @@ def _plan(
     mdp = problem.product.tail
     if isinstance(problem.criterion, FiniteHorizon):
         return _over_horizon(problem, problem.criterion.steps)
+    if isinstance(problem.criterion, LongRunAverage) and mdp.is_chain and not mdp.rewards.any():
+        nothing, policy = np.zeros(mdp.state_count), mdp.first_choices
+        found, claims = (
+            Plan.from_choices(mdp, policy),
+            (BellmanBound(mdp, nothing, each, endless=0) for each in (policy, None)),
+        )
+        only = StationaryOptimal(PolicyEvaluation(problem.product, found, ChainSolver()), nothing, *claims)
+        return only, found, partial(_long_run_values, mdp, found, tolerance)
     if isinstance(problem.criterion, LongRunAverage):
         proposal = plan(problem, tolerance).proposal
         found = (
@@ -104,7 +113,7 @@ def _closely(problem: ConstrainedMdp, tolerance: float, guess: Floats | None) ->
 
 
 def _at_start(mdp: Mdp, found: Optimum) -> Interval:
-    return expectation(mdp.start, found.values, found.lower, found.upper)
+    return at_start(mdp, found.lower, found.upper, found.values)
 
 
 def _over_horizon(problem: ConstrainedMdp, steps: int) -> tuple[Proposal, Plan, Callable[[], StateValues]]:

@@ -152,4 +152,6 @@ class Plan:
 
 
 def actions_of(mdp: Mdp, choices: Indices) -> Indices:
-    return np.append(mdp.actions, np.int32(NO_ACTION))[choices]
+    if not mdp.choice_count:
+        return np.full(np.shape(choices), NO_ACTION, np.int32)
+    return np.where(choices >= 0, mdp.actions.take(choices, mode="clip"), np.int32(NO_ACTION))

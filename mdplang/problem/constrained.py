@@ -6,12 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
+import numpy as np
+
 from mdplang.diagnostics import fault
 from mdplang.language import ir, walk
 from mdplang.logic import Monitor, Product, ProductAutomaton, product_with
 from mdplang.mdp import Mdp
 from mdplang.mdp.repeats import without_repeats
-from mdplang.problem.criterion import Criterion
+from mdplang.problem.criterion import Criterion, LongRunAverage
 from mdplang.problem.definition import Problem, Question, is_certain, wants_more
 from mdplang.problem.objectives import Average, Event, Objective, Payoff, Quantity, value_under
 
@@ -121,6 +123,18 @@ class ConstrainedMdp:
     @property
     def value(self) -> Objective:
         return value_under(self.criterion)
+
+    @property
+    def is_stationary(self) -> bool:
+        """Whether no constraint, clock or dead end stands in the way of solving the product as it is."""
+        is_plain = not self.constraints and not self.forbidden and len(self.product.stages) == 1
+        return is_plain and np.array_equal(self.product.ends, self.product.tail.terminal)
+
+    @property
+    def asks_only_for_a_probability(self) -> bool:
+        first, *others = self.objectives or [self.value]
+        is_unpaid = isinstance(self.criterion, LongRunAverage) and not self.product.tail.rewards.any()
+        return isinstance(first.quantity, Event) and others in ([], [self.value]) and is_unpaid and self.is_stationary
 
     @property
     def wanted(self) -> frozenset[Event]:

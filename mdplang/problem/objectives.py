@@ -134,6 +134,16 @@ class Event:
         return self.automaton.for_ever(self.which, self.product.memory, self.verdict)
 
     @cached_property
+    def endless_verdict(self) -> bool | None:
+        """Whether it happens on the runs that never end, if they all agree."""
+        if not self.monitor.judges_endless_runs:
+            return None
+        going = self.product.memory[~self.product.ends]
+        memories = np.flatnonzero(np.bincount(going)) if going.any() else np.zeros(1, np.int32)
+        sure = (self.automaton.for_ever(self.which, memories, each).all() for each in (not self.verdict, self.verdict))
+        return next((bool(happens) for happens, is_sure in enumerate(sure) if is_sure), None)
+
+    @cached_property
     def condition(self) -> Condition:
         """On the marks that an endless run keeps seeing."""
         condition = self.automaton.condition(self.which)
@@ -177,6 +187,17 @@ class Objective:
         """What each choice adds to it, if it is a payoff."""
         assert isinstance(self.quantity, Payoff)
         return self.sign * self.quantity.amounts(mdp)
+
+    def worths(self) -> tuple[Floats, float] | None:
+        """For a probability: what a run gets by ending in each state, and by never ending, if that is one number."""
+        event = self.quantity
+        assert isinstance(event, Event)
+        verdict = event.endless_verdict
+        return (
+            None
+            if verdict is None
+            else (self.sign * event.at_rest(event.product.stages[-1]) + 0.0, self.sign * verdict + 0.0)
+        )
 
     def size(self, figure: float) -> float:
         """What an error in this figure is relative to."""

@@ -4,7 +4,7 @@ States that cannot end, and those that can reach a paying loop, are set aside. T
 the values, the cheapest first, until one of them is close enough.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,12 +14,13 @@ from mdplang.checker.bellman import BellmanBound, Bound, is_same_model
 from mdplang.checker.elimination import Elimination, EliminationBound
 from mdplang.interval import Accuracy
 from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
-from mdplang.solve import bellman, optimistic, ranking
+from mdplang.solve import bellman, optimistic, ranking, topological
 from mdplang.solve.average import optimise_gains
 from mdplang.solve.heading import head_for
 from mdplang.solve.iteration import Iteration
 from mdplang.solve.loops import Loops, find_loops
 from mdplang.solve.stopping import Estimate, Optimum, StoppingCriterion
+from mdplang.solve.structure import Structure
 
 SMALL = 2_000  # outcomes, below which trying everything costs next to nothing
 LARGE = 50_000  # outcomes, above which it matters more to be quick than to end the run soonest
@@ -68,6 +69,12 @@ class ChainSolver:
         self.bounds: dict[Hashable, tuple[Floats, Floats]] = {}  # that may hold for the next chain as they are
         self.relative: dict[Hashable, Floats] = {}  # for an average, the values to start from
 
+    def with_endless_runs(
+        self, chain: Mdp, final: Floats, endless: float, accuracy: Accuracy
+    ) -> Iterable[tuple[Bound, Bound]]:
+        is_large = len(chain.successors) > LARGE
+        return topological.attempts(Structure(chain), final, 16 * accuracy.relative, endless) if is_large else ()
+
     def potentials(self, chain: Mdp, classes: Indices, accuracy: Accuracy, subject: Hashable) -> tuple[Floats, Floats]:
         guess = self.relative.get(subject)
         found = optimise_gains(
@@ -82,7 +89,7 @@ class ChainSolver:
         stopping, (last, steps) = StoppingCriterion(accuracy, chain.start, False), self._last.get(subject, (None, None))
         if (offered := self.bounds.pop(subject, None)) and len(offered[0]) == chain.state_count:
             low, high = (np.where(chain.terminal, final, each) for each in offered)
-            policy = np.where(chain.terminal, -1, chain.first_choice[:-1])
+            policy = chain.first_choices
             lower, upper = BellmanBound(chain, low, policy), BellmanBound(chain, high)
             if stopping.miss_at_start(low, high - low) <= 1 and lower.holds and upper.holds:
                 self.bounds[subject] = offered
@@ -114,7 +121,13 @@ def _solve(iteration: Iteration, stopping: StoppingCriterion, start: Floats, war
         )
         return _lifted(found, states, choices, elsewhere)
 
-    may_wander = mdp.discount == 1 and len(mdp.successors) > LARGE and not iteration.structure.is_chain
+    if len(mdp.successors) > LARGE and mdp.terminal.any() and not _is_one_costly_component(iteration):
+        for lower, upper in topological.attempts(iteration.structure, start, stopping.accuracy.relative):
+            assert lower.policy is not None
+            found = stopping.answer(mdp, (lower.values + upper.values) / 2, lower, upper, lower.policy)
+            if stopping.shortfall(found) <= 1:
+                return found
+    may_wander = mdp.discount == 1 and len(mdp.successors) > LARGE and not mdp.is_chain
     if may_wander and not mdp.rewards.any() and (lifted := _by_quotient(mdp, stopping, start)):
         return lifted
     if mdp.discount == 1 and (iteration.structure.depths < 0).any():
@@ -134,6 +147,13 @@ def _solve(iteration: Iteration, stopping: StoppingCriterion, start: Floats, war
         if enough.shortfall(found) <= 1:
             break
     return found
+
+
+def _is_one_costly_component(iteration: Iteration) -> bool:
+    """As a map is. The residual then gives the bounds, and the values a good order of sweeping."""
+    mdp = iteration.mdp
+    has_ranking = mdp.discount < 1 or mdp.rewards.max() < 0
+    return has_ranking and 2 * np.diff(iteration.structure.condensation.members.first).max() > mdp.state_count
 
 
 def _by_quotient(mdp: Mdp, stopping: StoppingCriterion, final: Floats) -> Optimum | None:
@@ -167,7 +187,7 @@ def _ranking_function(iteration: Iteration, final: Floats) -> ranking.Ranking | 
         return found
     if iteration.mdp.discount < 1:
         return ranking.by_discount(iteration.mdp)
-    return ranking.by_steps(iteration) if iteration.structure.is_chain else None
+    return ranking.by_steps(iteration) if iteration.mdp.is_chain else None
 
 
 def _attempts(
@@ -179,7 +199,7 @@ def _attempts(
     soonest: bool,
 ) -> Iterator[Optimum]:
     """Ever better answers."""
-    mdp, is_chain = iteration.mdp, iteration.structure.is_chain
+    mdp, is_chain = iteration.mdp, iteration.mdp.is_chain
     if isinstance(method, Loops):
         yield (best := optimistic.solve(iteration, method, stopping, start, warm))
     else:

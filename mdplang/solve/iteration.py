@@ -73,7 +73,7 @@ class Iteration:
             return
         if not mdp.terminal.any():
             yield from modified_policy_iteration.rounds(mdp, start, target)
-        if (warm or structure.is_chain) and structure.is_banded:
+        if (warm or mdp.is_chain) and structure.is_banded:
             steps = policy_iteration.steps(mdp, structure, start, target)
             yield from islice(steps, BANDED_HEAD_START // 10)
             if next(steps, None) is None:
@@ -82,7 +82,7 @@ class Iteration:
 
     def _sweeps(self, start: Floats, target: float, warm: bool) -> Iterator[Iterate]:
         mdp, structure = self.mdp, self.structure
-        if structure.is_chain and mdp.discount == 1 and mdp.rewards.max() >= 0:
+        if mdp.is_chain and mdp.discount == 1 and mdp.rewards.max() >= 0:
             return gauss_seidel.passes(mdp, structure, start, target, None, self.steps)
         if warm:
             return gauss_seidel.passes(mdp, structure, start, target, None)

@@ -42,7 +42,7 @@ def _improved(mdp: Mdp, structure: Structure, old: Indices | None, ahead: bellma
     new = ahead.policy
     if old is not None:
         new = np.where(bellman.taken(ahead.advantages, new) > bellman.taken(ahead.advantages, old) + margin, new, old)
-    if mdp.discount < 1 or structure.is_chain:
+    if mdp.discount < 1 or mdp.is_chain:
         return new
     trapped = graph.steps_to(mdp, mdp.terminal, mdp.taken_by(new)) < 0
     if not trapped.any():

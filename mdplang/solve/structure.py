@@ -4,22 +4,19 @@ from functools import cached_property
 
 import numpy as np
 
-from mdplang.mdp import Floats, Indices, Mdp, fill
-from mdplang.mdp.digraph import Digraph
+from mdplang.mdp import Floats, Indices, Mdp, fill, graph
+from mdplang.mdp.digraph import Condensation, Digraph
 from mdplang.mdp.layout import offsets
 from mdplang.mdp.threads import together
 from mdplang.solve.tiles import Tiles, tile
 
+FEW_OUTCOMES = 8  # of a state, on average, up to which a search reads them without first dropping the repeats
 SAMPLE = 2_000  # states that judge which way the runs flow
 
 
 class Structure:
     def __init__(self, mdp: Mdp) -> None:
         self.mdp = mdp
-
-    @cached_property
-    def is_chain(self) -> bool:
-        return self.mdp.choice_count == np.count_nonzero(~self.mdp.terminal)
 
     @cached_property
     def is_banded(self) -> bool:
@@ -35,20 +32,26 @@ class Structure:
         middle = mdp.state_count // 2  # a few states from there usually tell at once
         return within_band(slice(middle, min(middle + 16, mdp.state_count))) and within_band(slice(0, mdp.state_count))
 
-    @cached_property
-    def _graph(self) -> tuple[Digraph, Indices]:
-        (successors,) = together(self.mdp, lambda: Digraph.of(self.mdp, np.ones(self.mdp.choice_count, np.bool_)))
-        predecessors, components = together(self.mdp, successors.reverse, successors.components)
-        return predecessors, components
+    @property
+    def condensation(self) -> Condensation:
+        is_sparse = len(self.mdp.successors) <= FEW_OUTCOMES * self.mdp.state_count
+        return together(self.mdp, lambda: graph.condensation(self.mdp))[0] if is_sparse else self._graph[1]
 
     @property
     def predecessors(self) -> Digraph:
         return self._graph[0]
 
+    @cached_property
+    def _graph(self) -> tuple[Digraph, Condensation]:
+        mdp = self.mdp
+        (successors,) = together(mdp, lambda: Digraph.of(mdp, np.ones(mdp.choice_count, np.bool_)))
+        predecessors, condensation = together(mdp, successors.reverse, lambda: graph.condensation(mdp, successors))
+        return predecessors, condensation
+
     @property
     def components(self) -> Indices:
         """The strongly connected component of each state. A successor's number is never higher."""
-        return self._graph[1]
+        return self.condensation.numbers
 
     @cached_property
     def depths(self) -> Indices:

@@ -25,7 +25,7 @@ goal at (n - 1, n - 1) reward prize
 region mud where (x + y) % 3 == 1 reward pain
 reward -1
 """
-CHAIN = "discount 0.9\nvar n: 0..9 = 0\naction go { n = min(n + 1, 9) }"
+CHAIN = "discount 0.9\nvar n: 0..9 = 0\naction go { n = min(n + 1 ** n, 9) }"  # which calls a compiled function
 
 
 def source_of(program):
@@ -66,13 +66,14 @@ def compile_afresh(tmp_path, monkeypatch):
 
     def run():
         native._compile_pieces.cache_clear()
+        native._callee.cache_clear()
         assert build(program, compiled=True).mdp.successors.tolist() == [*range(1, 10), 9]
         return {file: file.stat().st_ino for file in tmp_path.rglob("*.bin")}
 
     return run
 
 
-def test_a_cached_step_is_not_compiled_again(compile_afresh):
+def test_a_cached_function_is_not_compiled_again(compile_afresh):
     files = compile_afresh()
     assert files
     assert compile_afresh() == files

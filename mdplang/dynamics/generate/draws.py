@@ -91,7 +91,9 @@ def pick(writer: Writer, weights: Sequence[Operand | None]) -> Operand:
 
 def pick_by_counts(writer: Writer, counts: Sequence[Operand], total: Operand) -> Operand:
     """The position of one of them. Each quotient of two floats that are whole is rounded only once."""
-    added = writer.simple(reduce(lambda a, b: writer.short(binary(writer, "+", a, b)), counts, Operand("0", "int", 0, 0)))
+    added = writer.simple(
+        reduce(lambda a, b: writer.short(binary(writer, "+", a, b)), counts, Operand("0", "int", 0, 0))
+    )
     writer.refuse(f"{total} == 0", "division by zero", "guard it with `if` or `when`")
     writer.refuse(
         f"{added} != {total}",
@@ -101,7 +103,9 @@ def pick_by_counts(writer: Writer, counts: Sequence[Operand], total: Operand) ->
         total,
     )
     cells = writer.reserve("rounded", [0] * len(counts))
-    writer.write(*(f"reals[{at}] = float(int({each})) / float(int({total}))" for at, each in zip(cells, counts, strict=True)))
+    writer.write(
+        *(f"reals[{at}] = float(int({each})) / float(int({total}))" for at, each in zip(cells, counts, strict=True))
+    )
     return _pause(writer, Site(memory.LISTED, writer.span, [], list(cells), cells), 0, len(counts) - 1)
 
 

@@ -108,7 +108,13 @@ def _callee(name: str, given: tuple[Shape, ...]) -> tuple[lowering.Callee, Any]:
     names = [[f"x{number}_{part}" for part in range(len(shape))] for number, shape in enumerate(takes)]
     call = f"function({', '.join('(' + ', '.join(each) + ')' for each in names)})"
     results = ", ".join(f"results[{at}]" for at in range(len(gives or ())))
-    body = f"{results} = {call}; return 0" if gives and FLOAT in gives else f"return {call}" if gives else f"{call}; return 0"
+    body = (
+        f"{results} = {call}; return 0"
+        if gives and FLOAT in gives
+        else f"return {call}"
+        if gives
+        else f"{call}; return 0"
+    )
     scope = {"function": ON_FLOATS.get(name) or getattr(rationals, name).compiled, "__name__": __name__}
     exec(f"def flat_{name}(results, {', '.join(chain(*names))}): {body}", scope)
     argument_types = (types.CPointer(types.float64), *(_TYPES[kind] for kind in chain(*takes)))

@@ -234,7 +234,10 @@ class Composition:
     def _drawing(self, command: p.Command) -> str:
         """The function that draws its branch."""
         chances = [self._model.scope.value(branch.probability) for branch in command.branches]
-        if None in chances or not SLACK < abs(sum((Fraction(each or 0) for each in chances), Fraction(-1))) <= ROUNDED_SUM:
+        if (
+            None in chances
+            or not SLACK < abs(sum((Fraction(each or 0) for each in chances), Fraction(-1))) <= ROUNDED_SUM
+        ):
             return "draw"
         self.rescaled.append(command)
         return "weighted"
