@@ -182,7 +182,7 @@ class _Trial:
         if expectation.figure == "best":
             return self._model.best(name, tolerance).bounds
         solution = self._solution(tolerance)
-        if solution.value is None or not (figure := self._figure(expectation, tolerance)):
+        if not (figure := self._figure(expectation, tolerance)):
             return None if solution.value is None else solution.bounds
         if figure.bounds and figure.kind == "probability":
             return digits.probability_bounds(figure.bounds, figure.complement_bounds)

@@ -1,6 +1,6 @@
 """Every example in the manual runs, and prints what the manual shows.
 
-An `mdp` block whose first line is a comment with a file name is saved there. In a `console` block, a command exits 0
+An `mdp` or `prism` block whose first line is a comment with a file name is saved there. In a `console` block, a command exits 0
 unless its comment says otherwise, and each line beneath it begins a line of the output.
 """
 
@@ -20,7 +20,7 @@ from tests.cli.running import mdplang as command
 from tests.cli.workspace import save, scratch  # noqa: F401
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(mdp|console|python)\n(.*?)^```", re.M | re.S)
+BLOCK = re.compile(r"^```(mdp|console|python|prism)\n(.*?)^```", re.M | re.S)
 WITH_EXAMPLES = [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))]
 
 
@@ -45,6 +45,7 @@ def test_the_examples_run(page):
     shutil.copytree(ROOT / "specs", "specs")
     names = {}
     runners = {"mdp": run_spec, "console": run_commands, "python": lambda text: exec(text, names)}
+    runners["prism"] = lambda text: save(text.split()[1], text)
     for kind, text in BLOCK.findall(page.read_text("utf-8")):
         runners[kind](text)
 

@@ -129,8 +129,8 @@ def _check_stationary(problem: ConstrainedMdp, proposal: StationaryOptimal, tole
         region, choices = graph.almost_surely_reach(mdp, mdp.terminal)
         mdp = mdp.restrict(choices) if region[mdp.start > 0].all() else mdp
     lower, upper = proven_lower(below, mdp, *worths), proven_upper(above, mdp, *worths)
-    is_own = below is not None and below.policy is not None and lower is below.values
-    if not (below and is_own and not ((actions_of(mdp, below.policy) != plan.plan.first) & ~mdp.terminal).any()):
+    bounded = below.policy if below and lower is below.values else None
+    if bounded is None or ((actions_of(mdp, bounded) != plan.plan.first) & ~mdp.terminal).any():
         lower = np.where(mdp.terminal, worths[0], -np.inf)
     optimum = at_start(mdp, lower, upper, proposal.estimates)
     if proposal.form:

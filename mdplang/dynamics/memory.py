@@ -26,7 +26,8 @@ DRAWN = 2  # the value of the latest draw
 LEAST = 3  # the smallest value that the pending draw can have
 MOST = 4  # and the largest
 UNDECIDED = 5  # set when compiled arithmetic cannot give the exact answer
-STATE = 6  # the slots as the step changes them, then the slots as they were before it
+UNAVAILABLE = 6  # set by a guard that fails whatever its arguments: the first action after those
+STATE = 7  # the slots as the step changes them, then the slots as they were before it
 
 # Cells of `reals`
 WEIGHT = 0  # the probability of the path being run, by which it scales what it pays

@@ -1,11 +1,15 @@
 """Totals that are infinite because runs do not end."""
 
+import math
 from dataclasses import replace
+
+import numpy as np
 
 from mdplang.answer import Answer, Status
 from mdplang.checker.proposal import Unbounded
 from mdplang.checker.scoring import answer_of
 from mdplang.checker.verdict import Verdict
+from mdplang.diagnostics import fault
 from mdplang.explain.conflict import can_meet
 from mdplang.language import ir
 from mdplang.mdp import graph
@@ -24,6 +28,9 @@ def infinite_answer(problem: Problem, tolerance: float) -> Answer | None:
     mdp, lines, is_cost = problem.mdp, problem.requirements, problem.program.criterion == "reachability_cost"
     if not problem.program.is_reachability or not (endless := graph.lingering(mdp, mdp.terminal)).any():
         return None
+    if extreme := next((line for line in lines if line.threshold is None), None):
+        message = f"where runs may not end, a reachability criterion cannot stand with a `{extreme.relation}` line"
+        raise fault(message, extreme.span, "give it a threshold, or remove the `criterion` line")
     if lines:
         is_infinite = _cannot_end(problem, tolerance) if is_cost else _can_go_on(problem, tolerance)
         cause = f"{'no' if is_cost else 'a'} policy that meets the requirements"
@@ -36,7 +43,24 @@ def infinite_answer(problem: Problem, tolerance: float) -> Answer | None:
     status, note = Status.UNBOUNDED, f"the total is infinite, since {cause}"
     if is_infinite is None:
         status, note = Status.UNPROVEN, f"it could not be told whether {cause}, which would make the total infinite"
-    return answer_of(problem, ConstrainedMdp.following(problem, ()), Verdict(status, note=note), tolerance)
+    answer = answer_of(problem, ConstrainedMdp.following(problem, ()), Verdict(status, note=note), tolerance)
+    copies = _copies_of_value(problem, -math.inf if is_cost else math.inf) if is_infinite else {}
+    measures = {
+        name: replace(answer.measures[name], estimate=each, bounds=(each, each)) for name, each in copies.items()
+    }
+    return replace(answer, measures={**answer.measures, **measures})
+
+
+def _copies_of_value(problem: Problem, value: float) -> dict[str, float]:
+    """The measures that total the rewards, or their negative."""
+    mdp, found = problem.mdp, dict[str, float]()
+    for measure in problem.program.measures:
+        form = measure.subject.arithmetic if isinstance(measure.subject, ir.Total) else None
+        if isinstance(form, ir.WeightedSum) and form.kind == "total" and form.weights:
+            amounts = problem.payoff(form).amounts(mdp)
+            totals = [sign * value for sign in (1, -1) if np.array_equal(amounts, sign * mdp.rewards)]
+            found |= {measure.name: max(totals)} if totals else {}
+    return found
 
 
 def infinite_extreme(problem: Problem, checked: Checked, tolerance: float) -> Verdict | None:
@@ -45,7 +69,8 @@ def infinite_extreme(problem: Problem, checked: Checked, tolerance: float) -> Ve
     extremes = [line for line in lines if line.threshold is None]
     if checked.verdict.status == Status.UNBOUNDED and isinstance(proposal, Unbounded):
         raised = extremes[len(proposal.ceilings) :][:1]
-        return next((Verdict(Status.UNBOUNDED, note=f"`{each.name}` is infinite") for each in raised), None)
+        notes = (f"`{each.name}` has no {'upper' if each.relation == 'max' else 'lower'} limit" for each in raised)
+        return next((Verdict(Status.UNBOUNDED, note=note) for note in notes), None)
     names = " or ".join(f"`{line.name}`" for line in extremes if kind_of(line) == "total")
     if checked.verdict.status != Status.INFEASIBLE or not names:
         return None
@@ -70,4 +95,6 @@ def _can_go_on(problem: Problem, tolerance: float) -> bool | None:
     verdict = plan_and_check(endless.requiring(lines, last=()), tolerance).verdict
     if verdict.status != Status.OPTIMAL or not verdict.policy:
         return False if verdict.status == Status.INFEASIBLE else None
-    return not all(plan.is_proper for plan in verdict.policy.plans)
+    # A share that is small enough may be only what rounding leaves of a tight threshold.
+    share = sum(weight for weight, plan in verdict.policy.parts if not plan.is_proper)
+    return bool(share) if not 0 < share < tolerance else None

@@ -44,7 +44,8 @@ def changes_to_verdict(problem: Problem, checked: Checked, tolerance: float) -> 
     found = plan_and_check(endless.requiring(lines, last=()), tolerance).verdict
     for line, ours, theirs in zip(extremes, verdict.optima, found.optima, strict=False):
         if found.status == Status.OPTIMAL and _differ(as_stated(*ours), as_stated(*theirs)):
-            return [f"`{line.name}` would be {_shown(line, *as_stated(*theirs))}"]
+            shown = _shown(line, *as_stated(*theirs)) if kind_of(line) == "probability" else "better"
+            return [f"`{line.name}` would be {shown}"]
     return []
 
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 import struct
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -94,7 +95,7 @@ class _Function:
                 case ast.AugAssign(target, operator, value):
                     self._assign(target, self._value(ast.BinOp(target, operator, value)))
                 case ast.If(test, body, orelse):
-                    self._branch(test, lambda body=body: self._block(body), lambda orelse=orelse: self._block(orelse))
+                    self._branch(test, partial(self._block, body), partial(self._block, orelse))
                 case ast.For(ast.Name(name), ast.Call(_, [end]), body):
                     self._store(name, (Scalar(INT, "0"),))
                     self._loop(ast.Name(name), end, body)

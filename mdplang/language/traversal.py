@@ -7,7 +7,6 @@ from typing import Any
 
 from mdplang.language import ir
 
-
 _NODES = (ir.Node, ir.Program)
 _LEAVES = ("Type", "str", "int", "bool", "range", "Variable", "Table", "Operator")  # as fields are annotated
 
@@ -28,7 +27,7 @@ def walk(root: object) -> Iterator[ir.Node]:
             if id(node) not in seen:
                 seen.add(id(node))
                 for name in _parts(node.__class__)[::-1]:  # type: ignore[arg-type]
-                    pending.append(getattr(node, name))  # noqa: PERF401 (a comprehension is slower here)
+                    pending.append(getattr(node, name))
                 if node.__class__ is not ir.Program:
                     yield node  # type: ignore[misc]
         elif isinstance(node, (tuple, list)):

@@ -18,18 +18,20 @@ _FEWEST_CROSSINGS, _MOST_CROSSINGS = 16, 300
 
 
 def best_single_plan(planned: Planned, tolerance: float) -> PolicyEvaluation:
-    """The plan found that misses the rows by the least and, among those, earns most."""
+    """The plan found that misses the thresholds by the least, then the `max` and `min` lines, and then earns most."""
     search, proposal = planned.search, planned.proposal
     assert search is not None and isinstance(proposal, Optimal)
     policies, mixed = search.pricing.policies, proposal.policy.plans
 
-    def rank(plan: PolicyEvaluation) -> tuple[float, float]:
+    def rank(plan: PolicyEvaluation) -> tuple[float, ...]:
         counts = plan.is_proper if isinstance(policies.criterion, ShortestPath) else not len(plan.stranded)
         if not counts or plan.plan.is_random or any(map(plan.can_happen, policies.forbidden)):
-            return -np.inf, -np.inf
+            return (-np.inf,)
         column = search.column(plan)
         shortfalls = zip(search.rows, column.figures, search.misses(Mixture.of(plan), up_to_rounding=True), strict=True)
-        return -sum(float(row.level - figure) / row.size for row, figure, missed in shortfalls if missed), column.worth
+        misses = [(row.tolerance, float(row.level - figure) / row.size) for row, figure, missed in shortfalls if missed]
+        thresholds, extremes = (sum(miss for held, miss in misses if bool(held) == each) for each in (False, True))
+        return -thresholds, -extremes, column.worth
 
     size = max(abs(search.column(plan).worth) for plan in mixed) or 1.0
     given = planned.multipliers or [None] * len(search.rows)

@@ -52,11 +52,9 @@ def _plan(
         return _over_horizon(problem, problem.criterion.steps)
     if isinstance(problem.criterion, LongRunAverage) and mdp.is_chain and not mdp.rewards.any():
         nothing, policy = np.zeros(mdp.state_count), mdp.first_choices
-        found, claims = (
-            Plan.from_choices(mdp, policy),
-            (BellmanBound(mdp, nothing, each, endless=0) for each in (policy, None)),
-        )
-        only = StationaryOptimal(PolicyEvaluation(problem.product, found, ChainSolver()), nothing, *claims)
+        found = Plan.from_choices(mdp, policy)
+        lower, upper = (BellmanBound(mdp, nothing, each, endless=0) for each in (policy, None))
+        only = StationaryOptimal(PolicyEvaluation(problem.product, found, ChainSolver()), nothing, lower, upper)
         return only, found, partial(_long_run_values, mdp, found, tolerance)
     if isinstance(problem.criterion, LongRunAverage):
         proposal = plan(problem, tolerance).proposal

@@ -42,7 +42,7 @@ class StoppingCriterion:
         """The gap at the start, as a multiple of what is allowed."""
         starts = np.flatnonzero(self.start)
         value, gap = (float((self.start[starts] * vector[starts]).sum()) for vector in (values, gaps))
-        return gap / self.accuracy.allowance(value)
+        return gap / max(self.accuracy.allowance(value), 1e-305)
 
     def miss(self, values: Floats, gaps: Floats) -> float:
         """The same for the worst of all that count."""

@@ -145,7 +145,7 @@ def _solve(rows: Rows, members: Digraph, side: _Side, room: _Component, has_give
                 break
             continue
         state = order[begin]
-        best, shortest, chosen = -np.inf, np.inf, -1
+        best, shortest, chosen = -np.inf, np.inf, np.int64(-1)
         for choice in range(first_choice[state], first_choice[state + np.uint32(1)]):
             total = away = earned = size = length = 0.0
             least, most = np.inf, -np.inf

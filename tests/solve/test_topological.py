@@ -1,6 +1,7 @@
 """The method for large models, on ones that are small enough to try every policy in fractions."""
 
 from fractions import Fraction
+from itertools import pairwise
 
 import networkx as nx
 import numpy as np
@@ -106,7 +107,7 @@ def test_components_come_after_their_successors():
         edges = nx.DiGraph([(s, t) for s in table for _, outcomes in table[s].values() for t in outcomes])
         edges.add_nodes_from(table)
         numbers, (first, order) = Digraph.of(as_mdp(table)).condensation()
-        found = [frozenset(order[begin:end].tolist()) for begin, end in zip(first, first[1:], strict=False)]
+        found = [frozenset(order[begin:end].tolist()) for begin, end in pairwise(first)]
         assert sorted(found, key=min) == sorted(map(frozenset, nx.strongly_connected_components(edges)), key=min)
         assert all(state in found[numbers[state]] for state in table)
         assert all(numbers[tail] >= numbers[head] for tail, head in edges.edges)

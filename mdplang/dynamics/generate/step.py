@@ -15,8 +15,8 @@ from mdplang.dynamics.generate.expressions import entry, value_of
 from mdplang.dynamics.generate.flow import Node, lay_out
 from mdplang.dynamics.generate.statements import branch, settle, write_block
 from mdplang.dynamics.generate.writer import Fault, Operand, Site, Writer
-from mdplang.dynamics.memory import ACTION, ANSWER, ONE, RATIONAL_CELLS, TINY, UNIFORM, CellType
-from mdplang.language import ir
+from mdplang.dynamics.memory import ACTION, ANSWER, ONE, RATIONAL_CELLS, TINY, UNAVAILABLE, UNIFORM, CellType
+from mdplang.language import ir, walk
 
 ALWAYS = -1  # in place of a guard that need not be run
 
@@ -76,16 +76,20 @@ def generate(
     with _deep_recursion():
         _bind_arguments(writer)
         guarded = [number for number, rule in enumerate(program.rules) if rule.guard != ir.Const("bool", True)]
-        conditions = [program.terminal, *(program.rules[number].guard for number in guarded), *watched]
-        routines = [_step(writer), *(_test(writer, condition) for condition in conditions), _start(writer)]
+        tests = [
+            _test(writer, program.terminal),
+            *(_guard(writer, number) for number in guarded),
+            *(_test(writer, condition) for condition in watched),
+        ]
+        routines = [_step(writer), *tests, _start(writer)]
         layout = lay_out(routines, cell_of)
 
     for number, site in enumerate(writer.sites):
         site.resume, needed = layout.resumptions[number]
         for temporary in needed:
             (site.int_cells if temporary[0] == "i" else site.real_cells).extend(registers[temporary])
-    step, terminal, *tests, start = range(len(routines))
-    guard_of_rule = dict(zip(guarded, tests, strict=False))
+    step, terminal, *others, start = range(len(routines))
+    guard_of_rule = dict(zip(guarded, others, strict=False))
     return Code(
         program,
         exact,
@@ -95,7 +99,7 @@ def generate(
         step,
         terminal,
         [guard_of_rule.get(action.rule, ALWAYS) for action in program.actions] if program.actions.is_listed else [],
-        tests[len(guarded) :],
+        others[len(guarded) :],
         writer.sites,
         writer.faults,
         writer.assignments,
@@ -170,6 +174,20 @@ def _rule_of_action(writer: Writer) -> Operand:
 def _test(writer: Writer, condition: ir.Expr) -> list[Node]:
     with writer.inside() as nodes:
         writer.write(f"ints[{ANSWER}] = {value_of(writer, condition)}")
+    return nodes
+
+
+def _guard(writer: Writer, number: int) -> list[Node]:
+    """If its first part reads no argument and fails, it says that all the rule's actions are unavailable."""
+    rule, actions = writer.program.rules[number], writer.program.actions
+    first = rule.guard
+    while isinstance(first, ir.Apply) and first.operator == "and":
+        first = first.operands[0]
+    nodes = _test(writer, rule.guard)
+    if rule.arguments and actions.is_listed and not any(isinstance(node, ir.Local) for node in walk(first)):
+        end = max(actions.numbers_of(each).stop for each in actions.families if each.rule == number)
+        with writer.inside(nodes):
+            writer.write(f"ints[{UNAVAILABLE}] = 0 if {value_of(writer, first)} else {writer.constant('int', end)}")
     return nodes
 
 

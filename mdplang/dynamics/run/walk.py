@@ -23,6 +23,7 @@ from mdplang.dynamics.memory import (
     POISSON,
     STATE,
     TINY,
+    UNAVAILABLE,
     UNDECIDED,
     WEIGHT,
 )
@@ -162,7 +163,9 @@ def _visit(machine: Machine, walk: Walk, budget: int) -> int:
     stop = advance(machine, machine.terminal)
     if stop != DONE or ints[ANSWER]:
         return stop
-    for action in range(counts[NEXT_ACTION], len(machine.guards)):
+    following, ints[UNAVAILABLE] = counts[NEXT_ACTION], 0
+    while following < len(machine.guards):
+        action, following = following, following + 1
         counts[NEXT_ACTION] = ints[ACTION] = action
         if counts[WORK] > budget:
             return TIRED
@@ -174,6 +177,7 @@ def _visit(machine: Machine, walk: Walk, budget: int) -> int:
             if stop != DONE:
                 return stop
             if not ints[ANSWER]:
+                following = max(following, ints[UNAVAILABLE])
                 continue
         stop = _expand(machine, walk, machine.step)
         if stop != DONE:

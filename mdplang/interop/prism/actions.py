@@ -13,7 +13,7 @@ from itertools import combinations
 
 from mdplang.interop.prism import syntax as p
 from mdplang.interop.prism.model import Model
-from mdplang.interop.prism.printing import Printer, comment, commented, listed, unique, verbatim
+from mdplang.interop.prism.printing import Printer, comment, commented, listed, unique
 from mdplang.interop.prism.satisfiability import Condition, Tableau
 from mdplang.language.numbers import SLACK
 
@@ -89,7 +89,7 @@ class Composition:
             lines += [f"action {self._names[' deadlock']} when {self._printer.wrapped(guard)} {{ }}"]
 
         def taken(label: str) -> p.Expr:
-            return p.connect("|", [verbatim(f"do({each.name})") for each in self.actions if each.label == label])
+            return p.connect("|", [p.Text(f"do({each.name})", "bool") for each in self.actions if each.label == label])
 
         return lines, taken
 
@@ -163,10 +163,10 @@ class Composition:
                 lines += [f"if {picked} == {number} {{", *draws, *updates, "}"]
         return [*lines, "}"]
 
-    def _choices(self, action: Action) -> list[p.Name | None]:
-        return [self._printer.local(f"{each.module}") if each.groups[1:] else None for each in action.participants]
+    def _choices(self, action: Action) -> list[p.Text | None]:
+        return [self._printer.local(each.module) if each.groups[1:] else None for each in action.participants]
 
-    def _write_updates(self, action: Action, choices: Sequence[p.Name | None]) -> list[str]:
+    def _write_updates(self, action: Action, choices: Sequence[p.Text | None]) -> list[str]:
         """PRISM makes all the assignments of a step at once, so a later one reads the old value of an earlier one."""
         lines, changed = [], set[str]()
         for each, choice in zip(action.participants, choices, strict=True):
@@ -175,7 +175,7 @@ class Composition:
                 (_is(choice, number), self._write_group(group, before, f"{each.module}_outcome"))
                 for number, group in enumerate(each.groups, 1)
             ]
-            lines += self._write_cases(cases, ())
+            lines += self._write_cases(cases)
             commands = (command for group in each.groups for command in group)
             changed |= {name for command in commands for branch in command.branches for name in _changes(branch)}
         return lines
@@ -183,7 +183,7 @@ class Composition:
     def _write_group(self, group: Group, changed: frozenset[str], local: str) -> list[str]:
         return self._write_cases([(each.guard, self._write_command(each, changed, local)) for each in group], changed)
 
-    def _write_cases(self, cases: list[tuple[p.Expr, list[str]]], changed: Sequence[str] | frozenset[str]) -> list[str]:
+    def _write_cases(self, cases: list[tuple[p.Expr, list[str]]], changed: frozenset[str] = frozenset()) -> list[str]:
         """Exactly one of the conditions holds."""
         by_body: dict[tuple[str, ...], list[p.Expr]] = {}
         for condition, body in cases:
@@ -223,7 +223,7 @@ class Composition:
                 (_is(outcome, number), list(self._write_assignments(each, changed)))
                 for number, each in enumerate(varying, 1)
             ]
-            lines = [f"let {printer.text(outcome)} = {draw}", *self._write_cases(cases, ())]
+            lines = [f"let {printer.text(outcome)} = {draw}", *self._write_cases(cases)]
         return [*lines, *self._write_assignments(shared, changed | set(names))]
 
     def _write_assignments(self, update: dict[str, p.Expr], changed: frozenset[str]) -> Iterator[str]:
@@ -240,10 +240,12 @@ class Composition:
         ):
             return "draw"
         self.rescaled.append(command)
+        for branch in command.branches:
+            self._model.scope.rely_on(branch.probability)
         return "weighted"
 
 
-def _is(choice: p.Name | None, number: int) -> p.Expr:
+def _is(choice: p.Text | None, number: int) -> p.Expr:
     return p.apply("=", choice, p.whole(number)) if choice else p.TRUE
 
 

@@ -96,11 +96,15 @@ class _Writer:
     def assumptions(self) -> Iterator[str]:
         if self.question.starts.free and not self._asked:
             yield "every initial state is equally likely"
+        if fixed := self._model.scope.fixed:
+            yield f"the values of {', '.join(sorted(fixed))} are fixed, since the form of the spec depends on them"
         if places := dict.fromkeys(str(each.span.line) for each in self._composition.rescaled if each.span):
             yield f"rounded probabilities are scaled to add up to 1, on line {', '.join(places)}"
 
     def lines(self) -> Iterator[str]:
         question, printer = self.question, self.printer
+        actions, taken = self._composition.write(question.begun or p.TRUE, self._in_step)
+        start = self._start()
         definitions = self._model.scope.definitions()
         yield from self._define(each for each in definitions if each.kind == "constant")
         yield ""
@@ -111,11 +115,7 @@ class _Writer:
         yield from (f"var {printer.text(each.name)}: 0..{printer.text(each.cap)} = 0" for each in question.counters)
         yield from self._define(each for each in definitions if each.kind != "constant")
         yield ""
-        if question.begun:
-            yield from question.starts.write_choice(printer, self._composition.begin, question.begun)
-        elif question.starts.free:
-            yield from question.starts.write_draw(printer)
-        actions, taken = self._composition.write(question.begun or p.TRUE, self._in_step)
+        yield from start
         yield from actions
         if taken:
             yield from ["", *self._pay(self._payments, taken, question.begun or p.TRUE)]
@@ -128,10 +128,20 @@ class _Writer:
                 yield from ["every step {", *counts, "}"]
         yield from question.lines
 
+    def _start(self) -> list[str]:
+        starts, begun = self.question.starts, self.question.begun
+        if begun:
+            return starts.write_choice(self.printer, self._composition.begin, begun)
+        return starts.write_draw(self.printer) if starts.free else []
+
     def _define(self, definitions: Iterable[p.Definition]) -> Iterator[str]:
+        fixed = self._model.scope.fixed
         yield ""
         for each in definitions:
-            keyword, value = "param" if each.kind == "constant" else "let", self.printer.wrapped(each.value or p.TRUE)
+            keyword, value = (
+                "param" if each.kind == "constant" and each.name.name not in fixed else "let",
+                self.printer.wrapped(each.value or p.TRUE),
+            )
             yield from commented([f"{keyword} {self.printer.text(each.name)} = {value}"], each)
 
     def _in_step(self, taken: Taken) -> list[str]:
@@ -153,8 +163,12 @@ class _Writer:
                 amount = p.apply("*", p.whole(counter.scale), item.amount) if counter.scale > 1 else item.amount
                 condition = p.connect("&", [begun, _is_paid(item, taken)])
                 terms.append(amount if condition == p.TRUE else p.apply("?", condition, amount, p.whole(0)))
-            name, paid = self.printer.text(counter.name), p.Apply("+", tuple(terms or [p.whole(0)]))
-            yield f"{name} = min({name} + old({self.printer.text(paid)}), {self.printer.text(counter.cap)})"
+            name, paid = counter.name.text, f"old({self.printer.text(p.Apply('+', tuple(terms or [p.whole(0)])))})"
+            added = f"min({name} + {paid}, {self.printer.text(counter.cap)})"
+            if any(self._model.scope.value(item.amount) is None for item in counter.structure.items):
+                yield "# A negative reward is a fault, since the count stops at its cap."
+                added = f"if {paid} < 0 then -1 else {added}"
+            yield f"{name} = {added}"
 
 
 def _is_paid(item: p.Reward, taken: Taken) -> p.Expr:

@@ -58,6 +58,7 @@ class Model:
                 raise fault(f"there is no reward structure {given.name}", given.span, hint)
             return named[given.name]
         self.scope.expect(given := given or p.whole(1), "int", "a reward structure's number", constant=True)
+        self.scope.rely_on(given)
         if not 1 <= (number := int(self.scope.value(given) or 0)) <= len(self.rewards):
             hint = f"the model has {len(self.rewards)}; one is written `rewards ... endrewards`"
             raise fault(f"there is no reward structure number {number}", given.span or asker.span, hint)
@@ -149,6 +150,10 @@ class _Renaming:
         self._new: dict[str, p.Name] = {}
         self._copies: dict[str, p.Name] = {}
         for old, new in line.renamings:
+            formula = next((each for each in (old, new) if _is_formula(scope, each)), None)
+            if formula:
+                hint = "a formula is written out before a module is renamed, so rename the variables that it reads"
+                raise fault(f"the formula `{formula.name}` cannot take part in a renaming", formula.span, hint)
             if self._new.setdefault(old.name, new) is not new:
                 raise twice(f"`{old.name}` is renamed twice", new, self._new[old.name], "remove one of them")
 
@@ -192,6 +197,11 @@ class _Renaming:
                 copy = self._copies[name.name] = replace(name, name=f"{name.name} {self._line.name.name}")
                 self._scope.declare(p.Definition("formula", copy, value))
         return self._copies[name.name]
+
+
+def _is_formula(scope: Scope, name: p.Name) -> bool:
+    line = scope.names.get(name.name)
+    return isinstance(line, p.Definition) and line.kind == "formula"
 
 
 def _verify_state(model: Model) -> None:

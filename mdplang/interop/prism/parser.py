@@ -1,28 +1,18 @@
 """Runs the grammar over a PRISM file, and makes its syntax tree."""
 
-import re
 from fractions import Fraction
 from functools import cache
 from typing import Any, cast
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
-from mdplang.diagnostics import SpecError, fault
+from mdplang.diagnostics import fault
 from mdplang.interop.prism import syntax as p
+from mdplang.interop.prism.mistakes import explain
 from mdplang.language.limits import DIGITS, WORDS, verify_depth
 from mdplang.language.text.parser import load_grammar
 from mdplang.language.text.source import Extent, Source
 
-_UNSUPPORTED = {
-    **{kind: f"a `{kind}` model" for kind in ("ctmc", "ctmdp", "pta", "pomdp", "popta", "lts", "ma", "smg", "csg")},
-    **{kind: f"a `{kind}` model" for kind in ("idtmc", "imdp", "ipomdp", "stpg", "tptg", "stochastic")},
-    **dict.fromkeys(("observables", "observable"), "partial observability (`pomdp`)"),
-    **dict.fromkeys(("invariant", "clock"), "a clock or an invariant (`pta`)"),
-    "system": "a `system ... endsystem` block",
-    "player": "a game's `player` block",
-}
-_WORD = re.compile(r"\w+|\S")
-_DESCRIBED = {"NAME": "a name", "STRING": "a name in quotes", "PRIMED": "a primed variable, as in `(x'=1)`"}
 _CHAINS = (
     "implication",
     "equivalence",
@@ -39,17 +29,17 @@ _JOINED = ("&", "|", "+", "*")
 
 def parse(source: Source, start: str) -> list[p.Declaration]:
     """`start` is `model` or `properties`."""
-    parser, previous = _grammar().parse_interactive(source.text, start), None
+    parser, read = _grammar().parse_interactive(source.text, start), list[Token]()
     try:
-        for count, token in enumerate(parser.lexer_thread.lex(parser.parser_state)):
+        for token in parser.lexer_thread.lex(parser.parser_state):
             parser.feed_token(token)
-            previous = token
-            if count == WORDS.value:
+            read.append(token)
+            if len(read) > WORDS.value:
                 raise WORDS.error(source.name, source.span(token.start_pos or 0, token.end_pos or 0))
         tree = parser.feed_token(Token("$END", "", start_pos=len(source.text)))
     except UnexpectedInput as error:
         position = len(source.text) if error.pos_in_stream is None else error.pos_in_stream
-        raise _mistake(source, position, previous, parser.accepts()) from None
+        raise explain(_grammar(), source, position, read, parser.accepts()) from None
     built: dict[int, tuple[Any, int]] = {}
     for node in tree.iter_subtrees():
         parts = [built.pop(id(each)) if isinstance(each, Tree) else (each, 0) for each in node.children]
@@ -61,42 +51,9 @@ def parse(source: Source, start: str) -> list[p.Declaration]:
     return built[id(tree)][0]
 
 
-def unsupported(what: str, at: p.Node | Extent, hint: str = "see docs/prism.md for what can be") -> SpecError:
-    return fault(f"{what} cannot be converted", at.span, hint)
-
-
 @cache
 def _grammar() -> Lark:
     return load_grammar("prism", start=["model", "properties"])
-
-
-def _mistake(source: Source, position: int, previous: Token | None, accepted: set[str]) -> SpecError:
-    found = _WORD.match(source.text, position)
-    word, here = found[0] if found else "", Extent(source, position, found.end() if found else position)
-    before = Extent(source, previous.start_pos or 0, previous.end_pos or 0) if previous else here
-    if word in _UNSUPPORTED or (previous == "invariant" and (word := "invariant")):
-        hint = "only `mdp` and `dtmc` models can be, with all their modules in parallel"
-        return unsupported(_UNSUPPORTED[word], before if previous == word else here, hint)
-    if word == "[" and previous in ("->", "+"):
-        return unsupported("an interval of probabilities", here, "give each branch one probability")
-    if word == "(" and previous and previous.type == "NAME" and before.end == position:
-        hint = "the functions are min, max, floor, ceil, round, pow, mod and log"
-        return fault(f"unknown function `{previous}`", before.span, hint)
-    found_text = f"`{word}`" if word else "the end of the file"
-    if "SEMICOLON" in accepted and (not word or "\n" in source.text[before.end : position]):
-        return fault(f"expected `;` before {found_text}", source.span(before.end, before.end + 1), "add it")
-    patterns = {terminal.name: terminal.pattern for terminal in _grammar().terminals}
-    expected = [
-        _DESCRIBED.get(name) or f"`{patterns[name].value}`"
-        for name in sorted(accepted)
-        if name in _DESCRIBED or (name in patterns and patterns[name].type == "str")
-    ]
-    if "NUMBER" in accepted and "STAR" not in accepted:
-        expected = ["an expression"]
-    elif "STAR" in accepted:
-        expected = [each for each in expected if each.strip("`") in (";", ")", "]", "}", ":", "->", "..", "endinit")]
-        expected.append("an operator")
-    return fault(f"did not expect {found_text} here", (here if word else before).span, f"write {' or '.join(expected)}")
 
 
 def _node(rule: str, parts: list[Any], extent: Extent) -> Any:
@@ -169,9 +126,8 @@ def _query(rule: str, parts: list[Any], extent: Extent) -> Any:
         case "span":
             if parts[0] in ("I", "Cdiscount") or parts[1] not in (None, "<=") or (parts[1] and parts[0] != "C"):
                 kind = {"I": "an instantaneous reward (`I`)", "Cdiscount": "a discounted reward (`Cdiscount`)"}
-                raise unsupported(
-                    kind.get(parts[0], f"`{extent.text}`"), extent, "a reward takes `F`, `C`, `C<=k` or `S`"
-                )
+                what = kind.get(parts[0], f"`{extent.text}`")
+                return p.Unsupported(what, "a reward takes `F`, `C`, `C<=k` or `S`", extent=extent)
             return p.Apply("C" if parts[0] == "C" else "S", tuple(parts[2:] if parts[1] else ()), extent=extent)
         case "query":
             word, structure, direction, threshold, path, (states, *operators) = *parts[:5], parts[5] or [None]
@@ -181,7 +137,7 @@ def _query(rule: str, parts: list[Any], extent: Extent) -> Any:
             name = "range" if len(operators) > 1 else operators[0] if operators else "state"
             return p.Filter(p.Name(name, extent=extent), query, states, extent=extent) if states else query
         case "quantified":
-            raise unsupported(f"the path quantifier `{parts[0]}`", extent, "ask for a probability with `P`")
+            return p.Unsupported(f"the path quantifier `{parts[0]}`", "ask for a probability with `P`", extent=extent)
         case "multi":
             return p.Multi(tuple(parts), extent=extent)
         case "filter":

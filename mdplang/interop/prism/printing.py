@@ -27,23 +27,20 @@ _TRAILING_COMMENT = re.compile(r"[^\S\n]*//(.*)")
 
 
 class Printer:
-    """A name that begins with `$` is already the spec's text."""
-
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self.names = unique(scope.names, "my", _BUILT_IN)
         self._used = {*self.names.values(), *_BUILT_IN}
 
-    def fresh(self, wanted: str) -> p.Name:
-        """For a variable or a local of ours."""
-        (name,) = unique([wanted], "my", self._used).values()
-        self._used.add(name)
-        return verbatim(name)
-
-    def local(self, wanted: str) -> p.Name:
-        """It hides nothing, and may be used again in another block."""
-        self._used.remove((name := self.fresh(wanted)).name[1:])
+    def fresh(self, wanted: str, type: p.Type = "int") -> p.Text:
+        """The name of a variable of ours."""
+        self._used.add((name := self.local(wanted, type)).text)
         return name
+
+    def local(self, wanted: str, type: p.Type = "int") -> p.Text:
+        """It hides nothing, and may be used again in another block."""
+        (name,) = unique([wanted], "my", self._used).values()
+        return p.Text(name, type)
 
     def text(self, expr: p.Expr, changed: Collection[str] = ()) -> str:
         """A name that reads one of the `changed` variables gets the value that it had before the step."""
@@ -79,8 +76,8 @@ class Printer:
                 text = numeral(Fraction(value))
                 text += ".0" * (kind == "double" and text.lstrip("-").isdigit())
                 return text, _PRODUCT if "/" in text else _SIGN if value < 0 else _ATOM
-            case p.Name(name) if name.startswith("$"):
-                return name[1:], _ATOM
+            case p.Text(text):
+                return text, _ATOM
             case p.Name(name):
                 is_stale = changed and not self._scope.variables_in(expr).isdisjoint(changed)
                 return f"old({self.names[name]})" if is_stale else self.names[name], _ATOM
@@ -120,10 +117,6 @@ class Printer:
         raise AssertionError(expr)
 
 
-def verbatim(text: str) -> p.Name:
-    return p.Name(f"${text}")
-
-
 def filled(parts: Iterable[str], joint: str, line_break: str) -> str:
     """As many on each line as fit."""
     text, length = "", 0
@@ -134,9 +127,9 @@ def filled(parts: Iterable[str], joint: str, line_break: str) -> str:
     return text
 
 
-def listed(function: str, parts: list[str], brackets: str = "()") -> str:
+def listed(function: str, parts: list[str]) -> str:
     text = filled(parts, ", ", ",\n")
-    return function + brackets[0] + (f"\n{text}\n" if "\n" in text else text) + brackets[1]
+    return f"{function}(\n{text}\n)" if "\n" in text else f"{function}({text})"
 
 
 def comment(text: str) -> str:

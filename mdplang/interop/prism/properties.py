@@ -8,8 +8,8 @@ from fractions import Fraction
 
 from mdplang.diagnostics import fault
 from mdplang.interop.prism import syntax as p
+from mdplang.interop.prism.mistakes import unsupported
 from mdplang.interop.prism.model import INIT, Model
-from mdplang.interop.prism.parser import unsupported
 from mdplang.interop.prism.printing import Printer, unique
 from mdplang.interop.prism.starts import Starts
 
@@ -33,7 +33,7 @@ class Payment:
 class Counter:
     """A variable that adds up a reward structure, times a scale that makes it whole, as far as a cap."""
 
-    name: p.Name
+    name: p.Text
     structure: p.Rewards
     scale: int
     cap: p.Expr
@@ -42,7 +42,7 @@ class Counter:
 @dataclass
 class Question:
     starts: Starts
-    begun: p.Name | None = None  # if a first step chooses the initial state
+    begun: p.Text | None = None  # if a first step chooses the initial state
     kind: str = "probability"  # of the figure
     payments: list[Payment] = field(default_factory=list)
     counters: list[Counter] = field(default_factory=list)
@@ -106,7 +106,7 @@ class _Translation:
                 raise unsupported(
                     what, over or query, 'ask about one at a time, with `filter(state, ..., "init" & ...)`'
                 )
-            direction, self.question.begun = among, self._printer.fresh("begun")
+            direction, self.question.begun = among, self._printer.fresh("begun", "bool")
         if query.operator == "P":
             formula, settled = self._path(query.path)
             self._ends("Nothing that follows can change the answer.", settled)
@@ -163,6 +163,10 @@ class _Translation:
             return _worst_case(query) if operator == "forall" else _OTHER[_worst_case(query)]
         if operator in ("min", "max", "avg") and not query.threshold:
             return "min" if operator == "min" else "max" if operator == "max" else None
+        if operator in _OF_ONE_STATE[1:] and over:
+            raise unsupported(
+                f"the filter `{operator}` over several states", over, "use min, max, avg, forall or exists"
+            )
         advice = "forall` or `exists" if query.threshold else "min`, `max` or `avg"
         hint = f'say which figure is meant: write `filter(OP, ..., "init")`, where OP is `{advice}`'
         raise fault("the model has several initial states, so this has no one answer", (over or query).span, hint)
@@ -187,6 +191,7 @@ class _Translation:
             steps = p.apply("+", path.operands[0], p.whole(1)) if self.question.begun else path.operands[0]
             lines.append(f"horizon {self._printer.text(steps)}")
         else:
+            self._scope.rely_on(path.operands[0])
             lines += ["horizon 1", f"measure {name}: 0 * {subject}"]
             return
         self.question.payments.append(Payment(structure, None, -1 if direction == "min" else 1))
@@ -221,6 +226,8 @@ class _Translation:
             self._scope.expect(path, "bool", "the operand of `S`")
             return p.Rewards(self._name, (p.Reward(None, path, p.whole(1)),)), p.apply("S")
         structure = _EACH_STEP if query.operator == "T" else self._model.structure(query.structure, query)
+        if isinstance(path, p.Unsupported):
+            raise unsupported(path.what, path, path.hint)
         if isinstance(path, p.Apply) and path.operator in ("C", "S"):
             return structure, path
         if not isinstance(path, p.Temporal) or path.operator != "F" or path.bounds or _is_temporal(path.operands[0]):
@@ -239,7 +246,7 @@ class _Translation:
         self.question.payments.append(Payment(structure, account, 1, condition))
         return account
 
-    def _counter(self, name: str, structure: p.Rewards, cap: p.Expr, scale: int = 1) -> p.Name:
+    def _counter(self, name: str, structure: p.Rewards, cap: p.Expr, scale: int = 1) -> p.Text:
         self.question.counters.append(Counter(self._printer.fresh(name), structure, scale, cap))
         return self.question.counters[-1].name
 
@@ -285,6 +292,7 @@ class _Translation:
         operands = tuple(map(self._formula, expr.operands))
         first, last = self._window(expr.bounds)
         if last is not None and self._steps(last, -1) < self._steps(first):
+            self._scope.rely_on(p.apply("+", first, last))
             return p.TRUE if expr.operator == "G" else p.FALSE
         if last is None and first != p.whole(0):
             unbounded = p.Temporal(expr.operator, operands)
@@ -328,6 +336,8 @@ class _Translation:
 
     def _denominator(self, amount: p.Expr) -> int:
         """A multiple of it is always whole."""
+        if self._scope.type_of(amount) == "double" or self._scope.value(amount) is not None:
+            self._scope.rely_on(amount)
         if (value := self._scope.value(amount)) is not None:
             if value < 0:
                 raise unsupported("a bound on a negative reward", amount, "keep the rewards at 0 or more")

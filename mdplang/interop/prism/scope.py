@@ -12,12 +12,13 @@ from typing import Any
 
 from mdplang.diagnostics import Diagnostic, SpecError, did_you_mean, fault
 from mdplang.interop.prism import syntax as p
-from mdplang.interop.prism.parser import unsupported
+from mdplang.interop.prism.mistakes import unsupported
 from mdplang.language.limits import DIGITS, UNROLLED, verify_depth
 
 Number = bool | int | Fraction
 
 _WORDS = {"bool": "true or false", "int": "a whole number", "double": "a number"}
+_FOUND = {**_WORDS, "double": "a `double`"}
 _LOGICAL, _ORDER = ("!", "&", "|", "=>", "<=>"), ("<", "<=", ">", ">=")
 _ARITIES = {"floor": 1, "ceil": 1, "round": 1, "pow": 2, "mod": 2, "log": 2}
 _ARITHMETIC = ("+", "*", "/", "neg", "min", "max", *_ARITIES)
@@ -39,6 +40,7 @@ class _NoValueError(SpecError):
 class Scope:
     def __init__(self) -> None:
         self.names: dict[str, p.Definition | p.Variable] = {}
+        self.fixed: set[str] = set()
         self._types: dict[str, p.Type] = {}
         self._open: set[str] = set()  # the definitions whose types are being worked out
         self._expanded: dict[str, tuple[p.Expr, int, int]] = {}
@@ -49,12 +51,18 @@ class Scope:
             raise twice(f"`{line.name.name}` is defined twice", line.name, first.name)
 
     def definitions(self) -> list[p.Definition]:
-        """Those that are in use, and the others of the files that lack no constant."""
+        """Those that are in use, and the others of the files whose constants have values."""
         lines = [line for line in self.names.values() if isinstance(line, p.Definition)]
+        used = set(self._types)
         for line in lines:
             with suppress(_NoValueError):
                 self.type_of(line.name if line.extent else p.TRUE)
-        return [line for line in lines if line.name.name in self._types]
+
+        def has_value(line: p.Definition) -> bool:
+            names = (node for node in p.walk(self.expand(line.name)) if isinstance(node, p.Name))
+            return all(self.value(each) is not None for each in names if not self.variables_in(each))
+
+        return [line for line in lines if line.name.name in used or (line.name.name in self._types and has_value(line))]
 
     def lookup(self, name: p.Name) -> p.Definition | p.Variable:
         if name.name not in self.names:
@@ -67,15 +75,17 @@ class Scope:
         """A double may be whole."""
         if (found := self.type_of(expr)) != wanted and (found, wanted) != ("int", "double"):
             hint = "round it with `floor` or `ceil`" if found == "double" != wanted != "bool" else "correct it"
-            raise fault(f"{role} must be {_WORDS[wanted]}, but this is {_WORDS[found]}", expr.span, hint)
+            raise fault(f"{role} must be {_WORDS[wanted]}, but this is {_FOUND[found]}", expr.span, hint)
         if constant and (read := self.variables_in(expr)):
             raise fault(f"{role} must be a constant, but it reads `{min(read)}`", expr.span, "use only constants here")
 
     def type_of(self, expr: p.Expr) -> p.Type:
         """It refuses whatever is ill-typed, and whatever is not about one state."""
         match expr:
-            case p.Value():
+            case p.Value() | p.Text():
                 return expr.type
+            case p.Unsupported(what, hint):
+                raise unsupported(what, expr, hint)
             case p.Name():
                 return self._type_of_name(expr)
             case p.Apply("?", (condition, *arms)):
@@ -137,6 +147,14 @@ class Scope:
                 return None if None in values else _fold(expr, values)
         return None
 
+    def rely_on(self, expr: p.Expr) -> None:
+        """The conversion depends on the present values of its constants, which therefore cannot be params."""
+        for node in p.walk(self.expand(expr)):
+            line = self.names[node.name] if isinstance(node, p.Name) else None
+            if isinstance(line, p.Definition) and line.value and line.name.name not in self.fixed:
+                self.fixed.add(line.name.name)
+                self.rely_on(line.value)
+
     def _common_type(self, operands: Iterable[p.Expr], role: str) -> p.Type:
         first, second = operands
         types = self.type_of(first), self.type_of(second)
@@ -145,8 +163,6 @@ class Scope:
         return "double" if "double" in types else types[0]
 
     def _type_of_name(self, name: p.Name) -> p.Type:
-        if name.name.startswith("$"):  # a counter of ours
-            return "int"
         line = self.lookup(name)
         if isinstance(line, p.Variable):
             return line.type

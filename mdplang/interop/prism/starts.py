@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -9,9 +10,12 @@ from itertools import islice
 from mdplang.diagnostics import fault
 from mdplang.interop.prism import syntax as p
 from mdplang.interop.prism.model import Model, initial_value
-from mdplang.interop.prism.printing import Printer
+from mdplang.interop.prism.printing import Printer, filled
 from mdplang.interop.prism.scope import Number
 from mdplang.language.limits import UNROLLED
+
+_MOST_COMBINATIONS = 5_000  # of the free variables' values, for a spec to run through
+_MOST_LISTED = 2_000
 
 
 @dataclass(frozen=True)
@@ -43,18 +47,23 @@ class Starts:
             raise fault("no initial state meets this condition", place, "check it against the variables' ranges")
         if any(each[1:] for each in examples):
             return starts
+        starts._rely_on_constants()
         only = {name: value for (example,) in examples for name, value in example.items()}
         found = {each.name.name: p.Value(only[each.name.name], each.type) for each in free}
         return Starts(model, starts.values | found, [], [])
 
-    def write_choice(self, printer: Printer, action: str, begun: p.Name) -> list[str]:
+    def write_choice(self, printer: Printer, action: str, begun: p.Text) -> list[str]:
+        opening = ["# The first step chooses the initial state.", f"var {begun.text}: bool = false"]
+        if listed_states := self._write_listed(printer, first := printer.local("first")):
+            count, assignments = listed_states
+            head = f"action {action}({first.text}: 0..{count - 1}) when not {begun.text} {{"
+            return [*opening, head, *assignments, f"{begun.text} = true", "}"]
         arguments = {each.name.name: printer.local(f"first_{printer.names[each.name.name]}") for each in self.free}
         declared = [f"{printer.text(arguments[each.name.name])}: {domain(each, printer)}" for each in self.free]
         conditions = (p.replaced(each, arguments) for each in self.conditions)
         guard = p.connect("&", [p.negate(begun), *conditions])
         return [
-            "# The first step chooses the initial state.",
-            f"var {printer.text(begun)}: bool = false",
+            *opening,
             f"action {action}({', '.join(declared)}) when {printer.wrapped(guard)} {{",
             *(f"{printer.names[name]} = {printer.text(argument)}" for name, argument in arguments.items()),
             f"{printer.text(begun)} = true",
@@ -64,6 +73,8 @@ class Starts:
     def write_draw(self, printer: Printer) -> list[str]:
         """Each variable in turn, weighted by the number of ways to go on."""
         lines = ["# Every initial state is equally likely.", "start {"]
+        if listed_states := self._write_listed(printer, first := printer.local("first")):
+            return [*lines, f"let {first.text} = uniform(0, {listed_states[0] - 1})", *listed_states[1], "}"]
         for variables, condition in self._clusters():
             counters = {each.name.name: printer.local(f"first_{printer.names[each.name.name]}") for each in variables}
             clauses = [f"for {printer.text(counters[each.name.name])} in {domain(each, printer)}" for each in variables]
@@ -73,6 +84,25 @@ class Starts:
                 weight = f"sum({weight} {' '.join(clauses)})" if clauses else weight
                 lines.append(f"{printer.names[name]} = weighted({printer.text(counters.pop(name))}: {weight} {own})")
         return [*lines, "}"]
+
+    def _write_listed(self, printer: Printer, number: p.Text) -> tuple[int, list[str]] | None:
+        """Where the conditions leave few of very many combinations: how many, and lines that pick one by its number."""
+        if not self.conditions or math.prod(len(self._values_of(each)) for each in self.free) <= _MOST_COMBINATIONS:
+            return None
+        states = list(islice(self._solutions(self.free, p.connect("&", self.conditions)), _MOST_LISTED + 1))
+        if len(states) > _MOST_LISTED:
+            return None
+        self._rely_on_constants()
+        columns = {
+            printer.text(each.name): [printer.text(p.Value(state[each.name.name], each.type)) for state in states]
+            for each in self.free
+        }
+        joined = {name: filled(values, ", ", ",\n") for name, values in columns.items()}
+        return len(states), [f"{name} = [{values}][{number.text}]" for name, values in joined.items()]
+
+    def _rely_on_constants(self) -> None:
+        for expr in (*self.conditions, *(end for each in self.free for end in each.range or ())):
+            self.model.scope.rely_on(expr)
 
     def _clusters(self) -> list[tuple[list[p.Variable], p.Expr]]:
         """The free variables that the conditions tie together."""
@@ -106,9 +136,12 @@ class Starts:
         raise UNROLLED.error("the search for initial states", condition.span, "fix more variables with `=`")
 
     def _extended(self, state: dict[str, Number], variable: p.Variable) -> Iterator[dict[str, Number]]:
-        low, high = (int(self.model.scope.value(end) or 0) for end in variable.range or (p.FALSE, p.TRUE))
-        for value in range(low, high + 1):
+        for value in self._values_of(variable):
             yield state | {variable.name.name: bool(value) if variable.type == "bool" else value}
+
+    def _values_of(self, variable: p.Variable) -> range:
+        low, high = (int(self.model.scope.value(end) or 0) for end in variable.range or (p.FALSE, p.TRUE))
+        return range(low, high + 1)
 
 
 def domain(variable: p.Variable, printer: Printer) -> str:

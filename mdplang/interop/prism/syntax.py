@@ -38,6 +38,22 @@ class Name(Node):
 
 
 @dataclass(frozen=True)
+class Text(Node):
+    """A part that is already written as a spec has it, such as a variable that the conversion adds."""
+
+    text: str
+    type: Type
+
+
+@dataclass(frozen=True)
+class Unsupported(Node):
+    """It is refused only if it is asked for, so that the other properties of its file can be converted."""
+
+    what: str
+    hint: str
+
+
+@dataclass(frozen=True)
 class Apply(Node):
     """An operator or a function. `&`, `|`, `+` and `*` take any number of operands, and `a - b` is `a + neg(b)`."""
 
@@ -84,7 +100,7 @@ class Filter(Node):
     states: Expr | None
 
 
-Expr = Value | Name | Apply | Temporal | Query | Multi | Filter
+Expr = Value | Name | Text | Unsupported | Apply | Temporal | Query | Multi | Filter
 
 TRUE, FALSE = Value(True, "bool"), Value(False, "bool")
 
