@@ -72,7 +72,7 @@ def version_of(*roots: Any) -> str:
     """Changes with all that Numba freezes into these functions: their files, callees, constants and classes."""
     functions, parts = list(roots), []
     for function in functions:
-        parts.append(f"{function.__module__}.{function.__qualname__} {_file_digest(function.__code__.co_filename)}")
+        parts.append(f"{function.__module__}.{function.__qualname__} {file_digest(function.__code__.co_filename)}")
         names = list(_names_in(function.__code__))
         read = [function.__globals__.get(name) for name in names]
         attributes = [vars(each).get(name) for each in read if inspect.ismodule(each) for name in names]
@@ -102,7 +102,7 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 
 @cache
-def _file_digest(file: str) -> str:
+def file_digest(file: str) -> str:
     return sha256(Path(file).read_bytes()).hexdigest()
 
 

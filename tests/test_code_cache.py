@@ -17,13 +17,9 @@ Given = NamedTuple("Given", [("low", int), ("high", int)])
 Made = NamedTuple("Made", [("first", int), ("second", int)])
 """
 LOOPS = """
-from typing import NamedTuple
-
 import shapes
 from mdplang.kernels import kernel
 from shapes import OFFSETS, SCALE, Made
-
-Result = NamedTuple("Result", [("amount", int)])
 
 @kernel
 def scaled(number):
@@ -31,16 +27,16 @@ def scaled(number):
 
 @kernel
 def loop(given):
-    return Result(scaled(given.high) + OFFSETS[0] + shapes.SHIFT + Made(1000, 2000).first)
+    return scaled(given.high) + OFFSETS[0] + shapes.SHIFT + Made(1000, 2000).first
 """
 RUN = """
-from {} import Result, loop
+from {} import loop
 from shapes import Given
 
 given = Given(low=1, high=3)
 found = loop.compiled(given)
-assert type(found) is Result and found == loop.interpreted(given), found
-print(sum(loop.compiled.stats.cache_hits.values()))
+assert found == loop.interpreted(given), found
+print(int("numba" not in sys.modules))
 """
 
 

@@ -1,7 +1,7 @@
 """Every example in the manual runs, and prints what the manual shows.
 
-An `mdp` or `prism` block whose first line is a comment with a file name is saved there. In a `console` block, a command exits 0
-unless its comment says otherwise, and each line beneath it begins a line of the output.
+An `mdp` or `prism` block whose first line is a comment with a file name is saved there. In a `console` block, a
+command exits 0 unless its comment says otherwise, and each line beneath it begins a line of the output.
 """
 
 import re

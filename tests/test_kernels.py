@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import os
 import pkgutil
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import mdplang
 from mdplang.kernels import Kernel
 from mdplang.routing import prepare
 from mdplang.routing.levels import Scale, Sizes
+from mdplang.solve import driver
 from tests.dynamics.test_rationals import check_expressions
 from tests.routing.examples import grid, rooms
 
@@ -42,6 +44,10 @@ TANGLE = (
 )
 TRAP = "var n: 0..3 = 0\naction a when n < 2 { n += uniform(1, 2) }\naction b { if n == 0 { n = 3 } }\n"
 TRAP += "terminal when n == 3\nreward -1"
+RINGS = """var n: 0..12 = 6; var lap: 0..3 = 0
+action step(k: 1..2) { n = clamp(n + draw(k: 0.5, -k: 0.5), 0, 12); if n == 0 { n = 6; lap += 1 } }
+terminal when n == 12 or lap == 3
+"""
 
 
 def run_workloads():
@@ -60,6 +66,9 @@ def run_workloads():
     hierarchy = prepare(*grid(rooms(23)), (Scale(Sizes(30, 240, 120), Sizes(8, 60, 40), top=20),))
     hierarchy.route(0, 300).cost()
     check_expressions(200)
+    with mock.patch.object(driver, "LARGE", 0):
+        mdplang.loads(RINGS + "reward -1").solve()
+        mdplang.loads(RINGS + "require F(n == 12 and lap == 1) with min probability").solve()
     hall = "grid 4 x 1\nslip 0.1\nstart at (0, 0)\nreward x\ncriterion average\n"
     mdplang.loads(hall + "require (G F x == 0) and (G F x == 2)\nmeasure F[0,3] x == 3").solve(explain=False)
 
@@ -140,15 +149,16 @@ BREAKAGES = {
     "a module is missing": "import sys; sys.modules['mdplang.kernels.internals'] = None",
     "every call fails": "from mdplang.kernels import internals as i; i.cached = i.inline = i.CFunc = None",
     "the cache fails": "from mdplang.kernels import internals as i; i.dumps = i.pickle = None",
+    "linking fails": "from mdplang.kernels import machine_code as m; m._link = None",
     "no JIT": "import os; os.environ['NUMBA_DISABLE_JIT'] = '1'",
 }
 
 
 @pytest.mark.parametrize("breakage", BREAKAGES)
-def test_results_do_not_depend_on_private_interfaces(breakage):
-    run = subprocess.run(
-        [sys.executable, "-c", BREAKAGES[breakage] + WORK], capture_output=True, text=True, check=False
-    )
+def test_results_do_not_depend_on_private_interfaces(breakage, tmp_path):
+    env = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)} if breakage != "nothing" else None
+    command = [sys.executable, "-c", BREAKAGES[breakage] + WORK]
+    run = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     assert (run.returncode, run.stderr) == (0, "")
 
 
@@ -159,6 +169,14 @@ def test_the_private_interfaces_work_with_this_numba(monkeypatch):
 
     monkeypatch.setattr(jit, "_with_plain_callees", None)
     assert build(mdplang.loads(TRAP).program, compiled=True).mdp.state_count == 4
+
+
+def test_a_second_run_of_a_large_spec_needs_no_numba(tmp_path):
+    spec = tmp_path / "field.mdp"
+    spec.write_text(FIELD.replace("24", "130").replace("reward -9", "reward -9 * sqrt(2)") + "\ncost c: x / 3")
+    script = "import sys; from mdplang.cli import main; main(sys.argv[1:]); sys.exit('numba' in sys.modules)"
+    command = [sys.executable, "-c", script, "compile", str(spec), "--force", "-o", str(tmp_path / "build")]
+    assert [subprocess.run(command, capture_output=True, check=False).returncode for _ in range(3)][-1] == 0
 
 
 def test_only_one_module_imports_from_numba_core():

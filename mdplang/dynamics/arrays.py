@@ -13,7 +13,7 @@ from mdplang.dynamics.dynamics import Dynamics
 from mdplang.dynamics.explorer import OUTCOMES, Explorer
 from mdplang.dynamics.memory import ACTION, DONE, LARGEST, STATE
 from mdplang.dynamics.parallel import ParallelWalk
-from mdplang.dynamics.run import walk
+from mdplang.dynamics.run import native, walk
 from mdplang.dynamics.run.machine import advance, enter
 from mdplang.language.ir import NO_ACTION, Program
 from mdplang.mdp import Bools, Mdp
@@ -25,6 +25,7 @@ _COMPILED_BATCH = 2_000_000
 _LARGEST_INTERPRETED_STEP = 30_000
 
 _LARGEST_INTERPRETED_MAP = 10_000
+_SECONDS_BEFORE_FIRST_COMPILING = 0.5  # of the walk itself, which takes some seconds
 
 # By the hash of a step's source, which params do not change: the points of a sweep pay for one compilation together.
 _seconds_interpreted: defaultdict[int, float] = defaultdict(float)
@@ -51,6 +52,7 @@ def build(program: Program, exact: bool = False, *, compiled: bool | None = None
             return _walk(dynamics, Explorer(dynamics.code))
         source, began = hash(dynamics.code.source), perf_counter()
         seconds = dynamics.code.seconds_to_compile - _seconds_interpreted[source]
+        seconds += _SECONDS_BEFORE_FIRST_COMPILING * (not native.compiled(walk.explore).kept.holds_any())
         if compiled is None and seconds > 0 and not _has_large_map(program):
             try:
                 return _walk(dynamics, Explorer(dynamics.code), seconds)

@@ -11,7 +11,9 @@ from mdplang.dynamics.generate import Code
 from mdplang.dynamics.memory import DONE, LARGEST, POISSON, UNDECIDED
 from mdplang.dynamics.run import walk
 from mdplang.dynamics.run.machine import Machine, load
+from mdplang.dynamics.run.native import compiled, interpret, load_native
 from mdplang.dynamics.run.walk import Walk
+from mdplang.kernels.machine_code import DISABLED
 from mdplang.limits import Limit
 from mdplang.mdp.states import smallest_dtype
 from mdplang.variables import Variable
@@ -33,15 +35,8 @@ _WIDE_BUFFERS = ("counts", "packing", "keys", "queue", "queue_index")
 
 class Explorer:
     def __init__(self, code: Code, native: bool = False, machine: Machine | None = None) -> None:
-        if native:
-            from mdplang.dynamics.run.native import jit, load_native
-
-            native = not jit.DISABLED
-            machine = load_native(code) if native else None
-        self.code, self.native = code, native
-        self.machine = machine or load(code)
-        self._compiled: Any = None
-        self._numbering: Any = None
+        self.code, self.native = code, native and not DISABLED
+        self.machine = load_native(code) if self.native else machine or load(code)
         packing, word_count = _packing(code.program.variables)
         self.walk = Walk(*(self._buffer(name, 0) for name in Walk._fields[:-1]), word_count)  # type: ignore[call-arg]
         self._resize(counts=walk.COUNTS, packing=len(packing))
@@ -74,16 +69,12 @@ class Explorer:
             budget = max(int(budget), 0)
 
     def _run_compiled(self, routine: int, budget: int) -> int:
-        from mdplang.dynamics.run import native
-
-        arguments = self.machine, self.walk, routine, budget
-        self._compiled = self._compiled or native.compiled(walk.explore, *arguments)
-        stop = self._compiled(arguments)
+        stop = compiled(walk.explore)(self.machine, self.walk, routine, budget)
         if not self.machine.ints[UNDECIDED]:
             return stop
         # With no budget, only the choice that was left undecided is run. Its waiting paths hold fractions.
         buffers = self.walk._replace(queued_reals=[0] * len(self.walk.queued_reals))
-        return native.interpret(walk.explore, self.machine, buffers, routine, 0)
+        return interpret(walk.explore, self.machine, buffers, routine, 0)
 
     def keys_of(self, first: int, count: int) -> NDArray[np.int64]:
         """(states, words) a view, which is no longer valid once the walk goes on."""
@@ -101,14 +92,8 @@ class Explorer:
 
     def append(self, other: "Explorer") -> None:
         """Take over the choices that another compiled walk has found for the next states."""
-        from mdplang.dynamics.run import native
-
         numbers = np.empty(other.counts[walk.STATES], np.int32)
-        while True:
-            arguments = self.walk, other.walk.keys, numbers
-            self._numbering = self._numbering or native.compiled(walk.number_states, *arguments)
-            if self._numbering(arguments) == DONE:
-                break
+        while compiled(walk.number_states)(self.walk, other.walk.keys, numbers) != DONE:
             self._grow(walk.NEEDS_STATES)
         filled = [walk.VISITING, walk.CHOICES, walk.OUTCOMES]
         (state, choice, outcome), (states, choices, outcomes) = self.counts[filled], other.counts[filled]

@@ -21,12 +21,14 @@ from mdplang.dynamics.explorer import OUTCOMES
 from mdplang.dynamics.memory import ACTION, DONE, PAID, STATE
 from mdplang.dynamics.run import sampling
 from mdplang.dynamics.run.machine import Cells, load
+from mdplang.dynamics.run.native import bound, load_native
 from mdplang.dynamics.run.sampling import NEEDS_RANDOM_WORDS, RESTART, Batch
 from mdplang.dynamics.run.walk import NEEDS_CHANCES
 from mdplang.kernels import kernel
 from mdplang.language import ir
 from mdplang.language.ir import NO_ACTION, Expr, Program
 from mdplang.mdp import Bools, Floats, Indices, Label, Mdp
+from mdplang.mdp.layout import spread
 from mdplang.mdp.states import StateTable, initial_row
 
 States = NDArray[np.int64]  # (runs, width), contiguous
@@ -35,6 +37,8 @@ Actions = NDArray[np.int64]  # (runs,)
 TERMINAL = 0  # the first column of an observation
 
 _SPARE_RANDOM_WORDS = 512
+_LARGEST_TABLE = 1_000_000
+_SECONDS_TO_LOAD_LOOPS = 0.1
 _SECONDS_FOR_INTERPRETED_STEP = 5e-6
 _MOST_CACHED_OUTCOMES = 500_000
 _MOST_OBSERVED_COMBINATIONS = 256
@@ -212,14 +216,12 @@ class StepFunctionModel:
         self._loops: dict[Any, Any] = {}
         self._chances: Cells = [0.0] * 256
         self._observation: Cells = bytearray(self.columns.labels.stop + (not self.masks))
-        self._seconds_left = code.seconds_to_compile
+        self._seconds_left = code.seconds_to_compile + _SECONDS_TO_LOAD_LOOPS
         self._compile_if_due(1)
 
     def _compile_if_due(self, runs: int) -> None:
         due = self._seconds_left < runs * _SECONDS_FOR_INTERPRETED_STEP if self._compiled is None else self._compiled
         if due and not self._native:
-            from mdplang.dynamics.run.native import load_native
-
             self._machine, self._native = load_native(self._code), True
             self._ints, self._reals = self._machine.ints.data, self._machine.reals.data  # quicker, a cell at a time
             self._random_words, self._chances = np.array(self._random_words, np.int64), np.array(self._chances)
@@ -229,9 +231,7 @@ class StepFunctionModel:
         if not self._native:
             return loop(*arguments)
         if loop not in self._loops:
-            from mdplang.dynamics.run.native import bound
-
-            self._loops[loop] = bound(loop, *arguments)
+            self._loops[loop] = bound(loop, self._machine)
         return self._loops[loop](arguments)
 
     def _draw_ahead(self, rng: np.random.Generator, runs: int) -> None:
@@ -294,23 +294,24 @@ class ArrayModel:
             numbers[acting] = self._table.find_rows(rows)
             assert numbers.min() >= 0, "the step function left the states that it was enumerated to"
             return paid
-        choices = self._choices[numbers[acting], actions[acting]]
+        choices = self._choices_of(numbers[acting], actions[acting])
         for account, amounts in enumerate(self._accounts):
             paid[account, acting] = amounts.take(choices)
-        outcomes = _draw_outcomes(mdp.first_outcome, mdp.probabilities, choices, rng.random(len(choices)))
+        outcomes = np.empty(len(choices), np.int32)
+        _draw_outcomes(mdp.first_outcome, mdp.probabilities, choices, rng.random(len(choices)), outcomes)
         numbers[acting] = mdp.successors.take(outcomes)
         return paid
 
     def observe(self, state: Row, action: int = NO_ACTION) -> bytes:
         if action < 0:
-            return self._observations[state[0]].tobytes()
+            return (self._observations[state[0]] if self._is_dense else self._observed(np.array(state[:1]))).tobytes()
         return self.observe_all(np.array([state]), np.array([action])).tobytes()
 
     def observe_all(self, states: States, actions: Actions | None = None) -> Bools:
-        seen = self._observations.take(states[:, 0], axis=0)
+        seen = self._observations.take(states[:, 0], axis=0) if self._is_dense else self._observed(states[:, 0])
         if actions is not None:
             acting = np.flatnonzero(actions >= 0)
-            choices = self._choices[states[acting, 0], actions[acting]]
+            choices = self._choices_of(states[acting, 0], actions[acting])
             for column, condition in enumerate(self._conditions, self.columns.atoms.start):
                 if condition.in_step is not None:
                     seen[acting, column] = condition.in_step[choices]
@@ -333,6 +334,14 @@ class ArrayModel:
         return self._mdp.start[starts].cumsum()[:-1], starts
 
     @cached_property
+    def _is_dense(self) -> bool:
+        """Whether tables for every state and action are small enough to keep."""
+        return self._mdp.state_count * len(self._mdp.action_names) <= _LARGEST_TABLE
+
+    def _choices_of(self, states: Indices, actions: Indices) -> Indices:
+        return self._choices[states, actions] if self._is_dense else self._mdp.find_choices(states, actions)
+
+    @cached_property
     def _choices(self) -> Indices:
         """(states, actions), with -1 where the action is not available."""
         mdp = self._mdp
@@ -342,7 +351,16 @@ class ArrayModel:
 
     @cached_property
     def _observations(self) -> Bools:
-        return np.column_stack([self._mdp.terminal, self._choices >= 0, *(each.at_rest for each in self._conditions)])
+        return self._observed(np.arange(self._mdp.state_count))
+
+    def _observed(self, states: Indices) -> Bools:
+        mdp = self._mdp
+        available, (rows, choices) = (
+            np.zeros((len(states), len(mdp.action_names)), np.bool_),
+            spread(mdp.first_choice, states),
+        )
+        available[rows, mdp.actions[choices]] = True
+        return np.column_stack([mdp.terminal[states], available, *(each.at_rest[states] for each in self._conditions)])
 
     def _list_outcomes(self, state: int, action: int) -> tuple[list[float], list[int], list[float]]:
         """As lists, which are quicker than arrays for one run."""
@@ -362,12 +380,12 @@ class ArrayModel:
 
 
 @kernel
-def _draw_outcomes(first_outcome: Indices, probabilities: Floats, choices: Indices, uniforms: Floats) -> Indices:
-    drawn = np.empty(len(choices), np.int32)
+def _draw_outcomes(
+    first_outcome: Indices, probabilities: Floats, choices: Indices, uniforms: Floats, drawn: Indices
+) -> None:
     for run in range(len(choices)):
         outcome, last, rest = first_outcome[choices[run]], first_outcome[choices[run] + 1] - 1, uniforms[run]
         while outcome < last and rest >= probabilities[outcome]:
             rest -= probabilities[outcome]
             outcome += 1
         drawn[run] = outcome
-    return drawn

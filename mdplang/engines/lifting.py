@@ -11,9 +11,8 @@ from mdplang.diagnostics import Diagnostic, warning
 from mdplang.dynamics import Built
 from mdplang.language import ir
 from mdplang.logic import Alphabet, ProductAutomaton
-from mdplang.logic.product import spread
 from mdplang.mdp import Indices, Label
-from mdplang.mdp.layout import offsets
+from mdplang.mdp.layout import offsets, spread
 from mdplang.mdp.states import StateTable
 from mdplang.policy.plan import Plan, actions_of
 from mdplang.policy.table import TablePolicy

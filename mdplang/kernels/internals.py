@@ -1,16 +1,13 @@
-"""Every use of Numba's private interfaces: a safer cache, cheap inlining and bare arrays. `jit.py` can do without."""
+"""Every use of Numba's private interfaces: code to keep, cheap inlining and bare arrays. `jit.py` can do without."""
 
 import operator
 import pickle
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
-from hashlib import sha256
-from pathlib import Path
+from itertools import count
 from typing import Any
 
-import llvmlite
 import numba
 from numba import types
 from numba.core import cgutils, compiler
@@ -22,19 +19,18 @@ from numba.core.serialize import dumps
 from numba.core.typing import signature
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.np.arrayobj import populate_array
 
 from mdplang import progress
-from mdplang.code_cache import CodeCache, describe
-
-_SOURCE = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
-_VERSION = f"{sys.version} {numba.__version__} {llvmlite.__version__} {sha256(_SOURCE).hexdigest()}"
+from mdplang.code_cache import describe
+from mdplang.kernels.machine_code import Made, cache_for
 
 
 class _Cache(NullCache):
     """Takes the place of a Numba function's own. Code that cannot be saved or loaded is compiled again."""
 
     def __init__(self, key: str) -> None:
-        self.files = CodeCache(f"{key} {_VERSION}")
+        self.files = cache_for(key)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         with suppress(Exception):
@@ -72,10 +68,6 @@ def cached(function: Any, key: str, options: dict[str, Any]) -> Any:
     return dispatcher
 
 
-def is_cached(dispatcher: Any) -> bool:
-    return dispatcher._cache.files.holds_any()
-
-
 def compile_loop(loop: Any, arguments: tuple[Any, ...], key: str) -> Callable[[Any], int]:
     return _entry(loop, key).compile((types.StarArgTuple(list(map(numba.typeof, arguments))),))
 
@@ -90,11 +82,64 @@ def _entry(loop: Any, key: str) -> Any:
     return cached(entry, key, {"nogil": True, "error_model": "numpy", "_nrt": False})
 
 
-def compile_callback(function: Any, argument_types: tuple[Any, ...], key: str) -> Any:
+def make_callback(function: Any, argument_types: tuple[Any, ...]) -> Made:
     callback = CFunc(function, (argument_types, types.int64), {}, {"error_model": "numpy", "_nrt": False})
-    callback._cache = _Cache(key)
     callback.compile()
-    return callback
+    return Made(callback._library._get_compiled_object(), callback.native_name, "", callback)
+
+
+def make_routine(function: Any, arguments: tuple[Any, ...], is_bare: bool) -> Made:
+    """See `machine_code.py` for the layout of its words."""
+    kind, formats = types.Tuple(list(map(numba.typeof, arguments))), []
+
+    @intrinsic
+    def read(typing_context: Any, words: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            return _read(context, builder, kind, (builder.load(cgutils.gep(builder, values[0], at)) for at in count()))
+
+        return kind(words), generate
+
+    @intrinsic
+    def write(typing_context: Any, words: Any, result: Any) -> Any:
+        is_tuple = isinstance(result, types.BaseTuple)
+        kinds = [types.unliteral(each) for each in (result if is_tuple else [result]) if each != types.none]
+        letters = "".join(
+            "d" if isinstance(each, types.Float) else "?7x" if each == types.boolean else "q" for each in kinds
+        )
+        formats.append(f"({letters})" if is_tuple else letters)
+
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            parts = cgutils.unpack_tuple(builder, values[1]) if is_tuple else values[1:]
+            for at, (own, part) in enumerate(zip(kinds, parts, strict=False)):
+                wide = context.cast(builder, part, own, types.float64 if isinstance(own, types.Float) else types.int64)
+                builder.store(builder.bitcast(wide, cgutils.intp_t), cgutils.gep(builder, values[0], at))
+            return context.get_constant(types.int64, 1)
+
+        return types.int64(words, result), generate
+
+    def entry(words: Any) -> int:
+        return write(words, function(*read(words)))
+
+    def bare_entry(words: Any) -> int:
+        return write(words, function(*bare(read(words))))
+
+    return make_callback(bare_entry if is_bare else entry, (types.CPointer(types.int64),))._replace(results=formats[-1])
+
+
+def _read(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
+    if isinstance(kind, types.BaseTuple):
+        return context.make_tuple(builder, kind, [_read(context, builder, each, words) for each in kind])
+    if isinstance(kind, types.Float):
+        return context.cast(
+            builder, builder.bitcast(next(words), context.get_value_type(types.float64)), types.float64, kind
+        )
+    if not isinstance(kind, types.Array):
+        return context.cast(builder, next(words), types.int64, kind)
+    array, element = context.make_array(kind)(context, builder), context.get_data_type(kind.dtype)
+    data = builder.inttoptr(next(words), element.as_pointer())
+    shape, strides = ([next(words) for _ in range(kind.ndim)] for _ in range(2))
+    populate_array(array, data, shape, strides, context.get_abi_sizeof(element), None)
+    return array._getvalue()
 
 
 @cache
@@ -105,10 +150,13 @@ def inline(function: Any, body: Any) -> None:
     so that LLVM works once, on the whole loop.
     """
 
-    @infer_global(function)
     class Typing(AbstractTemplate):
+        key = function
+
         def generic(self, args: Any, keywords: Any) -> Any:
             return _translate(body, tuple(map(types.unliteral, args))).signature
+
+    infer_global(function, types.Function(Typing))
 
     @lower_builtin(function, types.VarArg(types.Any))
     def lower(context: Any, builder: Any, called: Any, values: Any) -> Any:

@@ -14,8 +14,6 @@ from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
-import llvmlite.binding as llvm
-
 BOOL, INT, FLOAT = "i1", "i64", "double"
 MEMORIES = {"ints": INT, "reals": FLOAT, "maps": "i8"}  # the arguments after `at`
 
@@ -55,6 +53,8 @@ class Compiled(NamedTuple):
 
 def compile_source(source: str, link: Linker) -> Compiled:
     """Each function is `f(at, ints, reals, maps) -> int`."""
+    import llvmlite.binding as llvm
+
     functions = [each for each in ast.parse(source).body if isinstance(each, ast.FunctionDef)]
     text = "\n".join(
         [*(_Function(link).translate(each) for each in functions), "declare double @llvm.fabs.f64(double)"]
@@ -244,7 +244,7 @@ class _Function:
         callee = self._link(name, tuple(tuple(part.type for part in each) for each in arguments))
         kinds, given = ["double*"], ["%results"]
         for shape, argument in zip(callee.takes, arguments, strict=True):
-            kinds += [f"{MEMORIES[kind]}*" if kind in MEMORIES else kind for kind in shape]
+            kinds += map(declared, shape)
             given += [self._converted(kind, part) for kind, part in zip(shape, argument, strict=True)]
         target = f"inttoptr (i64 {callee.address} to i64 ({', '.join(kinds)})*)"
         whole = self._emit(INT, f"call i64 {target}({', '.join(map(' '.join, zip(kinds, given, strict=True)))})")
@@ -283,6 +283,11 @@ class _Function:
 
     def _label(self) -> str:
         return f"b{next(self._numbers)}"
+
+
+def declared(kind: str) -> str:
+    """A memory is an address."""
+    return f"{MEMORIES[kind]}*" if kind in MEMORIES else kind
 
 
 def _widest(*values: Scalar) -> str:

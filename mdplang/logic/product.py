@@ -20,7 +20,7 @@ from mdplang.limits import Limit
 from mdplang.logic.alphabet import letters_of
 from mdplang.logic.memory import FORBIDDEN, UNKNOWN
 from mdplang.mdp import Bools, Floats, Indices, Mdp
-from mdplang.mdp.layout import offsets
+from mdplang.mdp.layout import offsets, spread
 
 PRODUCT_SIZE = Limit("product_size", 100_000_000, "transitions")
 _ADVICE = "shorten nested deadlines or drop a requirement"
@@ -223,11 +223,3 @@ def _assemble(factor: Mdp, letters: Indices, moves: Indices, successors: Indices
         start=np.pad(start, (0, len(origin) - len(start))),
         costs={account: amounts[choices] for account, amounts in factor.costs.items()},
     )
-
-
-def spread(firsts: Indices, rows: Indices) -> tuple[Indices, Indices]:
-    """Every entry of these compressed rows: its row's position in `rows`, and its own index."""
-    lengths = firsts[rows + 1] - firsts[rows]
-    positions = np.repeat(np.arange(len(rows), dtype=np.int32), lengths)
-    shifts = firsts[rows] - offsets(lengths)[:-1]
-    return positions, np.arange(len(positions), dtype=np.int32) + shifts[positions]

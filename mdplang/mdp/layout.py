@@ -156,17 +156,23 @@ class Mdp:
         found = np.minimum(self.first_choice.take(states, mode="clip") + actions, self.choice_count - 1).astype(
             np.int32
         )
-        found[(actions < 0) | self.terminal.take(states, mode="clip")] = -1
-        elsewhere = (found >= 0) & ((self.actions[found] != actions) | (self.owners[found] != states))
+        found[
+            (actions < 0) | (states < 0) | (states >= self.state_count) | self.terminal.take(states, mode="clip")
+        ] = -1
+        elsewhere = (found >= 0) & (
+            (self.actions[found] != actions) | (found >= self.first_choice.take(states + 1, mode="clip"))
+        )
         if elsewhere.any():
-            found[elsewhere] = find_sorted(
-                self._keys, states[elsewhere] * np.int64(len(self.action_names)) + actions[elsewhere]
-            )
+            found[elsewhere] = self._search(states[elsewhere], actions[elsewhere])
         return found
 
-    @cached_property
-    def _keys(self) -> Indices:
-        return self.owners.astype(np.int64) * len(self.action_names) + self.actions
+    def _search(self, states: Indices, actions: Indices) -> Indices:
+        low, high = self.first_choice[states], self.first_choice[states + 1] - 1
+        for _ in range(int((high - low).max()).bit_length()):
+            middle = (low + high) // 2
+            is_later = self.actions[middle] < actions
+            low, high = np.where(is_later, np.minimum(middle + 1, high), low), np.where(is_later, high, middle)
+        return np.where(self.actions[low] == actions, low, -1)
 
     def restrict(self, kept: Bools) -> Mdp:
         """The same states with only these choices. A state that keeps none becomes terminal."""
@@ -220,3 +226,11 @@ def find_sorted(keys: Indices, wanted: Indices) -> Indices:
         return np.full(len(wanted), -1, np.int32)
     positions = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
     return np.where(keys[positions] == wanted, positions, -1).astype(np.int32)
+
+
+def spread(firsts: Indices, rows: Indices) -> tuple[Indices, Indices]:
+    """Every entry of these compressed rows: its row's position in `rows`, and its own index."""
+    lengths = firsts[rows + 1] - firsts[rows]
+    positions = np.repeat(np.arange(len(rows), dtype=np.int32), lengths)
+    shifts = firsts[rows] - offsets(lengths)[:-1]
+    return positions, np.arange(len(positions), dtype=np.int32) + shifts[positions]

@@ -10,9 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from mdplang.logic.product import spread
 from mdplang.mdp import Floats, Indices
-from mdplang.mdp.layout import offsets
+from mdplang.mdp.layout import offsets, spread
 
 STEP, MODE, STATE, ACTION, NEXT_MODE = range(5)  # the rows of `draws`
 

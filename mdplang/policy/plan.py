@@ -8,9 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from mdplang.logic.product import spread
 from mdplang.mdp import Indices, Mdp
-from mdplang.mdp.layout import offsets
+from mdplang.mdp.layout import offsets, spread
 from mdplang.policy.controller import ACTION, STATE, Controller
 
 NO_ACTION = -1

@@ -12,9 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from mdplang.answer import Status
-from mdplang.logic.product import spread
 from mdplang.mdp import Bools, Floats, Indices, Mdp
-from mdplang.mdp.layout import offsets
+from mdplang.mdp.layout import offsets, spread
 from mdplang.policy.chain import InducedChain
 from mdplang.policy.plan import NO_ACTION, Plan
 from mdplang.policy.table import TablePolicy

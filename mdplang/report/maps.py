@@ -9,8 +9,8 @@ from string import ascii_lowercase
 import numpy as np
 from numpy.typing import NDArray
 
-from mdplang.logic.product import spread
 from mdplang.mdp import Bools, Floats, Indices
+from mdplang.mdp.layout import spread
 from mdplang.policy.controller import ACTION, STATE
 from mdplang.policy.plan import NO_ACTION, Plan
 from mdplang.policy.table import TablePolicy

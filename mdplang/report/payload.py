@@ -15,8 +15,8 @@ from mdplang import colours
 from mdplang.actions import Action
 from mdplang.dynamics.labels import cut_off
 from mdplang.language import ir
-from mdplang.logic.product import spread
 from mdplang.mdp import Bools, Floats, Indices, Mdp
+from mdplang.mdp.layout import spread
 from mdplang.policy.controller import STEP, Controller
 from mdplang.policy.plan import Plan
 from mdplang.policy.table import TablePolicy

@@ -36,6 +36,7 @@ class _Component(NamedTuple):
     """The one being solved, with its states by their place in it, and what its exits give added to the rewards."""
 
     places: Indices  # (states,) in the order of all components, counted from 1
+    order: Indices
     first_choice: Indices
     choices: Indices  # of the model
     first_outcome: Indices
@@ -117,6 +118,7 @@ def _room(mdp: Mdp, states: int) -> _Component:
     choices, outcomes = (1 + count * (states > 1) for count in (mdp.choice_count, len(mdp.successors)))
     return _Component(
         np.zeros(mdp.state_count, np.uint32),
+        np.empty(states, np.uint32),
         np.zeros(states + 1, np.uint32),
         np.empty(choices, np.int32),
         np.zeros(choices + 1, np.uint32),
@@ -215,7 +217,7 @@ def _solve_cycle(rows: Rows, states: Indices, offset: int, side: _Side, room: _C
     if min(late, low) > MANY_RETURNS * size and 2 * size > len(successors):
         return -size  # a map, say, on which other methods are far quicker
     if low <= late:
-        states = _by_falling_number(states, offset, places)
+        states = _by_falling_number(states, offset, places, room.order[: len(states)])
     is_best = is_free and endless >= most and endless > -np.inf  # to stay for ever
     lingering = _find_lingering(rows, states, offset, side, room, is_best) if discount == 1 else 0
     if lingering < 0 or (lingering and not is_best):
@@ -227,7 +229,8 @@ def _solve_cycle(rows: Rows, states: Indices, offset: int, side: _Side, room: _C
     _gather(rows, states, offset, side, room)
     # From above, the best choice would long be one that has not yet heard of the way out.
     has_choices = room.first_choice[len(states)] > len(states)
-    room.values[: len(states)] = least if is_free and has_choices and least <= most else 0.0
+    for place in range(len(states)):
+        room.values[place] = least if is_free and has_choices and least <= most else 0.0
     sweeps = _converge(room, len(states), side.sign * side.margin)
     for place in range(len(states)):
         if not lingers[place]:
@@ -236,9 +239,11 @@ def _solve_cycle(rows: Rows, states: Indices, offset: int, side: _Side, room: _C
 
 
 @kernel
-def _by_falling_number(states: Indices, offset: int, places: Indices) -> Indices:
+def _by_falling_number(given: Indices, offset: int, places: Indices, states: Indices) -> Indices:
     """States are numbered breadth first, so this order follows the runs backwards. By Shell's method."""
-    states, gap = states.copy(), len(states)
+    gap = len(states)
+    for place in range(len(states)):
+        states[place] = given[place]
     while gap > 1:
         gap = max(1, 5 * gap // 11)
         for place in range(gap, len(states)):
@@ -281,7 +286,7 @@ def _find_lingering(rows: Rows, states: Indices, offset: int, side: _Side, room:
 @kernel
 def _gather(rows: Rows, states: Indices, offset: int, side: _Side, room: _Component) -> None:
     first_choice, first_outcome, successors, probabilities, rewards, discount = rows
-    places, own_first, choices, own_outcomes, own_successors, own_chances, own_rewards, _, lingers, _ = room
+    places, _, own_first, choices, own_outcomes, own_successors, own_chances, own_rewards, _, lingers, _ = room
     values, margin = side.values, side.sign * side.margin
     count = filled = 0
     for place in range(len(states)):
@@ -316,7 +321,7 @@ def _gather(rows: Rows, states: Indices, offset: int, side: _Side, room: _Compon
 @kernel
 def _converge(room: _Component, count: int, margin: float) -> int:
     """Gauss-Seidel sweeps, until no value changes by half of its margin. Returns how many, or 0 on giving up."""
-    _, first_choice, _, first_outcome, successors, probabilities, rewards, values, _, history = room
+    _, _, first_choice, _, first_outcome, successors, probabilities, rewards, values, _, history = room
     rounds = 0
     for sweep in range(1, MOST_SWEEPS + 1):
         choice, outcome, has_changed = np.uint32(0), np.uint32(0), False

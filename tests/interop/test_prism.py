@@ -31,7 +31,11 @@ module walk x : [0..4]; [] x>0 & x<4 -> 0.5:(x'=x-1) + 0.5:(x'=x+1); endmodule
 init x>=1 & x<=k+1 endinit
 rewards true : 1; endrewards
 """
-COIN = "dtmc\nconst int k;\nmodule m x : [0..1]; [] x=0 -> 0.5:(x'=1) + 0.5:true; endmodule\nrewards true : 1; endrewards\n"
+COIN = """dtmc
+const int k;
+module m x : [0..1]; [] x=0 -> 0.5:(x'=1) + 0.5:true; endmodule
+rewards true : 1; endrewards
+"""
 
 
 def converted(text, asked=None, **constants):

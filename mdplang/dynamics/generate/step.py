@@ -21,8 +21,8 @@ from mdplang.language import ir, walk
 ALWAYS = -1  # in place of a guard that need not be run
 
 _DEEPEST_RECURSION = 200_000
-_SECONDS_TO_IMPORT = 0.25
-_SECONDS_FOR_LINE = 0.0003
+_SECONDS_TO_IMPORT = 0.06
+_SECONDS_FOR_LINE = 0.00015
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,10 @@ class Code:
 
     @property
     def seconds_to_compile(self) -> float:
-        """About what that would take."""
-        return _SECONDS_TO_IMPORT * ("numba" not in sys.modules) + _SECONDS_FOR_LINE * self.source.count("\n")
+        """About what that would take, without the loops that all models share."""
+        return _SECONDS_TO_IMPORT * ("llvmlite.binding" not in sys.modules) + _SECONDS_FOR_LINE * self.source.count(
+            "\n"
+        )
 
     @property
     def random_words_needed(self) -> int:

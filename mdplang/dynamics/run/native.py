@@ -1,4 +1,4 @@
-"""The same source and the same loops, as machine code. Importing this module imports Numba.
+"""The same source and the same loops, as machine code.
 
 A model's pieces are compiled on their own and called through their addresses, so the loops are compiled once for
 all models. A call whose arithmetic is left undecided is made again under CPython.
@@ -7,11 +7,10 @@ all models. A call whose arithmetic is left undecided is made again under CPytho
 import weakref
 from collections.abc import Callable
 from functools import cache
-from itertools import chain
+from itertools import chain, count
 from typing import Any, get_type_hints
 
 import numpy as np
-from numba import types
 
 from mdplang import progress
 from mdplang.code_cache import version_of
@@ -20,18 +19,16 @@ from mdplang.dynamics.generate import Code
 from mdplang.dynamics.memory import PAID, RATIONAL_CELLS, UNDECIDED
 from mdplang.dynamics.run import rationals, walk
 from mdplang.dynamics.run.machine import Machine, call, load
-from mdplang.kernels import jit, lowering
-from mdplang.kernels.jit import call_address
+from mdplang.kernels import lowering, machine_code, routine
 from mdplang.kernels.lowering import FLOAT, INT, Shape
+from mdplang.kernels.machine_code import BY_ADDRESS, DISABLED, Made, Routine
 
-_TYPES = {
-    INT: types.int64, FLOAT: types.float64, "ints": types.CPointer(types.int64), "reals": types.CPointer(types.float64),
-}  # fmt: skip
+_MOST_SLOW_CALLS = 10_000  # each lays out its arguments in Python. After these, importing Numba pays
 _SHAPES: dict[Any, Shape] = {
     bool: (INT,), int: (INT,), float: (FLOAT,), tuple[float, float]: (FLOAT,) * 2, rationals.Rational: (FLOAT,) * 4,
 }  # fmt: skip
 _STAND_INS = {
-    call: lambda piece, at, ints, reals, maps: call_address(piece, at, ints, reals, maps),
+    call: BY_ADDRESS,
     walk.fingerprint: lambda number: np.float64(number + 0.0).view(np.int64),  # the sum makes one zero of the two
 }
 
@@ -44,10 +41,10 @@ def load_native(code: Code) -> Machine:
     reals = np.array([0.0 if at in code.rationals else value for at, value in enumerate(plain.reals)], np.float64)
     for at, number in code.rationals.items():
         reals[at : at + RATIONAL_CELLS] = rationals.from_fraction(number)
-    if jit.DISABLED or ", ints)" in code.source:
+    if DISABLED or ", ints)" in code.source:
         _interpreted[id(reals)] = plain._replace(ints=ints.data)
         weakref.finalize(reals, _interpreted.pop, id(reals))
-    pieces = [] if jit.DISABLED else _compile_pieces(code.source).addresses
+    pieces = [] if DISABLED else _compile_pieces(code.source).addresses
     return plain._replace(
         pieces=np.array([pieces[piece] for piece in code.piece_of_segment if pieces], np.int64),
         ints=ints,
@@ -59,22 +56,36 @@ def load_native(code: Code) -> Machine:
     )
 
 
-def compiled(loop: Any, *arguments: Any) -> Callable[[tuple[Any, ...]], int]:
-    """For a tuple of arguments with the types of these: looking at types takes longer than a step."""
-    return jit.compile_loop(loop, arguments, _STAND_INS)
+@cache
+def compiled(loop: Any) -> Routine:
+    return routine(loop, version_of(loop, *filter(callable, _STAND_INS.values())), _STAND_INS)
 
 
-def bound(loop: Any, machine: Machine, *arguments: Any) -> Callable[[tuple[Any, ...]], int]:
-    """`compiled`, for this machine and a loop that takes up its work again when it is called after a fault."""
-    if jit.DISABLED:
+def bound(loop: Any, machine: Machine) -> Callable[[tuple[Any, ...]], int]:
+    """For calls with a tuple of arguments, whose types do not change.
+
+    The loop must take up its work again when it is called after a fault.
+    """
+    if DISABLED:
         return lambda given: interpret(loop, *given)
-    run = compiled(loop, machine, *arguments)
+    calls = count()
+
+    def run_slowly(given: tuple[Any, ...]) -> int:
+        nonlocal run
+        if next(calls) == _MOST_SLOW_CALLS:
+            from mdplang.kernels import jit
+
+            run = jit.compile_loop(loop, given, _STAND_INS)
+        return compiled(loop)(*given)
+
+    run: Callable[[tuple[Any, ...]], int] = run_slowly
+    is_exact = id(machine.reals) in _interpreted
 
     def run_exactly(given: tuple[Any, ...]) -> int:
         stop = run(given)
-        return interpret(loop, *given) if machine.ints[UNDECIDED] else stop
+        return interpret(loop, *given) if is_exact and machine.ints[UNDECIDED] else stop
 
-    return run_exactly if id(machine.reals) in _interpreted else run
+    return run_exactly
 
 
 def interpret(loop: Any, machine: Machine, *arguments: Any) -> int:
@@ -103,20 +114,20 @@ def _compile_pieces(source: str) -> lowering.Compiled:
 def _callee(name: str, given: tuple[Shape, ...]) -> tuple[lowering.Callee, Any]:
     """One of the functions that generated source calls, with flat arguments; and the owner of its code."""
     function = ON_FLOATS.get(name) or getattr(rationals, name).interpreted
-    *wanted, gives = (_SHAPES.get(hint) for hint in get_type_hints(function).values())
+    *wanted, gives = (_SHAPES.get(hint, ()) for hint in get_type_hints(function).values())
     takes = [shape or own for shape, own in zip(wanted, given, strict=True)]
-    names = [[f"x{number}_{part}" for part in range(len(shape))] for number, shape in enumerate(takes)]
-    call = f"function({', '.join('(' + ', '.join(each) + ')' for each in names)})"
-    results = ", ".join(f"results[{at}]" for at in range(len(gives or ())))
-    body = (
-        f"{results} = {call}; return 0"
-        if gives and FLOAT in gives
-        else f"return {call}"
-        if gives
-        else f"{call}; return 0"
-    )
-    scope = {"function": ON_FLOATS.get(name) or getattr(rationals, name).compiled, "__name__": __name__}
-    exec(f"def flat_{name}(results, {', '.join(chain(*names))}): {body}", scope)
-    argument_types = (types.CPointer(types.float64), *(_TYPES[kind] for kind in chain(*takes)))
-    callback = jit.compile_callback(scope[f"flat_{name}"], argument_types, version_of(function, _callee.__wrapped__))
-    return lowering.Callee(callback.address, takes, gives or ()), callback
+    kinds = ["double*", *(lowering.declared(kind) for kind in chain(*takes))]
+
+    def make() -> Made:
+        from mdplang.kernels import jit
+
+        names = [[f"x{number}_{part}" for part in range(len(shape))] for number, shape in enumerate(takes)]
+        call = f"function({', '.join('(' + ', '.join(each) + ')' for each in names)})"
+        results = ", ".join(f"results[{at}]" for at in range(len(gives)))
+        body = f"{results} = {call}; return 0" if FLOAT in gives else f"return {call}" if gives else f"{call}; return 0"
+        scope = {"function": ON_FLOATS.get(name) or getattr(rationals, name).plain, "__name__": __name__}
+        exec(f"def flat_{name}(results, {', '.join(chain(*names))}): {body}", scope)
+        return jit.make_callback(scope[f"flat_{name}"], kinds)
+
+    loaded = machine_code.load(machine_code.cache_for(version_of(function, _callee.__wrapped__)), repr(takes), make)
+    return lowering.Callee(loaded.address, takes, gives), loaded
