@@ -66,6 +66,7 @@ def run_workloads():
     hierarchy = prepare(*grid(rooms(23)), (Scale(Sizes(30, 240, 120), Sizes(8, 60, 40), top=20),))
     hierarchy.route(0, 300).cost()
     check_expressions(200)
+    mdplang.from_arrays(np.full((2, 3, 3), 1 / 3), np.ones((3, 2)), discount=0.5)
     with mock.patch.object(driver, "LARGE", 0):
         mdplang.loads(RINGS + "reward -1").solve()
         mdplang.loads(RINGS + "require F(n == 12 and lap == 1) with min probability").solve()

@@ -20,6 +20,7 @@ from mdplang.logic import Product, Stage
 from mdplang.mdp import Floats, Indices, Mdp
 from mdplang.mdp.graph import reachable
 from mdplang.mdp.layout import Rows
+from mdplang.mdp.repeats import halves
 from mdplang.policy.controller import ACTION, MODE, NEXT_MODE, STATE, STEP, Controller
 from mdplang.policy.plan import Plan
 
@@ -92,7 +93,7 @@ def backward_bound(stretches: Sequence[Stretch], final: Floats, start: Floats, n
     mixed = any((array > 0).any() for array in numbers) and any((array[array < 0] > -np.inf).any() for array in numbers)
     values, scratch, relative, absolute = final.copy(), np.empty((2, len(final))), 0.0, 0.0
     for stretch in reversed(stretches):
-        mdp, steps, (deciding, drawing) = stretch.stage.mdp, stretch.steps, stretch.stage.mdp.halves
+        mdp, steps, (deciding, drawing) = stretch.stage.mdp, stretch.steps, halves(stretch.stage.mdp)
         rows = deciding.rows._replace(
             rewards=stretch.rewards, discount=float(mdp.discount) if stretch.rewards.any() else 1.0
         )

@@ -4,6 +4,8 @@ Only the command that runs is imported, which keeps the start quick. The module 
 `declare_NAME(parser)` and `run_NAME(arguments)`, which returns the exit code.
 """
 
+import atexit
+import gc
 import os
 import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
@@ -19,6 +21,8 @@ from mdplang.diagnostics import did_you_mean, fault
 from mdplang.limits import limits_moved
 from mdplang.results import as_spec_error, failure_json, status_of
 from mdplang.version import __version__
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 class Command(NamedTuple):
@@ -79,6 +83,9 @@ def top_parser() -> Parser:
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    if words is None:  # the process is ours, and looking for cycles would take a tenth of a short run
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 
 from mdplang.diagnostics import SpecError, fault
 from mdplang.dynamics import Built
+from mdplang.kernels import kernel
 from mdplang.language import ir, labelled_program
-from mdplang.mdp import Bools, Floats, Mdp
+from mdplang.mdp import Bools, Floats, Indices, Mdp
 from mdplang.mdp.layout import offsets
 from mdplang.mdp.states import StateTable
+from mdplang.mdp.threads import over_rows
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array, csr_matrix
@@ -301,23 +303,23 @@ class Pairs:
 
     def distributions(self) -> csr_array:
         """A checked copy of the pairs' rows."""
-        rows = self.matrix[self.rows].astype(np.float64, copy=False)
-        rows.sum_duplicates()
-        rows.eliminate_zeros()
-        if not (rows.data > 0).all():
-            entry = np.argmin(rows.data > 0)
-            place = self._place(int(np.searchsorted(rows.indptr, entry, "right")) - 1)
-            message = f"{place} gives state {rows.indices[entry]} the probability {rows.data[entry]}"
-            raise fault(message, hint="a probability is a number from 0 to 1")
-        totals = rows @ np.ones(self.state_count)
+        rows, totals, is_canonical = _normalised(self.matrix, self.rows)
+        if not is_canonical:
+            rows = self.matrix[self.rows].astype(np.float64, copy=False)
+            rows.sum_duplicates()
+            rows.eliminate_zeros()
+            if not (rows.data > 0).all():
+                entry = np.argmin(rows.data > 0)
+                place = self._place(int(np.searchsorted(rows.indptr, entry, "right")) - 1)
+                message = f"{place} gives state {rows.indices[entry]} the probability {rows.data[entry]}"
+                raise fault(message, hint="a probability is a number from 0 to 1")
+            rows, totals, _ = _normalised(rows, np.arange(len(totals)))
         narrow = self.matrix.dtype.kind == "f" and self.matrix.dtype.itemsize < 8
         wrong = np.flatnonzero(np.abs(totals - 1) > (1e-5 if narrow else 1e-9))
         if len(wrong):
             total, others = totals[wrong[0]], f" (and {len(wrong) - 1:,} more rows are off)" * (len(wrong) > 1)
             hint = "each row must add up to 1" if total else "mask the action with `available`, or let the state loop"
             raise fault(f"{self._place(wrong[0])} adds up to {total:.12g}{others}", hint=hint)
-        if (np.abs(totals - 1) > 2e-15).any():
-            rows.data /= np.repeat(totals, np.diff(rows.indptr))
         return rows
 
     def verify(self, sound: Bools, problem: str) -> None:
@@ -438,3 +440,38 @@ def numbers(given: Any, name: str) -> NDArray[Any]:
     except (ValueError, TypeError):
         pass
     raise fault(f"{name} is not an array of numbers", hint="check that it holds only numbers, in rows of equal length")
+
+
+def _normalised(matrix: csr_array, chosen: Indices) -> tuple[csr_array, Floats, bool]:
+    """A copy of these rows that adds up to 1, their sums, and whether their entries are positive and in order."""
+    from scipy.sparse import csr_array
+
+    first, totals = offsets(np.diff(matrix.indptr)[chosen]), np.empty(len(chosen))
+    copy = first, np.empty(first[-1], np.int32), np.empty(first[-1])
+    given = matrix.indptr, matrix.indices, matrix.data.astype(np.float64, copy=False)
+    is_canonical = all(over_rows(first, _copy_rows, given, chosen, copy, totals))
+    return csr_array(copy[::-1], shape=(len(chosen), matrix.shape[1])), totals, is_canonical
+
+
+@kernel
+def _copy_rows(
+    given: tuple[Indices, Indices, Floats],
+    chosen: Indices,
+    copy: tuple[Indices, Indices, Floats],
+    totals: Floats,
+    begin: int,
+    end: int,
+) -> bool:
+    (their_first, their_columns, their_entries), (first, columns, entries) = given, copy
+    is_canonical = True
+    for row in range(begin, end):
+        source, target, total, last = np.uint64(their_first[chosen[row]]), np.uint64(first[row]), 0.0, -1
+        width = np.uint64(first[row + 1] - first[row])
+        for at in range(width):
+            column, entry = their_columns[source + at], their_entries[source + at]
+            is_canonical &= (column > last) & (entry > 0)
+            columns[target + at], entries[target + at], total, last = column, entry, total + entry, column
+        totals[row] = total
+        for at in range(width if abs(total - 1) > 2e-15 else np.uint64(0)):
+            entries[target + at] /= total
+    return is_canonical

@@ -109,38 +109,6 @@ class Mdp:
         """The most choices that lead to one state."""
         return int(np.bincount(self.successors, minlength=1).max())
 
-    @property
-    def halves(self) -> tuple[Mdp, Rows]:
-        """The step split at its post-decision states, or else the model itself and no rows."""
-        return self._post_decision or (self, self.rows._replace(first_outcome=self.rows.first_outcome[:1]))
-
-    @cached_property
-    def _post_decision(self) -> tuple[Mdp, Rows] | None:
-        """If many choices have the same outcomes, as orders up to one level do: the step in two halves.
-
-        In the first model each choice leads to the number of its outcomes, and the second has one row for each number.
-        """
-        widths = np.diff(self.first_outcome)
-        if len(self.successors) < 8 * self.choice_count or self.choice_count < 3 * self.state_count:
-            return None
-        marks = np.add.reduceat(self.probabilities * np.sqrt(self.successors + np.pi), self.first_outcome[:-1])
-        _, examples, numbers = np.unique(marks, return_index=True, return_inverse=True)
-        if len(examples) > self.state_count or (widths != widths[examples][numbers]).any():
-            return None
-        alike = self.transitions[examples[numbers]]
-        if not (np.array_equal(alike.indices, self.successors) and np.array_equal(alike.data, self.probabilities)):
-            return None
-        shared = self.transitions[examples]
-        return (
-            replace(
-                self,
-                first_outcome=offsets(widths > 0),
-                successors=numbers.astype(np.int32),
-                probabilities=0 * marks + 1,
-            ),
-            replace(self, first_outcome=shared.indptr, successors=shared.indices, probabilities=shared.data).rows,
-        )
-
     def choices_of(self, state: int) -> range:
         return range(self.first_choice[state], self.first_choice[state + 1])
 

@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
-from mdplang.mdp.layout import Mdp
+from mdplang.mdp.layout import Indices, Mdp
 
 THREADS = min(os.cpu_count() or 1, 4)  # more would only queue for memory
 FEWEST_OUTCOMES = 400_000  # below which starting a thread costs more than it saves
@@ -32,12 +32,21 @@ def side_by_side(*calls: Callable[[], Any]) -> list[Any]:
     return [future.result() for future in futures]
 
 
-def over_states(mdp: Mdp, call: Callable[..., Any], *arguments: Any, share: float = 1.0) -> list[Any]:
-    """`call(*arguments, begin, end)` for ranges that cover the states. It reads this share of the outcomes."""
-    if share * len(mdp.successors) < FEWEST_OUTCOMES:
-        return [call(*arguments, 0, mdp.state_count)]
-    bounds = [mdp.state_count * piece // THREADS for piece in range(THREADS + 1)]
-    return together(mdp, *(partial(call, *arguments, *ends) for ends in pairwise(bounds)))
+def over_states(mdp: Mdp, call: Callable[..., Any], *arguments: Any) -> list[Any]:
+    """`call(*arguments, begin, end)` for ranges that cover the states."""
+    return _over_ranges(mdp.state_count, len(mdp.successors), partial(call, *arguments))
+
+
+def over_rows(firsts: Indices, call: Callable[..., Any], *arguments: Any) -> list[Any]:
+    """The same for compressed rows that begin at these places."""
+    return _over_ranges(len(firsts) - 1, int(firsts[-1]), partial(call, *arguments))
+
+
+def _over_ranges(count: int, outcomes: int, call: Callable[[int, int], Any]) -> list[Any]:
+    if outcomes < FEWEST_OUTCOMES:
+        return [call(0, count)]
+    bounds = [count * piece // THREADS for piece in range(THREADS + 1)]
+    return side_by_side(*(partial(call, *ends) for ends in pairwise(bounds)))
 
 
 class Confined:

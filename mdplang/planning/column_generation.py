@@ -25,6 +25,7 @@ from mdplang.planning.master import Column, MasterSolution, solve_master
 from mdplang.planning.pricing import PayingLoop, Priced, Pricing
 from mdplang.problem.constrained import Constraint
 from mdplang.problem.objectives import Average, Lagrangian, Objective, Payoff
+from mdplang.solve.driver import LARGE
 
 ROUNDS = 600
 LIKELY = 0.9
@@ -86,6 +87,7 @@ class ColumnGeneration:
         self.rays: list[Column] = []
         self.bounds: list[Priced] = []
         self._columns: dict[tuple[PolicyEvaluation, int, int], Column] = {}
+        self._is_large = len(policies.product.tail.successors) > LARGE
         self._precision = 0
         self._scale = 1.0  # of the objective
         if objective and isinstance(total := objective.quantity, Payoff):
@@ -296,6 +298,13 @@ class ColumnGeneration:
             multipliers += _SMOOTHING * (
                 np.array([each for each, _ in centre.dual.lagrangian.multipliers]) - multipliers
             )
+        elif centre and not stalls and len(multipliers) == 1 and self.objective and self._is_large:
+            # Its value is nearly a parabola of the level, whose slope the master's chord would only approach by halves.
+            own = centre.dual.lagrangian.multipliers[0][0]
+            away = 1 - sum(
+                amount for plan, amount in zip(self.plans, master.amounts, strict=False) if plan is centre.plan
+            )
+            multipliers = own + min(1.0, 2 * away or 1.0) * (multipliers - own)
         priced = self.pricing.solve(self.lagrangian(multipliers.tolist()), accuracy)
         if isinstance(priced, PayingLoop):
             return priced

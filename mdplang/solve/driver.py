@@ -121,7 +121,7 @@ def _solve(iteration: Iteration, stopping: StoppingCriterion, start: Floats, war
         )
         return _lifted(found, states, choices, elsewhere)
 
-    if len(mdp.successors) > LARGE and mdp.terminal.any() and not _is_one_costly_component(iteration):
+    if len(mdp.successors) > LARGE and mdp.terminal.any() and not _is_mostly_one_component(iteration):
         for lower, upper in topological.attempts(iteration.structure, start, stopping.accuracy.relative):
             assert lower.policy is not None
             found = stopping.answer(mdp, (lower.values + upper.values) / 2, lower, upper, lower.policy)
@@ -149,11 +149,11 @@ def _solve(iteration: Iteration, stopping: StoppingCriterion, start: Floats, war
     return found
 
 
-def _is_one_costly_component(iteration: Iteration) -> bool:
-    """As a map is. The residual then gives the bounds, and the values a good order of sweeping."""
-    mdp = iteration.mdp
-    has_ranking = mdp.discount < 1 or mdp.rewards.max() < 0
-    return has_ranking and 2 * np.diff(iteration.structure.condensation.members.first).max() > mdp.state_count
+def _is_mostly_one_component(iteration: Iteration) -> bool:
+    """As a map is, with a ranking function."""
+    if not topological.may_have_ranking_function(iteration.mdp):
+        return False
+    return bool(2 * np.diff(iteration.structure.condensation.members.first).max() > iteration.mdp.state_count)
 
 
 def _by_quotient(mdp: Mdp, stopping: StoppingCriterion, final: Floats) -> Optimum | None:

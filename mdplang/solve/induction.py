@@ -16,6 +16,7 @@ from mdplang.kernels import kernel
 from mdplang.limits import Limit
 from mdplang.mdp import Floats, Indices, Mdp
 from mdplang.mdp.layout import Rows
+from mdplang.mdp.repeats import halves
 from mdplang.policy.plan import Plan
 from mdplang.solve.tiles import OPEN, Index, Tiles, tile
 
@@ -48,7 +49,7 @@ class Induction:
 
     def back_up(self, stretch: Stretch) -> None:
         mdp, steps, count = stretch.stage.mdp, stretch.steps, stretch.stage.mdp.state_count
-        deciding, drawing = mdp.halves
+        deciding, drawing = halves(mdp)
         if mdp not in _tiles:
             _tiles[mdp] = tile(deciding, until_moved=False)
         discount = float(mdp.discount) if stretch.rewards.any() else 1.0

@@ -14,8 +14,10 @@ from mdplang.interval import Accuracy
 from mdplang.kernels import kernel
 from mdplang.mdp import Floats, Indices, Mdp
 from mdplang.mdp.digraph import unsigned
-from mdplang.mdp.layout import Rows, offsets
-from mdplang.mdp.threads import over_states
+from mdplang.mdp.layout import offsets
+from mdplang.mdp.repeats import halves
+from mdplang.mdp.threads import over_rows
+from mdplang.solve import bellman
 from mdplang.solve.stopping import Iterate
 from mdplang.solve.tiles import Index
 
@@ -23,6 +25,8 @@ MOST_PRODUCTS = 40  # in which the span must fall to a tenth
 MOST_ROUNDS = 30
 MOST_SLOW_ROUNDS = 3
 MOVING = 0.85  # of a step
+
+_Outcomes = tuple[Indices, Indices, Floats]  # where each row begins, and their successors and probabilities
 
 
 class Round(NamedTuple):
@@ -59,109 +63,83 @@ def relative_rounds(mdp: Mdp, values: Floats, accuracy: Accuracy) -> Iterator[Ro
 
 
 class _Greedy:
-    """The greedy policy's rows side by side, which reads much faster. Pages that stay unwritten cost nothing."""
+    """It reads each distinct row of outcomes once, and keeps the greedy policy's side by side, which is much faster."""
 
     def __init__(self, mdp: Mdp) -> None:
-        self.mdp, self._widths = mdp, np.diff(mdp.first_outcome)
-        self._moves = np.empty(len(mdp.successors), np.uint32), np.empty(len(mdp.successors))
+        self.mdp, (decisions, shared) = mdp, halves(mdp)
+        self._row_of_choice = None if decisions is mdp else decisions.successors
+        self._rows: _Outcomes = (mdp.rows if decisions is mdp else shared)[1:4]
+        self._widths = np.diff(self._rows[0])
+        self._room = np.empty_like(self._rows[1]), np.empty_like(self._rows[2])  # unwritten pages cost nothing
         self._policy: Indices | None = None
         self._work = 0
 
     def improve(self, values: Floats) -> Round:
-        mdp = self.mdp
-        policy, advantages = np.empty(mdp.state_count, np.uint32), np.empty(mdp.state_count)
-        over_states(mdp, _improve, mdp.rows, values, policy, advantages)
-        return Round(values, policy.view(np.int32), advantages, self._work + len(mdp.successors))
+        mdp, later = self.mdp, _expectations(self._rows, self.mdp.discount * values)
+        worths = mdp.rewards + (later if self._row_of_choice is None else later.take(self._row_of_choice))
+        policy = bellman.best_choices(mdp, worths)
+        return Round(values, policy, worths.take(policy) - values, self._work + len(self._rows[1]))
 
     def follow(self, step: Round, target: float, most: int, moving: float) -> tuple[Floats, Floats, bool]:
         """The values and the advantages after some steps of its policy, and whether their span fell quickly."""
-        mdp, (values, policy, advantages, _) = self.mdp, step
+        values, policy, advantages, _ = step
         span = float(np.ptp(advantages))
         # While the policy is still changing, its exact values are of little use.
         changed = 1.0 if self._policy is None else float(np.mean(policy != self._policy))
         enough = max(span * min(changed / 5, 0.05), target)
-        first = unsigned(offsets(self._widths[policy]))
-        share = first[-1] / len(mdp.successors)
         if changed:
-            over_states(mdp, _gather, mdp.rows, unsigned(policy), first, *self._moves, share=share)
+            self._own, self._own_of_state = self._gathered(policy)
         values, self._policy, self._work = values.copy(), policy, 0
         for _ in range(most):
-            if np.ptp(advantages) <= enough:
+            if advantages.max() - advantages.min() <= enough:
                 break
-            earlier, advantages = advantages, np.empty(mdp.state_count)
-            given = (first, *self._moves, float(mdp.discount), moving, earlier, values, advantages)
-            over_states(mdp, _follow, *given, share=share)
-            self._work += int(first[-1])
+            values += moving * advantages
+            later = _expectations(self._own, moving * self.mdp.discount * advantages)
+            later = later if self._own_of_state is None else later.take(self._own_of_state)
+            advantages = later if moving == 1 else later + (1 - moving) * advantages
+            self._work += int(self._own[0][-1])
         return values, advantages, bool(np.ptp(advantages) <= max(span / 10, enough))
 
+    def _gathered(self, policy: Indices) -> tuple[_Outcomes, Indices | None]:
+        """The rows that it uses, and that of each state unless they are in the states' order."""
+        rows, of_state = policy, None
+        if self._row_of_choice is not None:
+            taken, is_used = self._row_of_choice.take(policy), np.zeros(len(self._widths), np.bool_)
+            is_used[taken] = True
+            rows, of_state = np.flatnonzero(is_used).astype(np.int32), offsets(is_used).take(taken)
+        own = (unsigned(offsets(self._widths.take(rows))), *self._room)
+        over_rows(own[0], _gather, self._rows, unsigned(rows), own)
+        return own, of_state
 
-@kernel
-def _improve(
-    rows: Rows,
-    values: Floats,
-    policy: Indices,
-    advantages: Floats,
-    begin: int,
-    end: int,
-) -> None:
-    first_choice, first_outcome, successors, probabilities, rewards, discount = rows
-    for state in range(begin, end):
-        best, policy[state] = -np.inf, first_choice[state]
-        for choice in range(first_choice[state], first_choice[state + 1]):
-            worth = rewards[choice] + discount * _expect(first_outcome, successors, probabilities, values, choice)
-            if worth > best:
-                best, policy[state] = worth, choice
-        advantages[state] = best - values[state]
+
+def _expectations(rows: _Outcomes, values: Floats) -> Floats:
+    found = np.empty(len(rows[0]) - 1)
+    over_rows(rows[0], _expect_each, rows, values, found)
+    return found
 
 
 @kernel
-def _gather(
-    rows: Rows,
-    policy: Indices,
-    first: Indices,
-    own_successors: Indices,
-    own_probabilities: Floats,
-    begin: int,
-    end: int,
-) -> None:
-    _, first_outcome, successors, probabilities, _, _ = rows
-    for state in range(begin, end):
-        source, target = Index(first_outcome[policy[state]]), Index(first[state])
-        for entry in range(Index(first[state + 1] - first[state])):
+def _gather(given: _Outcomes, rows: Indices, own: _Outcomes, begin: int, end: int) -> None:
+    (first_outcome, successors, probabilities), (first, own_successors, own_probabilities) = given, own
+    for row in range(begin, end):
+        source, target = Index(first_outcome[rows[row]]), Index(first[row])
+        for entry in range(Index(first[row + 1] - first[row])):
             own_successors[target + Index(entry)] = successors[source + Index(entry)]
             own_probabilities[target + Index(entry)] = probabilities[source + Index(entry)]
 
 
 @kernel
-def _follow(
-    first: Indices,
-    successors: Indices,
-    probabilities: Floats,
-    discount: float,
-    moving: float,
-    earlier: Floats,
-    values: Floats,
-    advantages: Floats,
-    begin: int,
-    end: int,
-) -> None:
-    for state in range(begin, end):
-        values[state] += moving * earlier[state]
-        onward = discount * _expect(first, successors, probabilities, earlier, state)
-        advantages[state] = moving * onward + (1 - moving) * earlier[state]
-
-
-@kernel
-def _expect(first_outcome: Indices, successors: Indices, probabilities: Floats, values: Floats, choice: int) -> float:
-    """In four sums at once, since each addition would otherwise wait for the one before."""
-    at, end = Index(first_outcome[choice]), Index(first_outcome[Index(choice) + Index(1)])
-    first = second = third = fourth = 0.0
-    while at + Index(4) <= end:
-        first += probabilities[at] * values[successors[at]]
-        second += probabilities[at + Index(1)] * values[successors[at + Index(1)]]
-        third += probabilities[at + Index(2)] * values[successors[at + Index(2)]]
-        fourth += probabilities[at + Index(3)] * values[successors[at + Index(3)]]
-        at += Index(4)
-    for outcome in range(at, end):
-        first += probabilities[outcome] * values[successors[outcome]]
-    return (first + second) + (third + fourth)
+def _expect_each(rows: _Outcomes, values: Floats, found: Floats, begin: int, end: int) -> None:
+    """In two sums at once, since each addition would otherwise wait for the one before. With four, LLVM does worse."""
+    first_outcome, successors, probabilities = rows
+    at = Index(first_outcome[begin])
+    for row in range(begin, end):
+        last, even, odd = Index(first_outcome[Index(row + 1)]), 0.0, 0.0
+        while at + Index(2) <= last:
+            even += probabilities[at] * values[successors[at]]
+            odd += probabilities[at + Index(1)] * values[successors[at + Index(1)]]
+            at += Index(2)
+        if at < last:
+            even += probabilities[at] * values[successors[at]]
+            at += Index(1)
+        found[Index(row)] = even + odd

@@ -24,10 +24,12 @@ from mdplang.solve.anderson import HISTORY, extrapolate
 from mdplang.solve.structure import Structure
 
 MARGINS = (1e-5, 1e-7)  # of the tolerance. The bounds end about twice a margin apart for each step in a cycle
+LARGEST_MAP = {True: 5_000, False: 100_000}  # with and without a ranking function
 LEAST_MARGIN = 2e-13
 MOST_SWEEPS = 1_000  # of one component
 MOST_WORK = 400  # sweeps of the whole model
-MANY_RETURNS = 0.3  # the share of a component's moves that go against the order of sweeping
+WIDE = 16  # outcomes of a choice, on average, with which a component is likely to mix quickly
+MANY_RETURNS = 0.25  # the share of a component's moves that go against the order of sweeping
 SWEEPS_A_ROUND = 4  # between extrapolations
 UNDIRECTED = -2  # in place of a choice: any that leads out of the component will do
 
@@ -52,6 +54,7 @@ class _Side(NamedTuple):
     sign: float  # -1 for the lower bound
     margin: float  # by which share a value in a cycle is moved
     endless: float
+    largest_map: int  # outcomes of a component that runs go to and fro in, above which other methods are quicker
     values: Floats
     policy: Indices
     lengths: Floats  # roughly, of the run from each state; they break ties
@@ -73,6 +76,11 @@ def attempts(
             yield found
 
 
+def may_have_ranking_function(mdp: Mdp) -> bool:
+    """A guess, from whether any step is free. With one, a single solve by other methods gives both bounds."""
+    return bool(mdp.discount < 1 or mdp.is_chain or mdp.rewards.all())
+
+
 def _level_bounds(mdp: Mdp, final: Floats, endless: float) -> tuple[BellmanBound, BellmanBound] | None:
     """If nothing is paid and all ends are alike, the graph may show that every state is worth as much as they are."""
     ends = final[mdp.terminal]
@@ -92,10 +100,18 @@ def _bounds(
     mdp: Mdp, members: Digraph, final: Floats, margin: float, endless: float
 ) -> tuple[BellmanBound, BellmanBound] | None:
     """The lower and the upper one, still to be checked."""
-    count = mdp.state_count
+    count, largest_map = mdp.state_count, LARGEST_MAP[may_have_ranking_function(mdp)]
     largest = 1 if members.size == count else int(np.diff(members.first).max())
     sides = [
-        _Side(sign, margin, float(endless), final.copy(), np.empty(count, np.int32), np.zeros(count, np.float32))
+        _Side(
+            sign,
+            margin,
+            float(endless),
+            largest_map,
+            final.copy(),
+            np.empty(count, np.int32),
+            np.zeros(count, np.float32),
+        )
         for sign in (-1.0, 1.0)
     ]
     order, has_given_up = Digraph(unsigned(members.first), unsigned(members.heads)), np.zeros(1, np.bool_)
@@ -135,7 +151,7 @@ def _room(mdp: Mdp, states: int) -> _Component:
 def _solve(rows: Rows, members: Digraph, side: _Side, room: _Component, has_given_up: Bools) -> int:
     """Returns the work done. A state that is a component by itself takes one step, with its returns solved for."""
     first_choice, first_outcome, successors, probabilities, rewards, discount = rows
-    (first_member, order), (sign, _, endless, values, policy, lengths) = members, side
+    (first_member, order), (sign, _, endless, _, values, policy, lengths) = members, side
     done = 4 * len(successors)
     for component in range(len(first_member) - 1):
         begin, end = first_member[component], first_member[component + 1]
@@ -191,15 +207,15 @@ def _solve(rows: Rows, members: Digraph, side: _Side, room: _Component, has_give
 def _solve_cycle(rows: Rows, states: Indices, offset: int, side: _Side, room: _Component) -> int:
     """Returns the work done, or its negative on giving up."""
     first_choice, first_outcome, successors, _, rewards, discount = rows
-    _, _, endless, values, policy, lengths = side
-    places, lingers = room.places, room.lingers
+    _, _, endless, largest_map, values, policy, lengths = side
+    places, lingers, choices = room.places, room.lingers, 0
     for place in range(len(states)):
         places[states[place]], lingers[place] = offset + place + 1, discount == 1
     least, most, longest, is_free, size = np.inf, -np.inf, 0.0, discount == 1, 0
     late = low = 0  # the moves that go against the postorder, and against that of falling numbers
     for state in states:
         for choice in range(first_choice[state], first_choice[state + 1]):
-            is_free &= rewards[choice] == 0
+            is_free, choices = is_free and rewards[choice] == 0, choices + 1
         for outcome in range(first_outcome[first_choice[state]], first_outcome[first_choice[state + 1]]):
             size, successor = size + 1, successors[outcome]
             late += places[successor] > places[state]
@@ -214,8 +230,8 @@ def _solve_cycle(rows: Rows, states: Indices, offset: int, side: _Side, room: _C
             has_one = first_choice[state + 1] - first_choice[state] == 1
             values[state], policy[state] = most, np.int64(first_choice[state]) if has_one else UNDIRECTED
         return size
-    if min(late, low) > MANY_RETURNS * size and 2 * size > len(successors):
-        return -size  # a map, say, on which other methods are far quicker
+    if min(late, low) > MANY_RETURNS * size and largest_map < size < WIDE * choices:
+        return -size
     if low <= late:
         states = _by_falling_number(states, offset, places, room.order[: len(states)])
     is_best = is_free and endless >= most and endless > -np.inf  # to stay for ever
@@ -260,7 +276,7 @@ def _by_falling_number(given: Indices, offset: int, places: Indices, states: Ind
 def _find_lingering(rows: Rows, states: Indices, offset: int, side: _Side, room: _Component, is_best: bool) -> int:
     """How many states can go on for ever at no cost, or -1 if that takes too long to tell. They get that worth."""
     first_choice, first_outcome, successors, _, rewards, _ = rows
-    _, _, endless, values, policy, _ = side
+    _, _, endless, _, values, policy, _ = side
     places, lingers, count = room.places, room.lingers, len(states)
     for sweep in range(MOST_SWEEPS):
         before = count

@@ -69,6 +69,7 @@ def bound(loop: Any, machine: Machine) -> Callable[[tuple[Any, ...]], int]:
     if DISABLED:
         return lambda given: interpret(loop, *given)
     calls = count()
+    run: Callable[[tuple[Any, ...]], int]
 
     def run_slowly(given: tuple[Any, ...]) -> int:
         nonlocal run
@@ -78,7 +79,7 @@ def bound(loop: Any, machine: Machine) -> Callable[[tuple[Any, ...]], int]:
             run = jit.compile_loop(loop, given, _STAND_INS)
         return compiled(loop)(*given)
 
-    run: Callable[[tuple[Any, ...]], int] = run_slowly
+    run = run_slowly
     is_exact = id(machine.reals) in _interpreted
 
     def run_exactly(given: tuple[Any, ...]) -> int:
