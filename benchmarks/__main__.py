@@ -15,18 +15,20 @@ from benchmarks.race import Race
 from benchmarks.table import HEADING, NOTES, row
 from benchmarks.workloads import workloads
 
-SUITES = ("refinement", "bisimulation", "routes", "gym", "sweeps", "twins")
+SUITES = ("qvbs", "refinement", "bisimulation", "routes", "gym", "sweeps", "twins")
 LIBRARIES = ("mdplang", "stormpy", "quantecon", "mdpsolver", "pymdptoolbox", "networkx", "numba")
 
 
 def main() -> int:
     parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--maps", type=Path, metavar="DIR", help="Moving AI maps (default: generated ones)")
+    parser.add_argument("--qvbs", type=Path, metavar="DIR", help="QVBS models, with a folder for each family")
     parser.add_argument("--only", action="append", metavar="NAME", help="one row or suite; may be repeated")
     parser.add_argument("--quick", action="store_true", help="small sizes, to which the targets do not apply")
     arguments = parser.parse_args()
-    if arguments.maps and not arguments.maps.is_dir():
-        parser.error(f"{arguments.maps} is not a folder")
+    for given in (arguments.maps, arguments.qvbs):
+        if given and not given.is_dir():
+            parser.error(f"{given} is not a folder")
     rows = workloads(arguments.maps, arguments.quick)
     names = [*(workload.name for workload in rows), *SUITES]
     chosen = arguments.only or names
@@ -47,7 +49,8 @@ def main() -> int:
         print(f"\n{NOTES}", flush=True)
     for suite in (suite for suite in SUITES if suite in chosen):
         print(f"\n## {suite}\n", flush=True)
-        print(import_module(f"benchmarks.suites.{suite}").run(arguments.maps, arguments.quick), flush=True)
+        inputs = arguments.qvbs if suite == "qvbs" else arguments.maps
+        print(import_module(f"benchmarks.suites.{suite}").run(inputs, arguments.quick), flush=True)
     return 0 if sound else 1
 
 

@@ -31,10 +31,9 @@ class WholeCommand:
     def run(self, race: Race, folder: Path) -> Outcome:
         ours = _best([_compile(self.size, folder) for _ in range(2)])
         job = Job("Storm", "storm.build_and_solve", {"folder": folder, "n": self.size}, most_runs=1)
-        (storm,) = race.peers([job], ours, 15, self.name)
+        (storm,) = race.peers([job], ours, 20, self.name)
         what = f"`compile` of an open {self.size} x {self.size} grid, report included; Storm from PRISM text"
-        demands = {"half the memory": 2 * ours.memory <= storm.memory} if storm.problem is None else {}
-        return Outcome(what, ours, [storm], 15, demands=demands)
+        return Outcome(what, ours, [storm], 20, demands={"0.6 GB": ours.memory <= 6e8})
 
 
 @dataclass(frozen=True)
@@ -60,6 +59,18 @@ class FirstRun:
         ours = _compile(self.size, folder, {"NUMBA_CACHE_DIR": str(folder / "cache")})
         what = f"`compile` of {self.size**2:,} states with no compiled code kept"
         return Outcome(what, ours, [], None, demands={"under 20 s": ours.finished and ours.seconds < 20})
+
+
+@dataclass(frozen=True)
+class Waiting:
+    name: str
+    spec: Path
+    what: str
+
+    def run(self, race: Race, folder: Path) -> Outcome:
+        words = ["-m", "mdplang", "compile", self.spec, "--force", "-o", folder]
+        ours = replace(_best([run_python("mdplang", words) for _ in range(_STARTS)]), figure=None)
+        return Outcome(f"`compile` of {self.what}", ours, [], None, demands={"1 s": ours.seconds <= 1})
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Rows that time a solve. The model is built once, and every contender gets the same arrays."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ class Solving:
     storm: Mapping[str, Any] = field(default_factory=dict)  # for a spec with a requirement: how to ask Storm
     probability: str | None = None  # the requirement whose probability is compared, in place of the value
     is_average: bool = False
+    is_relaxed: bool = False  # Storm leaves out the requirement, so only its time counts
 
     def run(self, race: Race, folder: Path) -> Outcome:
         shared = {"folder": folder, "tolerance": TOLERANCE}
@@ -32,10 +33,12 @@ class Solving:
         ours = Job("mdplang", "ours.solve", arguments, least_runs=2).run(OUR_PATIENCE)
         arrays = (
             None
-            if self.storm or self.is_average
+            if self.storm or self.is_average or self.is_relaxed
             else Job("mdplang", "ours.solve_arrays", shared, least_runs=2).run(OUR_PATIENCE)
         )
         peers = race.peers(self._peers(folder, made.figure, ours), ours, self.target, self.name, self.family)
+        if self.is_relaxed:
+            peers = [replace(peer, figure=None) for peer in peers]
         what = f"{self.what}, {made.figure['states']:,} states"
         return Outcome(what, ours, peers, self.target, through_arrays=arrays, known=self.known)
 
@@ -43,7 +46,7 @@ class Solving:
         """Their tolerances are absolute, so they get ours times the value."""
         discount = facts["discount"]
         shared = {"folder": folder, "tolerance": TOLERANCE * max(1, abs(ours.figure or 0))}
-        who = "Storm" if self.storm.get("sound", True) else "Storm, soundness off"
+        who = "Storm, without the requirement" if self.is_relaxed else "Storm"
         jobs = [Job(who, "storm.solve", {"folder": folder, "discount": discount, **self.storm})]
         if self.is_average:
             question = {"folder": folder, "discount": 1, "most": facts["most"], "question": 'R{"reward"}min=? [LRA]'}
@@ -61,6 +64,6 @@ class Solving:
                 Job("QuantEcon PI", "arrays.quantecon", {**shared, "method": "pi"}),
                 Job("mdpsolver Gauss-Seidel", "arrays.mdpsolver", {**shared, "algorithm": "mpi", "update": "gs"}),
             ]
-        if facts["states"] <= _MOST_TOOLBOX_STATES and not self.storm:
+        if facts["states"] <= _MOST_TOOLBOX_STATES and not (self.storm or self.is_relaxed):
             jobs.append(Job("pymdptoolbox", "arrays.toolbox", shared))
         return jobs

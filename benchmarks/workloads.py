@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any, Protocol
 
-from benchmarks.commands import Building, Clustering, FirstRun, Scaling, Starting, WholeCommand
-from benchmarks.processes import SPECS
+from benchmarks.commands import Building, Clustering, FirstRun, Scaling, Starting, Waiting, WholeCommand
+from benchmarks.processes import ROOT, SPECS
 from benchmarks.race import Outcome, Race
 from benchmarks.solving import Solving
 
@@ -14,6 +14,7 @@ _MAPS = {
     "maze": (512, "maze512-8-0.map", (68, 395, 155, 501)),
     "city": (1024, "Berlin_0_1024.map", (19, 3, 1005, 1002)),
 }
+_OTHER_MAPS = {"rooms": ("16room_000.map", (94, 492, 497, 24)), "caves": ("AR0011SR.map", (145, 32, 419, 441))}
 _KNOWN_ON_MAPS = {"brc202d.map": -1803.355, "maze512-8-0.map": -4714.04236}
 
 
@@ -43,6 +44,7 @@ def workloads(maps: Path | None, quick: bool) -> list[Workload]:
         ),
         Starting("check", "`check` of a 5 x 5 grid", 1, ["check", small, "--set", "n=5"]),
         Starting("help", "`--help`", 1, ["--help"]),
+        Waiting("thresholds", ROOT / "specs" / "rocks.mdp", "549 states under two thresholds"),
         FirstRun("first-run", sized(250, 20)),
         Scaling("ten-million", side),
     ]
@@ -59,14 +61,19 @@ def _on_grids(maps: Path | None, quick: bool) -> list[Solving]:
             name, what, target, source, "discounted" if "gamma" in params else None, None if quick else known
         )
 
+    def is_given(file: str) -> bool:
+        return bool(maps and (maps / file).exists() and not quick)
+
+    def from_file(file: str, ends: tuple[int, ...], gamma: float = 1) -> dict[str, Any]:
+        places = dict(zip(("sx", "sy", "gx", "gy"), ends, strict=True))
+        return _spec("map", gamma=gamma, file=str(Path(maps or "", file).resolve()), **places)
+
     def on_map(kind: str, gamma: float) -> Solving:
         side, file, ends = _MAPS[kind]
         source: dict[str, Any] = {**_spec("map", gamma=gamma), "generated": [kind, side // 4 if quick else side]}
         what, known = f"a generated {kind} map", None
-        if maps and (maps / file).exists() and not quick:
-            places = dict(zip(("sx", "sy", "gx", "gy"), ends, strict=True))
-            source = _spec("map", gamma=gamma, file=str((maps / file).resolve()), **places)
-            what, known = file, _KNOWN_ON_MAPS.get(file)
+        if is_given(file):
+            source, what, known = from_file(file, ends, gamma), file, _KNOWN_ON_MAPS.get(file)
         if gamma == 1:
             return Solving(kind, what, 15, source, known=known)
         return Solving(f"{kind}-{gamma}", f"{what} at discount {gamma}", 10, source, "discounted")
@@ -74,8 +81,13 @@ def _on_grids(maps: Path | None, quick: bool) -> list[Solving]:
     return [
         grid("open", "an open grid", 30, "open", 1000, -3306.83533),
         *(on_map(kind, gamma) for gamma in (1, 0.999) for kind in _MAPS),
+        *(
+            Solving(name, file, 20, from_file(file, ends))
+            for name, (file, ends) in _OTHER_MAPS.items()
+            if is_given(file)
+        ),
         grid("open-0.999", "an open grid at discount 0.999", 10, "open", 1000, None, gamma=0.999),
-        grid("hazards", "a grid with costly hazards", 6, "hazards", 400, -1569.5244),
+        grid("hazards", "a grid with costly hazards", 8, "hazards", 400, -1569.5244),
         grid("heavy-slip", "the same with slip 0.6", 6, "hazards", 400, -9145.101, p=0.6),
         grid("open-small", "an open grid", 2, "open", 64, None),
         grid("open-medium", "an open grid", 2, "open", 300, None),
@@ -86,10 +98,11 @@ def _on_grids(maps: Path | None, quick: bool) -> list[Solving]:
 
 def _with_requirements(quick: bool) -> list[Solving]:
     n, steps = (30, 95) if quick else (250, 820)
-    safely = {"question": 'multi(R{"reward"}min=? [C], P<=0.3 [F "lava"])', "sound": False}
     on_time = {"question": f'Pmax=? [F<={steps} "goal"]'}
     return [
-        Solving("risk", "a limit on risk", 20, _spec("risk", n=n), known=None if quick else -832.46921, storm=safely),
+        Solving(
+            "risk", "a limit on risk", 1 / 4, _spec("risk", n=n), known=None if quick else -832.46921, is_relaxed=True
+        ),
         Solving(
             "deadline",
             "the best chance of a deadline",
@@ -110,8 +123,8 @@ def _off_grids(quick: bool) -> list[Solving]:
     return [
         Solving("protocol", "the shared-coin protocol", 2, _spec("protocol", N=3 if quick else 4, K=4)),
         Solving("protocol-6", "the same with N = 6, K = 2", 2, _spec("protocol", N=3 if quick else 6, K=2)),
-        Solving("car-rental", "Jack's car rental", 2, _spec("car_rental"), known=421.414),
-        Solving("inventory", "an inventory with lead times", 2, _spec("inventory", cap=15 if quick else 60)),
+        Solving("car-rental", "Jack's car rental", 3, _spec("car_rental"), known=421.414),
+        Solving("inventory", "an inventory with lead times", 3, _spec("inventory", cap=15 if quick else 60)),
         random("random-small", 3_000, 0.95),
         random("random-0.9", 100_000, 0.9),
         random("random-0.999", 100_000, 0.999),

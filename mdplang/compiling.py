@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
@@ -87,24 +88,14 @@ def compile_spec(spec: Path, outputs: Outputs, request: Request) -> Compiled:
 
 
 def _write(record: Record, solution: Solution, draft: Path, request: Request) -> Record:
+    from mdplang.mdp.threads import together
+
     program = solution.model.program
     result = solution.to_json() | _overrides(request)
-    with progress.task("Writing the model and the policy"):
-        solution.model.save(draft / MODEL)
-        if solution.policy:
-            solution.policy.save(draft / POLICY)
-        if solution.abstraction:
-            solution.save_abstraction(draft / ABSTRACT)
-    picture = audited = None
-    began = perf_counter()
-    if request.report:
-        from mdplang.report.document import write_report
-        from mdplang.report.thumbnails import thumbnail
-
-        with progress.task("Writing the report"):
-            write_report(solution, draft / REPORT, index=f"../{INDEX}" if request.index else None)
-            picture = thumbnail(solution) if request.index else None
-    result["seconds"]["report"] = round(perf_counter() - began, 4)
+    with progress.task("Writing the files"):
+        calls = partial(_save_arrays, solution, draft), partial(_write_report, solution, draft, request)
+        _, (picture, result["seconds"]["report"]) = together(solution.model.mdp, *calls)
+    audited = None
     if request.audit:
         from mdplang.interop.cross_checks import audit
 
@@ -118,6 +109,26 @@ def _write(record: Record, solution: Solution, draft: Path, request: Request) ->
         diagnostics="\n\n".join(map(str, solution.warnings)),
         thumbnail=picture,
     )
+
+
+def _save_arrays(solution: Solution, draft: Path) -> None:
+    solution.model.save(draft / MODEL)
+    if solution.policy:
+        solution.policy.save(draft / POLICY)
+    if solution.abstraction:
+        solution.save_abstraction(draft / ABSTRACT)
+
+
+def _write_report(solution: Solution, draft: Path, request: Request) -> tuple[str | None, float]:
+    """Returns the picture for the index, and the seconds taken."""
+    picture, began = None, perf_counter()
+    if request.report:
+        from mdplang.report.document import write_report
+        from mdplang.report.thumbnails import thumbnail
+
+        write_report(solution, draft / REPORT, index=f"../{INDEX}" if request.index else None)
+        picture = thumbnail(solution) if request.index else None
+    return picture, round(perf_counter() - began, 4)
 
 
 def _overrides(request: Request) -> Result:

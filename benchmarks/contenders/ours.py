@@ -8,6 +8,7 @@ from typing import Any
 import mdplang
 from benchmarks.contenders import Clock
 from benchmarks.processes import SPECS
+from benchmarks.race import TOLERANCE
 
 
 def make_model(
@@ -53,6 +54,22 @@ def solve(clock: Clock, folder: str, source: Mapping[str, Any], tolerance: float
     return figure
 
 
+def query(clock: Clock, model: str, properties: str, label: str, constants: str) -> dict[str, float]:
+    """The states are labelled before the clock starts, since Storm does that as it builds."""
+    from mdplang.api import Model
+    from mdplang.interop.prism import convert
+    from mdplang.language import parse_value
+
+    settings = {name: parse_value(value) for name, value in (each.split("=") for each in constants.split(",") if each)}
+    first = mdplang.loads(convert(model, properties, label, settings).text)
+    for _ in clock:
+        fresh = Model(first.program, replace(first.built, mdp=replace(first.mdp)))
+        _ = fresh.atom_labels
+        with clock:
+            solution = _optimal(fresh)
+    return {"value": {**solution.requirements, **solution.measures}[label].estimate, "states": first.mdp.state_count}
+
+
 def solve_arrays(clock: Clock, folder: str, tolerance: float) -> float:
     from benchmarks.contenders.arrays import read_pairs
 
@@ -65,10 +82,15 @@ def solve_arrays(clock: Clock, folder: str, tolerance: float) -> float:
 
 
 def _figure(model: Any, tolerance: float, probability: str | None = None) -> float:
+    solution = _optimal(model, tolerance)
+    return solution.requirements[probability].probability if probability else solution.value
+
+
+def _optimal(model: Any, tolerance: float = TOLERANCE) -> Any:
     solution = model.solve(tolerance, explain=False)
     if solution.status != "optimal":
         raise SystemExit(f"the status is {solution.status}")
-    return solution.requirements[probability].probability if probability else solution.value
+    return solution
 
 
 def warm_builder(clock: Clock) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import stormpy
@@ -31,6 +32,21 @@ def build_and_solve(clock: Clock, folder: str, n: int) -> float:
     path = _prism(folder, "open", {"n": n})
     with clock:
         return -_check(_build(path), 'Rmin=? [F "terminal"]')
+
+
+def query(clock: Clock, model: str, properties: str, label: str, constants: str) -> dict[str, float]:
+    began, program = perf_counter(), stormpy.parse_prism_program(model)
+    asked = stormpy.parse_properties(Path(properties).read_text(), program, property_filter=[label])
+    program, asked = stormpy.instantiate_constants(program, constants, asked)
+    built = stormpy.build_model(program, asked)
+    building = perf_counter() - began
+    for _ in clock:
+        with clock:
+            result = stormpy.model_checking(built, asked[0], only_initial_states=True)
+    is_number = result.is_quantitative()
+    start = built.initial_states[0]
+    value = result.get_value(start) if is_number else start in result.get_states()
+    return {"value": float(value), "building": building}
 
 
 def _check(model: Any, question: str, sound: bool = True) -> float:

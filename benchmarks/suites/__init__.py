@@ -1,4 +1,4 @@
-"""Benchmarks of the features beyond solving. Each module has `run(maps, quick)`, which returns Markdown."""
+"""Benchmarks with tables of their own. Each module has `run(inputs, quick)`, which returns Markdown."""
 
 from collections.abc import Callable, Sequence
 from time import perf_counter

@@ -25,7 +25,7 @@ import numpy as np
 from mdplang.interval import ULP
 from mdplang.kernels import kernel
 from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
-from mdplang.mdp.layout import Rows
+from mdplang.mdp.layout import Rows, distinct
 from mdplang.mdp.threads import over_states
 
 STORED_ULPS = 32
@@ -145,7 +145,7 @@ def _cancels(mdp: Mdp, values: Floats, choices: Bools) -> bool:
     if mdp.discount < 1 or (inside != choices).any():
         return False
     loops, rewards = numbers[mdp.owners[choices]], mdp.rewards[choices]
-    if any(len(np.unique(loops[signed])) <= numbers.max() for signed in (rewards > 0, rewards < 0)):
+    if any(len(distinct(loops[signed])) <= numbers.max() for signed in (rewards > 0, rewards < 0)):
         return False
     scales = np.zeros(numbers.max() + 1)
     np.maximum.at(scales, loops, np.abs(rewards) + np.abs(values[mdp.owners[choices]]))

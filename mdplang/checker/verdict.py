@@ -20,6 +20,7 @@ from mdplang.checker.mixture import Mixture
 from mdplang.checker.proposal import Ceiling, Infeasible, Optimal, Proposal, StationaryOptimal, Unbounded, Undecided
 from mdplang.interval import NEGLIGIBLE, ULP, Accuracy, Interval
 from mdplang.mdp import Bools, Floats, Mdp, graph
+from mdplang.mdp.layout import distinct
 from mdplang.policy.plan import actions_of
 from mdplang.problem.constrained import ConstrainedMdp, Constraint
 from mdplang.problem.criterion import Discounted, FiniteHorizon, LongRunAverage, ShortestPath
@@ -214,7 +215,7 @@ def _pays(problem: ConstrainedMdp, proposal: Unbounded, objective: Objective) ->
         return False
     loops = [(cycles, tail.restrict(choices)) for cycles, choices in ((1.0, proposal.loop), *proposal.refunds)]
     for cycles, loop in loops:
-        classes = np.unique(graph.recurrent_classes(loop)[~loop.terminal])
+        classes = distinct(graph.recurrent_classes(loop)[~loop.terminal])
         if (
             not 0 < cycles < math.inf
             or loop.choice_count != (~loop.terminal).sum()

@@ -14,6 +14,7 @@ from mdplang.dynamics.run import walk
 from mdplang.dynamics.run.distributions import support
 from mdplang.dynamics.run.machine import enter
 from mdplang.language import estimate_size, ir
+from mdplang.mdp.layout import distinct
 from mdplang.mdp.states import initial_row
 from mdplang.variables import WHOLE
 
@@ -52,7 +53,7 @@ class Preview:
                 _, first_seen, ranks = np.unique(rows[:, slot], return_index=True, return_inverse=True)
                 if len(first_seen) < 2 or len(earlier) == _MOST_COMPARED:
                     continue
-                ratios = (len(np.unique(other * len(rows) + ranks)) / (other.max() + 1) for other in earlier)
+                ratios = (len(distinct(other * len(rows) + ranks)) / (other.max() + 1) for other in earlier)
                 factor = min(ratios, default=len(first_seen))
                 if variable.kind == "cell":
                     factor *= open_cells / len(first_seen)

@@ -17,7 +17,7 @@ from mdplang.language import ir
 from mdplang.language.traversal import statements_of
 from mdplang.mdp import Bools, Indices, Mdp
 from mdplang.mdp.graph import reachable, recurrent_classes, steps_to
-from mdplang.mdp.layout import offsets
+from mdplang.mdp.layout import distinct, offsets
 from mdplang.policy.plan import NO_ACTION
 from mdplang.problem.definition import Problem
 from mdplang.solve import ChainSolver, evaluate
@@ -139,7 +139,7 @@ def _described(problem: Problem, loop: Mdp, base_state: Indices, reward_per_step
     cycle = [(int(base_state[loop.owners[choice]]), int(loop.actions[choice])) for choice in _likely_cycle(loop)]
     return PayingLoop(
         moments=tuple(moment(problem, *pair) for pair in [*cycle, (cycle[0][0], NO_ACTION)]),
-        states=tuple(np.unique(base_state[loop.owners]).tolist()),
+        states=tuple(distinct(base_state[loop.owners]).tolist()),
         reward_per_step=float(reward_per_step),
         paid_by=_best_payer(problem, cycle),
     )

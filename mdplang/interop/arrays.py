@@ -16,7 +16,7 @@ from mdplang.dynamics import Built
 from mdplang.kernels import kernel
 from mdplang.language import ir, labelled_program
 from mdplang.mdp import Bools, Floats, Indices, Mdp
-from mdplang.mdp.layout import offsets
+from mdplang.mdp.layout import distinct, offsets
 from mdplang.mdp.states import StateTable
 from mdplang.mdp.threads import over_rows
 
@@ -195,7 +195,7 @@ def _verify_settings(discount: Any, horizon: Any, criterion: Any) -> None:
 def _verify_offered(pairs: Pairs, offered: Bools) -> None:
     if offered.all():
         return
-    stranded = np.setdiff1d(pairs.states[~offered], pairs.states[offered])
+    stranded = distinct(pairs.states[~np.isin(pairs.states, pairs.states[offered], kind="table")])
     if len(stranded):
         hint = "to end the run there, let the state loop on itself with a reward of 0"
         raise fault(f"every action of state {stranded[0]} has a reward of -inf", hint=hint)

@@ -83,7 +83,7 @@ def _cases(policy: TablePolicy) -> tuple[Indices, Floats]:
 
     A state that no product state covers has its fallback.
     """
-    uncovered = np.setdiff1d(np.arange(len(policy.fallback)), policy.product_states[0])
+    uncovered = np.delete(np.arange(len(policy.fallback)), policy.product_states[0])
     parts, odds = [], []
     for number, plan in enumerate(policy.plans):
         (steps, modes, product_states, actions, next_modes), chances = _entries(plan, policy.horizon)

@@ -16,7 +16,7 @@ from mdplang.actions import Action, Signatures, signatures_from_json, signatures
 from mdplang.diagnostics import fault
 from mdplang.logic import Memory
 from mdplang.mdp import Bools, Floats, Indices
-from mdplang.mdp.layout import find_sorted
+from mdplang.mdp.layout import distinct, find_sorted
 from mdplang.mdp.states import StateTable, as_state, in_range
 from mdplang.policy.belief import Belief, Possibility, Successors
 from mdplang.policy.controller import ACTION, STATE, Controller
@@ -85,7 +85,7 @@ class TablePolicy:
         for draws in (plan.controller.draws for plan in self.plans if plan.controller):
             apart = np.diff(draws[: ACTION + 1]) != 0
             found.append(draws[STATE, 1:][apart[ACTION] & ~apart[:ACTION].any(axis=0)])
-        return np.unique(self.product_states[0][np.concatenate(found)])
+        return distinct(self.product_states[0][np.concatenate(found)])
 
     def action(self, number: int) -> Action:
         if number not in self._actions:

@@ -13,7 +13,7 @@ import numpy as np
 
 from mdplang.answer import Status
 from mdplang.mdp import Bools, Floats, Indices, Mdp
-from mdplang.mdp.layout import offsets, spread
+from mdplang.mdp.layout import distinct, offsets, spread
 from mdplang.policy.chain import InducedChain
 from mdplang.policy.plan import NO_ACTION, Plan
 from mdplang.policy.table import TablePolicy
@@ -81,7 +81,7 @@ class Evaluation:
         mdp, policy = self.mdp, self.policy
         states, memories = policy.product_states
         choices = mdp.find_choices(states[product_states], actions)
-        pairs = np.unique((product_states.astype(np.int64) * mdp.choice_count + choices)[choices >= 0])
+        pairs = distinct((product_states.astype(np.int64) * mdp.choice_count + choices)[choices >= 0])
         acting, choices = np.divmod(pairs, max(mdp.choice_count, 1))
         after = memories_after(policy, memories[acting], states[acting], mdp.actions[choices], self.steps)
         owners, outcomes = spread(mdp.first_outcome, choices)
@@ -124,6 +124,6 @@ def _fresh_successors(mdp: Mdp, policy: TablePolicy, product_states: Indices, co
     for step in policy.memory.begins:
         after = policy.memory.after(memories[owners], states[owners], mdp.actions[choices], step)
         keys = (after * mdp.state_count)[of_choice] + successors
-        found.append(np.unique(keys[~covered.flat[keys]]))
+        found.append(distinct(keys[~covered.flat[keys]]))
         covered.flat[found[-1]] = True
     return np.array(np.divmod(np.concatenate(found), mdp.state_count)[::-1], np.int32)

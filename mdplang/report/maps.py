@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdplang.mdp import Bools, Floats, Indices
-from mdplang.mdp.layout import spread
+from mdplang.mdp.layout import distinct, spread
 from mdplang.policy.controller import ACTION, STATE
 from mdplang.policy.plan import NO_ACTION, Plan
 from mdplang.policy.table import TablePolicy
@@ -127,7 +127,7 @@ def policy_arrows(solution: BaseSolution, *, ascii_only: bool = False) -> str | 
     arrows = scene.arrows_in(marker, model.states.rows[states], actions)
     marks = np.array([*(_ASCII_ARROWS if ascii_only else _ARROWS), "."])[arrows]
     key: list[str] = []
-    for action in np.unique(actions[(actions >= 0) & (arrows == NO_ARROW)]):
+    for action in distinct(actions[(actions >= 0) & (arrows == NO_ARROW)]):
         marks[actions == action] = letter = _LETTERS[len(key)] if len(key) < len(_LETTERS) else "?"
         key.append(f"{letter} {policy.actions[action]}")
     marks[(states >= 0) & model.mdp.terminal[states]] = "*"
@@ -186,5 +186,5 @@ def _qualifications(policy: TablePolicy, cells_are_shared: bool) -> Iterator[str
         yield f"in the first of its {modes} modes"
     if len(policy.drawing_states()):
         yield "with the likeliest action where it draws"
-    if cells_are_shared or policy.product_states.shape[1] > len(np.unique(policy.product_states[0])):
+    if cells_are_shared or policy.product_states.shape[1] > len(distinct(policy.product_states[0])):
         yield "on first reaching each cell"

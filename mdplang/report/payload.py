@@ -16,7 +16,7 @@ from mdplang.actions import Action
 from mdplang.dynamics.labels import cut_off
 from mdplang.language import ir
 from mdplang.mdp import Bools, Floats, Indices, Mdp
-from mdplang.mdp.layout import spread
+from mdplang.mdp.layout import distinct, spread
 from mdplang.policy.controller import STEP, Controller
 from mdplang.policy.plan import Plan
 from mdplang.policy.table import TablePolicy
@@ -84,7 +84,7 @@ def _data(
     mdp, rows, grid = model.mdp, model.states.rows, model.program.grid
     scene, is_average = Scene(model.program, grid) if grid else None, model.program.is_average
     openings = [opening_states(solution, scene, each) for each in scene.markers[:_MOST_OPENINGS]] if scene else []
-    opening = np.unique(np.concatenate([np.zeros(0, np.int32), *(each[each >= 0] for each in openings)]))
+    opening = distinct(np.concatenate([np.zeros(0, np.int32), *(each[each >= 0] for each in openings)]))
     priority, most_choices = _priorities(solution, samples, opening, share)
     most_states = min(MOST_STATES, MOST_SLOT_VALUES // max(1, rows.shape[1])) // share
     selection = select_states(model, scene.markers[0] if scene else None, priority > 0, most_states)

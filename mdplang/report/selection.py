@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdplang.mdp import Bools, Indices, Mdp
+from mdplang.mdp.layout import distinct
 from mdplang.policy.controller import STATE
 from mdplang.policy.table import TablePolicy
 from mdplang.scene.markers import Marker
@@ -64,7 +65,7 @@ def rare_decisions(policy: TablePolicy) -> Indices:
         product_states, actions = plan.decisions()
         rare = np.append(np.bincount(actions + 1, minlength=len(policy.actions) + 1)[1:] <= _RARE, False)
         found.append(policy.product_states[0][product_states[rare[actions]]])
-        if plan.controller and len(drawing := np.unique(plan.controller.draws[STATE])) <= _RARE:
+        if plan.controller and len(drawing := distinct(plan.controller.draws[STATE])) <= _RARE:
             found.append(policy.product_states[0][drawing])
     return np.concatenate(found)
 

@@ -15,7 +15,7 @@ from mdplang.actions import Action
 from mdplang.diagnostics import Diagnostic, LimitError, SpecError, fault
 from mdplang.dynamics.generative import ArrayModel
 from mdplang.mdp import Bools, Indices, Mdp, graph
-from mdplang.mdp.layout import offsets
+from mdplang.mdp.layout import distinct, offsets
 from mdplang.mdp.states import StateTable, as_state, encode, verify_complete
 from mdplang.policy.forms import Option
 from mdplang.policy.plan import Plan
@@ -217,7 +217,7 @@ class StateFinder:
     def matching(self, given: StateLike | list[StateLike]) -> Indices:
         """Variables that are left out may have any value. There may be no such state."""
         if isinstance(given, list):
-            return np.unique(np.concatenate([np.zeros(0, np.int32), *map(self.matching, given)]))
+            return distinct(np.concatenate([np.zeros(0, np.int32), *map(self.matching, given)]))
         if not isinstance(given, str | Mapping):
             return np.array([self.state(given)], np.int32)
         given = self.values(given)

@@ -6,7 +6,7 @@ import numpy as np
 
 from mdplang.mdp import Floats, Indices, Mdp, fill, graph
 from mdplang.mdp.digraph import Condensation, Digraph
-from mdplang.mdp.layout import offsets
+from mdplang.mdp.layout import offsets, spread
 from mdplang.mdp.threads import together
 from mdplang.solve.tiles import Tiles, tile
 
@@ -76,9 +76,9 @@ class Structure:
         """
         states = self.members.heads
         sample = states[:: 1 + len(states) // SAMPLE]
-        moves = self.mdp.transitions[policy[sample]].tocoo()
-        here, there = sample[moves.row], moves.col
-        weights = moves.data * (self.components[here] == self.components[there])
+        places, outcomes = spread(self.mdp.first_outcome, policy[sample])
+        here, there = sample[places], self.mdp.successors[outcomes]
+        weights = self.mdp.probabilities[outcomes] * (self.components[here] == self.components[there])
         climbs = [(weights * np.sign(height[there] - height[here])).sum() for height in heights]
         steadiest = int(np.argmax(np.abs(climbs)))
         keys = heights[steadiest][states]

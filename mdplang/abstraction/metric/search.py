@@ -16,6 +16,7 @@ from mdplang.abstraction.metric import couplings
 from mdplang.abstraction.metric.couplings import COUPLINGS, ENDED, LEFT, PAIR_COUNT, RIGHT, Graph, Scratch, Space
 from mdplang.limits import Limit
 from mdplang.mdp import Floats, Indices, Mdp
+from mdplang.mdp.layout import distinct
 
 PAIRS = Limit("pairs", 5_000_000, "pairs of states")
 COUPLED = Limit("coupled", 120_000_000, "outcomes in its couplings")
@@ -88,7 +89,7 @@ class Search:
         graph = self.graph
         weights = np.zeros(len(graph.pairs))
         weights[query] = 1.0
-        frontier, fresh = np.unique(query), [self.explored]
+        frontier, fresh = distinct(query), [self.explored]
         while len(frontier):
             leaves = frontier[(graph.pairs[frontier, COUPLINGS] == 0) & (graph.upper[frontier] > graph.lower[frontier])]
             self._reserve(leaves)
@@ -98,7 +99,7 @@ class Search:
             for chunk in self._chunks(frontier):
                 found = np.empty(int(self._sizes(chunk)[0].sum()), np.int32)
                 reached.append(found[: couplings.follow(graph, self.space.discount, threshold, weights, chunk, found)])
-            frontier = np.unique(np.concatenate(reached))
+            frontier = distinct(np.concatenate(reached))
         self.explored = np.concatenate(fresh)
 
     def _solve(self, error: float) -> None:
