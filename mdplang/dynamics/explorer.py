@@ -19,7 +19,7 @@ from mdplang.mdp.states import smallest_dtype
 from mdplang.variables import Variable
 
 STATES = Limit("states", 12_000_000, "states", option="--max-states")
-STATE_VALUES = Limit("state_values", 200_000_000, "values (states times variables)")
+STATE_VALUES = Limit("state_values", 400_000_000, "values (states times variables)")
 TRANSITIONS = Limit("transitions", 250_000_000, "transitions")
 OUTCOMES = Limit("outcomes", 10_000_000, "outcomes")
 
