@@ -122,15 +122,12 @@ def _figure(
         constraint = Constraint.of(question, quantity)
     form = constraint.objective if constraint else known.preference(question)
     figure = None if constraint else policy.learnt(form)
-    if not figure or not is_close(policy, form, figure, tolerance):
+    is_settled = figure is not None and is_close(policy, form, figure, tolerance)
+    if figure is None or not is_settled:
         figure = policy.closely(form, tolerance / 16)
     if math.isnan(figure.estimate):
         return _blank(question), False
-    if (
-        abs(figure.estimate) > 0.5
-        and figure != policy.learnt(form)
-        and not is_close(policy, form, figure, tolerance / 4)
-    ):
+    if abs(figure.estimate) > 0.5 and not is_settled and not is_close(policy, form, figure, tolerance / 4):
         form = form.forms[1]
         figure = policy.closely(form, tolerance / 16)
     met = None

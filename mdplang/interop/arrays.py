@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from numbers import Integral, Real
@@ -409,11 +410,11 @@ def _read(given: Any, name: str) -> Any:
     from scipy.sparse import issparse, vstack
 
     if issparse(given):
-        return given
+        return _well_formed(given, name)
     is_sequence = isinstance(given, list | tuple) or (getattr(given, "dtype", None) == np.object_ and given.ndim == 1)
     if not is_sequence or not any(issparse(part) or getattr(part, "ndim", 0) == 2 for part in given):
         return numbers(given, name)
-    parts = [part if issparse(part) else numbers(part, name) for part in given]
+    parts = [_well_formed(part, name) if issparse(part) else numbers(part, name) for part in given]
     for action, part in enumerate(parts):
         if part.shape != parts[0].shape or part.ndim != 2:
             message = f"matrix {action} of {name} has shape {part.shape}, and matrix 0 has {parts[0].shape}"
@@ -421,6 +422,18 @@ def _read(given: Any, name: str) -> Any:
     stacked = vstack([_sparse(part) for part in parts], format="csr")
     rows, columns = parts[0].shape
     return _Stack(stacked, (len(parts), rows, columns), any(map(issparse, parts)))
+
+
+def _well_formed(matrix: Any, name: str) -> Any:
+    """SciPy builds a compressed matrix without looking at its indices."""
+    if matrix.dtype.kind == "c":
+        raise fault(f"{name} holds complex numbers", hint="pass its real part, if the rest is only rounding")
+    if matrix.format in ("csr", "csc", "bsr"):
+        try:
+            copy(matrix).check_format()  # which may replace the arrays of the one that it checks
+        except ValueError as error:
+            raise fault(f"{name} is a damaged sparse matrix: {error}", hint="number the states from 0") from error
+    return matrix
 
 
 def _sparse(matrix: Any) -> csr_array:
@@ -447,22 +460,22 @@ def _normalised(matrix: csr_array, chosen: Indices) -> tuple[csr_array, Floats, 
     from scipy.sparse import csr_array
 
     first, totals = offsets(np.diff(matrix.indptr)[chosen]), np.empty(len(chosen))
-    copy = first, np.empty(first[-1], np.int32), np.empty(first[-1])
+    own = first, np.empty(first[-1], np.int32), np.empty(first[-1])
     given = matrix.indptr, matrix.indices, matrix.data.astype(np.float64, copy=False)
-    is_canonical = all(over_rows(first, _copy_rows, given, chosen, copy, totals))
-    return csr_array(copy[::-1], shape=(len(chosen), matrix.shape[1])), totals, is_canonical
+    is_canonical = all(over_rows(first, _copy_rows, given, chosen, own, totals))
+    return csr_array(own[::-1], shape=(len(chosen), matrix.shape[1])), totals, is_canonical
 
 
 @kernel
 def _copy_rows(
     given: tuple[Indices, Indices, Floats],
     chosen: Indices,
-    copy: tuple[Indices, Indices, Floats],
+    own: tuple[Indices, Indices, Floats],
     totals: Floats,
     begin: int,
     end: int,
 ) -> bool:
-    (their_first, their_columns, their_entries), (first, columns, entries) = given, copy
+    (their_first, their_columns, their_entries), (first, columns, entries) = given, own
     is_canonical = True
     for row in range(begin, end):
         source, target, total, last = np.uint64(their_first[chosen[row]]), np.uint64(first[row]), 0.0, -1

@@ -105,3 +105,15 @@ def test_our_own_arrays_need_no_order():
 def test_rewards_that_fit_pairs_in_two_ways_are_refused():
     with pytest.raises(mdplang.SpecError, match="expected amount of each pair"):
         mdplang.from_arrays(CUBE[0], SQUARE, 0.9, s_indices=[0, 1, 2], a_indices=[2, 1, 0])
+
+
+@pytest.mark.parametrize("index", [-1, 3, 2**32 + 1])
+def test_a_sparse_index_outside_the_matrix_is_refused(index):
+    matrix = csr_array((np.array([0.5, 0.5, 1, 1]), np.array([0, index, 2, 0]), np.array([0, 2, 3, 4])), shape=(3, 3))
+    with pytest.raises(mdplang.SpecError, match="damaged sparse matrix"):
+        mdplang.from_arrays([matrix], np.ones((3, 1)), discount=0.9)
+
+
+def test_a_complex_sparse_matrix_is_refused():
+    with pytest.raises(mdplang.SpecError, match="complex"):
+        mdplang.from_arrays([csr_array(np.eye(3) + 1j)], np.ones((3, 1)), discount=0.9)

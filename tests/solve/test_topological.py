@@ -128,3 +128,18 @@ def test_a_policy_that_ends_is_still_preferred(monkeypatch):
     solution = mdplang.loads(TRAP).solve()
     assert solution.requirements["safe"].probability == pytest.approx(0.5)
     assert solution.policy.episode().act({"at": "ledge"}) == "jump"
+
+
+@pytest.mark.parametrize("formula", ["F s == 1", "G s != 2", "s != 2 U s == 1"])
+@pytest.mark.parametrize("chance", [1e-11, 1e-18])
+def test_a_tiny_best_probability_keeps_its_digits(monkeypatch, formula, chance):
+    monkeypatch.setattr(driver, "LARGE", 0)
+    solution = mdplang.loads(f"""
+        var s: 0..2 = 0
+        terminal when s > 0
+        action safe {{ s = 2 }}
+        action risk {{ s = draw(1: {chance}, 2: else) }}
+        require rare: {formula} with max probability
+    """).solve()
+    assert solution.status == "optimal"
+    assert solution.requirements["rare"].probability == pytest.approx(chance, rel=1e-6, abs=0)
