@@ -33,7 +33,7 @@ class WholeCommand:
         job = Job("Storm", "storm.build_and_solve", {"folder": folder, "n": self.size}, most_runs=1)
         (storm,) = race.peers([job], ours, 20, self.name)
         what = f"`compile` of an open {self.size} x {self.size} grid, report included; Storm from PRISM text"
-        return Outcome(what, ours, [storm], 20, demands={"0.6 GB": ours.memory <= 6e8})
+        return Outcome(what, ours, [storm], 20, demands={"0.6 GB": ours.finished and ours.memory <= 6e8})
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,8 @@ class Waiting:
     def run(self, race: Race, folder: Path) -> Outcome:
         words = ["-m", "mdplang", "compile", self.spec, "--force", "-o", folder]
         ours = replace(_best([run_python("mdplang", words) for _ in range(_STARTS)]), figure=None)
-        return Outcome(f"`compile` of {self.what}", ours, [], None, demands={"1 s": ours.seconds <= 1})
+        demands = {"1 s": ours.finished and ours.seconds <= 1}
+        return Outcome(f"`compile` of {self.what}", ours, [], None, demands=demands)
 
 
 @dataclass(frozen=True)
