@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from mdplang.diagnostics import fault
-from mdplang.interop.arrays import numbers, start_distribution
+from mdplang.interop.arrays import start_distribution
 from mdplang.interop.gym.conformance import Choice, Outcome, Table, state_restored, verify_steps
 from mdplang.interop.gym.wrappers import Wrapped, unwrap
+from mdplang.interop.pairs import numbers
 from mdplang.mdp import Floats
 
 _HINT = "use an environment that lists its transitions, such as FrozenLake, Taxi or CliffWalking"
