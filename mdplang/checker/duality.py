@@ -54,8 +54,7 @@ class DualBound:
         rewards, weight = weighted_amounts(self.lagrangian.totals, mdp), mdp.discount**self.steps
         bonus = np.where(self.policies.region, self.settled_values, 0.0)
         if self.settling.terms and weight > 1e-100 and np.isfinite(bonus).all():
-            unpaid = replace(mdp, rewards=np.zeros(mdp.choice_count), discount=1.0)
-            shaping = greatest_advantages(unpaid, bonus, bonus) / weight
+            shaping = greatest_advantages(mdp.unpaid(), bonus, bonus) / weight
             # Any higher figure is sound too, and a loss beyond all that can be earned already rules a choice out.
             shaping = np.maximum(shaping, -4 * (np.abs(rewards).max() + shaping.max(initial=0.0)) / (1 - mdp.discount))
             rewards = rounded_up([rewards, shaping + (self.steps + 4) * ULP * np.abs(shaping)])

@@ -168,8 +168,7 @@ class PolicyEvaluation:
     def recall(self, quantity: Quantity) -> Interval | None:
         """What was learnt of it. An account may be a copy of the rewards, or of their negative."""
         if quantity not in self._learnt and isinstance(quantity, Total) and (value := self._learnt.get(Total())):
-            amounts, rewards = quantity.amounts(self.product.tail), self.product.tail.rewards
-            return next((value.times(sign) for sign in (1, -1) if np.array_equal(amounts, sign * rewards)), None)
+            return next(map(value.times, quantity.signs_as_rewards(self.product.tail)), None)
         return self._learnt.get(quantity)
 
     def _lacks(self, quantity: Quantity, accuracy: Accuracy) -> bool:
@@ -231,7 +230,7 @@ class PolicyEvaluation:
         extent = Interval(float(possible[0, 0]), float(possible[1].min()), float(possible[2].max()))
         if possible.shape[1] == np.count_nonzero(self.recurrent) * (classes.count == 1) or extent.meets(accuracy):
             return extent
-        chain = replace(chain, rewards=np.zeros(chain.choice_count), discount=1.0, costs={})
+        chain = chain.unpaid()
         reach, wanted = np.array([min(extent.lower, 0.0), max(extent.upper, 0.0)]), accuracy.times(1 / 4)
         low, high = (self._rest(average, chain, final, reach, wanted) for final in finals[1:])
         parts = [expectation(mass, mid, least, most, error) for mass, (mid, least, most), error in early]
@@ -240,16 +239,14 @@ class PolicyEvaluation:
 
     def _chance_at_once(self, event: Event, accuracy: Accuracy) -> Interval | None:
         """Where the plan has no say, and endless runs all have one verdict, the chain need not be taken apart."""
-        chain, worths = (
-            self.product.tail,
-            not self.steps and self.product.tail.is_chain and Objective(1, event).worths(),
-        )
+        chain = self.product.tail
+        worths = not self.steps and chain.is_chain and Objective(1, event).worths()
         if not worths or chain.horizon or self.plan.controller or not np.array_equal(self.product.ends, chain.terminal):
             return None
         if (self.plan.first != actions_of(chain, chain.first_choices))[~chain.terminal].any():
             return None
         if chain.discount < 1 or chain.rewards.any():
-            chain = replace(chain, rewards=np.zeros(chain.choice_count), discount=1.0, costs={})
+            chain = chain.unpaid()
         for below, above in self.solver.with_endless_runs(chain, *worths, accuracy):
             lower, upper = proven_lower(below, chain, *worths), proven_upper(above, chain, *worths)
             if (figure := at_start(chain, lower, upper).clipped(0.0, 1.0)).meets(accuracy):
@@ -270,7 +267,7 @@ class PolicyEvaluation:
         parts = [expectation(mass, happened, happened, happened, error) for mass, happened, error in early]
         # Where only one verdict can follow, the graph gives it, however long the run takes.
         may, may_not = (self._predecessors.depths(chain.terminal & each) >= 0 for each in (verdicts, ~verdicts))
-        chain = replace(chain, rewards=np.zeros(chain.choice_count), discount=1.0, costs={})
+        chain = chain.unpaid()
         chain = chain.restrict((may & may_not)[chain.owners])
         wanted = Accuracy(accuracy.allowance(sum(part.lower for part in parts)), accuracy.relative).times(0.5)
         parts.append(self._rest(event, chain, 1.0 * (may & self._reached), np.array([0.0, 1.0]), wanted))

@@ -3,8 +3,6 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from mdplang.answer import Answer, Status
 from mdplang.checker.proposal import Unbounded
 from mdplang.checker.scoring import answer_of
@@ -57,8 +55,7 @@ def _copies_of_value(problem: Problem, value: float) -> dict[str, float]:
     for measure in problem.program.measures:
         form = measure.subject.arithmetic if isinstance(measure.subject, ir.Total) else None
         if isinstance(form, ir.WeightedSum) and form.kind == "total" and form.weights:
-            amounts = problem.payoff(form).amounts(mdp)
-            totals = [sign * value for sign in (1, -1) if np.array_equal(amounts, sign * mdp.rewards)]
+            totals = [sign * value for sign in problem.payoff(form).signs_as_rewards(mdp)]
             found |= {measure.name: max(totals)} if totals else {}
     return found
 

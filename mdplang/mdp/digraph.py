@@ -78,6 +78,11 @@ class Condensation(NamedTuple):
     numbers: Indices
     members: Digraph  # of each component, in postorder: only the edges that close a cycle lead to a later one
 
+    @property
+    def largest(self) -> int:
+        """The most nodes of one component."""
+        return 1 if self.members.size == len(self.numbers) else int(np.diff(self.members.first).max())
+
 
 @kernel
 def _list_successors(

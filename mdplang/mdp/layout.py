@@ -142,6 +142,10 @@ class Mdp:
             low, high = np.where(is_later, np.minimum(middle + 1, high), low), np.where(is_later, high, middle)
         return np.where(self.actions[low] == actions, low, -1)
 
+    def unpaid(self) -> Mdp:
+        """The same moves, with no rewards, costs or discount."""
+        return replace(self, rewards=np.zeros(self.choice_count), discount=1.0, costs={})
+
     def restrict(self, kept: Bools) -> Mdp:
         """The same states with only these choices. A state that keeps none becomes terminal."""
         if kept.all():

@@ -53,9 +53,8 @@ def _split(mdp: Mdp) -> tuple[Mdp, Rows] | None:
     is_example = examples == np.arange(mdp.choice_count)
     shared, numbers = replace(mdp, costs={}).restrict(is_example), offsets(is_example)[examples]
     one_each = np.arange(mdp.choice_count + 1, dtype=np.int32)
-    rows = mdp.rows._replace(
-        **{name: getattr(shared.rows, name) for name in ("first_outcome", "successors", "probabilities")}
-    )
+    _, first_outcome, successors, probabilities, _, _ = shared.rows
+    rows = mdp.rows._replace(first_outcome=first_outcome, successors=successors, probabilities=probabilities)
     return replace(mdp, first_outcome=one_each, successors=numbers, probabilities=np.ones(len(numbers))), rows
 
 

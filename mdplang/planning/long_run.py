@@ -196,7 +196,7 @@ class LongRun:
         chain = tail.follow(np.where(staying, -1, tail.find_choices(np.arange(tail.state_count), plan.first)))
         resting = sum(weight * each.at_rest(self.policies.product) for weight, each in self.averages)
         final = np.where(staying, np.append(self.gains, 0.0)[self.policies.accepting.numbers], resting)
-        return evaluate(replace(chain, rewards=np.zeros(chain.choice_count), discount=1.0), _BIAS, final=final).values
+        return evaluate(chain.unpaid(), _BIAS, final=final).values
 
 
 def _rounded_down(chance: float) -> float:

@@ -39,6 +39,11 @@ class Payoff:
         weighted = [(1, mdp.rewards)] if self.weights is None else [(w, mdp.costs[name]) for name, w in self.weights]
         return self._net(weighted, mdp.choice_count)
 
+    def signs_as_rewards(self, mdp: Mdp) -> list[int]:
+        """1 if it is a copy of the rewards, and -1 if of their negative."""
+        amounts = self.amounts(mdp)
+        return [sign for sign in (1, -1) if np.array_equal(amounts, sign * mdp.rewards)]
+
     def every_amount(self, product: Product) -> list[Floats]:
         return [self.amounts(stage.mdp) for stage in product.stages]
 

@@ -151,9 +151,8 @@ def _solve(iteration: Iteration, stopping: StoppingCriterion, start: Floats, war
 
 def _is_mostly_one_component(iteration: Iteration) -> bool:
     """As a map is, with a ranking function."""
-    if not topological.may_have_ranking_function(iteration.mdp):
-        return False
-    return bool(2 * np.diff(iteration.structure.condensation.members.first).max() > iteration.mdp.state_count)
+    mdp = iteration.mdp
+    return topological.may_have_ranking_function(mdp) and 2 * iteration.structure.condensation.largest > mdp.state_count
 
 
 def _by_quotient(mdp: Mdp, stopping: StoppingCriterion, final: Floats) -> Optimum | None:

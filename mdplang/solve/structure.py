@@ -32,7 +32,7 @@ class Structure:
         middle = mdp.state_count // 2  # a few states from there usually tell at once
         return within_band(slice(middle, min(middle + 16, mdp.state_count))) and within_band(slice(0, mdp.state_count))
 
-    @property
+    @cached_property
     def condensation(self) -> Condensation:
         is_sparse = len(self.mdp.successors) <= FEW_OUTCOMES * self.mdp.state_count
         return together(self.mdp, lambda: graph.condensation(self.mdp))[0] if is_sparse else self._graph[1]

@@ -16,7 +16,7 @@ from mdplang.checker.bellman import STORED_ULPS, UNDERFLOW, BellmanBound
 from mdplang.interval import ULP
 from mdplang.kernels import kernel
 from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
-from mdplang.mdp.digraph import Digraph, unsigned
+from mdplang.mdp.digraph import Condensation, Digraph, unsigned
 from mdplang.mdp.layout import Rows
 from mdplang.mdp.threads import side_by_side
 from mdplang.solve import bellman
@@ -70,7 +70,7 @@ def attempts(
         return
     for share in MARGINS:
         if margin > (margin := max(min(share * tolerance, 1e-8), LEAST_MARGIN)):
-            found = _bounds(mdp, structure.condensation.members, final, margin, endless)
+            found = _bounds(mdp, structure.condensation, final, margin, endless)
             if not found or not all(each.holds for each in found):
                 return
             yield found
@@ -97,11 +97,11 @@ def _level_bounds(mdp: Mdp, final: Floats, endless: float) -> tuple[BellmanBound
 
 
 def _bounds(
-    mdp: Mdp, members: Digraph, final: Floats, margin: float, endless: float
+    mdp: Mdp, condensation: Condensation, final: Floats, margin: float, endless: float
 ) -> tuple[BellmanBound, BellmanBound] | None:
     """The lower and the upper one, still to be checked."""
     count, largest_map = mdp.state_count, LARGEST_MAP[may_have_ranking_function(mdp)]
-    largest = 1 if members.size == count else int(np.diff(members.first).max())
+    members, largest = condensation.members, condensation.largest
     sides = [
         _Side(
             sign,

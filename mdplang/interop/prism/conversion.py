@@ -58,18 +58,19 @@ def convert(
 def _chosen(
     known: Sequence[p.Property], wanted: str | None, file: PathLike | None
 ) -> tuple[p.Property | None, list[str]]:
-    keys = {each.name or str(number): each for number, each in reversed(list(enumerate(known, 1)))}
+    names = [each.name or str(number) for number, each in enumerate(known, 1)]
+    keys = dict(zip(reversed(names), reversed(known), strict=True))  # the first of a name stands
     if wanted is None:
         if file and not known:
             raise fault(f"{file} has no property", hint="add one, or leave the file out")
-        first, *others = [each.name or str(number) for number, each in enumerate(known, 1)] or [""]
+        first, *others = names or [""]
         note = f"the property is `{first}`, the first of {len(known)}; `--property` picks another: {', '.join(others)}"
         return keys.get(first), [note] * bool(others)
     keys = {str(number): each for number, each in enumerate(known, 1)} | keys
     if (key := wanted.strip().strip('"')) in keys:
         return keys[key], []
     if "[" not in wanted:
-        listing = f"there are {', '.join(each.name or str(n) for n, each in enumerate(known, 1))}"
+        listing = f"there are {', '.join(names)}"
         otherwise = listing if known else "name a file of properties, or write one out, as in `Pmax=? [ F x=1 ]`"
         raise fault(f"there is no property `{key}`", hint=did_you_mean(key, keys) or otherwise)
     lines = parse(Source("--property", wanted, Path()), "properties")
