@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from mdplang.answer import Score, Status
     from mdplang.api import Model, Solution, from_arrays, from_gymnasium, load, load_hierarchy, load_model, loads
     from mdplang.policy import Policy
-    from mdplang.policy.table import TablePolicy, load_policy
+    from mdplang.policy.files import load_policy
+    from mdplang.policy.table import TablePolicy
 
 __all__ = [
     "Diagnostic",
@@ -39,7 +40,7 @@ __all__ = [
 _HOMES = dict.fromkeys(__all__, "api") | {
     "Policy": "policy",
     "TablePolicy": "policy.table",
-    "load_policy": "policy.table",
+    "load_policy": "policy.files",
     "Score": "answer",
     "Status": "answer",
 }

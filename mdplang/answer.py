@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from mdplang.diagnostics import Diagnostic, Span
 from mdplang.mdp import Floats, Indices, Mdp
+from mdplang.policy.files import SolvedPolicy
 from mdplang.policy.table import TablePolicy
 
 CURVES = "the trade-off curves"  # in `Answer.unexplained`, it also says that a curve may bend between its points
@@ -198,7 +199,7 @@ class Answer:
     status: Status
     value: float | None = None
     bounds: tuple[float, float] | None = None  # hold the policy's value and the best possible; may be infinite
-    policy: TablePolicy | None = None
+    policy: SolvedPolicy | None = None
     requirements: Mapping[str, Figure] = field(default_factory=dict)
     measures: Mapping[str, Figure] = field(default_factory=dict)
     tolerance: float = 1e-6
@@ -217,6 +218,12 @@ class Answer:
     abstraction: Abstracted | None = None
     warnings: tuple[Diagnostic, ...] = ()
     seconds: Mapping[str, float] = field(default_factory=dict)  # "build", "abstract", "solve", "explain"
+    engine: str = "explicit"
+
+    @property
+    def table(self) -> TablePolicy | None:
+        """The policy, if it is a table over the spec's own states."""
+        return self.policy if isinstance(self.policy, TablePolicy) else None
 
     @property
     def at_fault(self) -> tuple[str, ...]:

@@ -93,8 +93,12 @@ def _write(record: Record, solution: Solution, draft: Path, request: Request) ->
     program = solution.model.program
     result = solution.to_json() | _overrides(request)
     with progress.task("Writing the files"):
-        calls = partial(_save_arrays, solution, draft), partial(_write_report, solution, draft, request)
-        _, (picture, result["seconds"]["report"]) = together(solution.model.mdp, *calls)
+        save, report = partial(_save_arrays, solution, draft), partial(_write_report, solution, draft, request)
+        if solution.is_listed:
+            _, (picture, result["seconds"]["report"]) = together(solution.model.mdp, save, report)
+        else:
+            save()
+            picture, result["seconds"]["report"] = report()
     audited = None
     if request.audit:
         from mdplang.interop.cross_checks import audit
@@ -112,7 +116,8 @@ def _write(record: Record, solution: Solution, draft: Path, request: Request) ->
 
 
 def _save_arrays(solution: Solution, draft: Path) -> None:
-    solution.model.save(draft / MODEL)
+    if solution.is_listed:
+        solution.model.save(draft / MODEL)
     if solution.policy:
         solution.policy.save(draft / POLICY)
     if solution.abstraction:
@@ -127,7 +132,7 @@ def _write_report(solution: Solution, draft: Path, request: Request) -> tuple[st
         from mdplang.report.thumbnails import thumbnail
 
         write_report(solution, draft / REPORT, index=f"../{INDEX}" if request.index else None)
-        picture = thumbnail(solution) if request.index else None
+        picture = thumbnail(solution) if request.index and solution.is_listed else None
     return picture, round(perf_counter() - began, 4)
 
 

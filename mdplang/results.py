@@ -70,20 +70,20 @@ def failure_json(spec: str | None, error: SpecError) -> Result:
 
 
 def result_json(answer: BaseSolution) -> Result:
-    policy = answer.policy
     return strict(
         {
             "format_version": RESULT_FORMAT_VERSION,
             "spec": answer.model.spec,
             "status": str(answer.status),
-            "states": answer.model.mdp.state_count,
+            "states": answer.state_count,
+            "engine": answer.engine,
             **({"criterion": criterion} if (criterion := answer.model.program.criterion) else {}),
             **_figures(answer, priced=True),
             "policy_bounds": answer.policy_bounds,
             "tolerance": answer.tolerance,
             "gap": answer.gap,
             "note": answer.note,
-            "plans": policy.weights.tolist() if policy else None,
+            "plans": answer.table.weights.tolist() if answer.table else answer.policy and [1.0],
             "plan_figures": list(map(_figures, answer.plan_scores)),
             **({"alternation": answer.alternation} if answer.alternation else {}),
             "policies": {name: _figures(each) for name, each in answer.policies.items()},

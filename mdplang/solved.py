@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from time import perf_counter
@@ -11,17 +12,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mdplang.answer import Answer, StateValues
-from mdplang.diagnostics import SpecError
-from mdplang.dynamics import Built, build, label
+from mdplang.diagnostics import LimitError, SpecError
+from mdplang.dynamics import STATES, Built, build, label
 from mdplang.dynamics.labels import steps_to_fault
+from mdplang.engines.epochs import may_apply, prepare
 from mdplang.engines.following import shares_of_time
 from mdplang.language import ir
+from mdplang.limits import limits_moved
 from mdplang.mdp import Bools, Floats, Label, Mdp
 from mdplang.mdp.states import StateTable
+from mdplang.policy.forms import read_policy
 from mdplang.problem import Problem
+from mdplang.problem.epochs import Epochs
 
 if TYPE_CHECKING:
     from mdplang.simulation.runs import Simulator
+
+_QUICK_TO_LIST = 1_000_000  # states
 
 
 class BaseModel:
@@ -40,6 +47,26 @@ class BaseModel:
         built = build(self.program)
         self.build_seconds = perf_counter() - began
         return built
+
+    @cached_property
+    def epochs(self) -> Epochs | None:
+        """If that is how the model is best solved. A model that is quick to list is listed."""
+        if "built" in vars(self) or not may_apply(self.program):
+            return None
+        began = perf_counter()
+        # A grid keeps its pictures for as long as it can be listed at all.
+        most = STATES.value if self.program.grid else min(_QUICK_TO_LIST, STATES.value)
+        with suppress(LimitError), limits_moved(states=most):
+            self.built  # noqa: B018
+            return None
+        found = prepare(self.program)
+        self.build_seconds = perf_counter() - began
+        return found
+
+    @property
+    def state_count(self) -> int:
+        """Of the spec's own model, whether or not they are listed."""
+        return self.epochs.state_count if self.epochs else self.mdp.state_count
 
     @property
     def mdp(self) -> Mdp:
@@ -76,6 +103,15 @@ class BaseSolution(Answer):
     model: BaseModel
     _state_values: Callable[[], StateValues]
 
+    @property
+    def is_listed(self) -> bool:
+        """Whether solving listed the spec's own states. If not, whatever has one entry for each of them does."""
+        return self.engine == "explicit"
+
+    @property
+    def state_count(self) -> int:
+        return self.model.mdp.state_count if self.is_listed else self.model.state_count
+
     @cached_property
     def values(self) -> Floats:
         """(S,) the optimum at step 0, requirements aside. It is -inf where no run is sure to end, inf if unbounded.
@@ -92,7 +128,10 @@ class BaseSolution(Answer):
     @cached_property
     def shares(self) -> Floats | None:
         """(S,) the share of its time that the policy spends in each state in the long run. A last state repeats."""
-        return shares_of_time(self.model.problem, self.policy) if self.policy else None
+        if not self.policy:
+            return None
+        model = self.model
+        return shares_of_time(model.problem, read_policy(self.policy, model.program, lambda: (model.mdp, model.states)))
 
     @cached_property
     def q(self) -> Floats:

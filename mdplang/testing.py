@@ -178,7 +178,7 @@ class _Trial:
     def _bounds(self, expectation: Expectation, tolerance: float) -> Bounds | None:
         name = expectation.name or ""
         if expectation.figure == "states":
-            return self._model.mdp.state_count, self._model.mdp.state_count
+            return self._model.state_count, self._model.state_count
         if expectation.figure == "best":
             return self._model.best(name, tolerance).bounds
         solution = self._solution(tolerance)

@@ -11,11 +11,19 @@ from mdplang.language import ir
 from mdplang.language.grid import maps
 from mdplang.mdp.states import StateTable
 
+ENGINES = "auto", "explicit"
+
 
 def tolerance(given: Any) -> float:
     if not isinstance(given, Real) or not 0 < float(given) < 1:
         raise fault(f"the tolerance is {given!r}", hint="give a number between 0 and 1, such as 1e-6")
     return float(given)
+
+
+def engine(given: Any) -> str:
+    if given not in ENGINES:
+        raise fault(f"there is no engine {given!r}", hint=f"give one of {', '.join(ENGINES)}")
+    return str(given)
 
 
 def count(given: Any, name: str) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from fractions import Fraction
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,9 +17,11 @@ from mdplang.diagnostics import did_you_mean, fault
 from mdplang.dynamics import Dynamics, build
 from mdplang.dynamics.labels import steps_to_fault
 from mdplang.engines import explicit
+from mdplang.engines.epochs import solve_epochs
 from mdplang.engines.following import state_values
 from mdplang.interval import Interval
 from mdplang.mdp import Bools, Floats, Label
+from mdplang.planning import solve_unconstrained
 from mdplang.policy.forms import Option, read_policy
 from mdplang.policy.named import NamedPolicy
 from mdplang.policy.table import TablePolicy
@@ -132,14 +134,19 @@ class Model(BaseModel):
         explain: bool | None = None,
         refine: bool = True,
         deterministic: bool = False,
+        engine: str = "auto",
     ) -> Solution:
         """The best policy that meets the requirements, with proven figures.
 
         `explain` works out the figures that only explain; by default, as many as at most double the time.
         `refine=False` delivers the policy lifted from `clusters`. `deterministic` asks for a policy with no coin.
+        `engine="explicit"` lists every state even where another way is quicker.
         """
-        solved = explicit.solve_problem(self.problem, arguments.tolerance(tolerance), explain, refine, deterministic)
-        return Solution.of(self, *solved)
+        tolerance = arguments.tolerance(tolerance)
+        if arguments.engine(engine) == "auto" and self.epochs:
+            values = cache(lambda: solve_unconstrained(self.problem, tolerance).values)
+            return Solution.of(self, solve_epochs(self.epochs, tolerance), values)
+        return Solution.of(self, *explicit.solve_problem(self.problem, tolerance, explain, refine, deterministic))
 
     def evaluate(self, policy: Any, tolerance: float = TOLERANCE) -> Evaluation:
         """The proven figures of a solved or named policy, a route, an array of actions or chances, or a function."""

@@ -135,7 +135,7 @@ def _applies(bound: Bound, mdp: Mdp, final: Floats, endless: float) -> bool:
     return (
         is_same_model(bound.mdp, mdp)
         and bound.endless == endless
-        and np.array_equal(bound.values[mdp.terminal], final[mdp.terminal])
+        and not (mdp.terminal & (bound.values != final)).any()
         and bound.holds
     )
 
@@ -193,6 +193,11 @@ def _scan(
             if not checked[choice]:
                 continue
             begin, end = first_outcome[choice], first_outcome[choice + 1]
+            if end - begin == 1 and rewards[choice] == 0 and discount == 1 and not len(found):
+                most = sign * (there[successors[begin]] - value)  # a difference has the right sign, however rounded
+                if most <= 0 or successors[begin] == state:
+                    worst = max(worst, 0.0)
+                    continue
             total = rise = spread = 0.0
             level = lost == 0 and rewards[choice] == 0
             for outcome in range(begin, end):

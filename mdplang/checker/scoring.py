@@ -26,7 +26,7 @@ from mdplang.problem.objectives import Objective, Payoff, value_under
 def answer_of(problem: Problem, constrained: ConstrainedMdp, verdict: Verdict, tolerance: float) -> Answer:
     """It stays `optimal` only if every figure that it reports is proven too."""
     if verdict.policy is None:
-        requirements, measures = ({each.name: _blank(each) for each in lines} for lines in _lines(problem))
+        requirements, measures = ({each.name: blank_figure(each) for each in lines} for lines in _lines(problem))
         bounds = (-math.inf, math.inf) if verdict.status == Status.UNPROVEN else None
         return Answer(verdict.status, None, bounds, None, requirements, measures, tolerance, note=verdict.note)
     *extremes, (_, value) = verdict.optima
@@ -99,7 +99,7 @@ def _figures(
     return requirements, measures, [figure.name for lines in found for figure, close in lines if not close]
 
 
-def _blank(question: Question) -> Figure:
+def blank_figure(question: Question) -> Figure:
     figure = Figure(question.name, question.text, kind_of(question), span=question.span)
     if isinstance(question.subject, ir.Total):
         figure = replace(figure, sides=tuple(Figure(text, text, figure.kind) for text, _ in question.subject.sides))
@@ -126,7 +126,7 @@ def _figure(
     if figure is None or not is_settled:
         figure = policy.closely(form, tolerance / 16)
     if math.isnan(figure.estimate):
-        return _blank(question), False
+        return blank_figure(question), False
     if abs(figure.estimate) > 0.5 and not is_settled and not is_close(policy, form, figure, tolerance / 4):
         form = form.forms[1]
         figure = policy.closely(form, tolerance / 16)
@@ -135,7 +135,7 @@ def _figure(
         met = not policy.can_happen(known.failure(question)) if is_certain(question) else meets(policy, constraint)
         figure = policy.closely(form, tolerance / 16)  # which that may have narrowed
     stated, complement = as_stated(form, figure)
-    found = replace(_blank(question), estimate=stated.estimate, bounds=stated.bounds, met=met)
+    found = replace(blank_figure(question), estimate=stated.estimate, bounds=stated.bounds, met=met)
     close = figure.width == 0 or is_close(policy, form, figure, tolerance)
     return replace(found, complement_bounds=complement.bounds if complement else None), close
 
@@ -143,7 +143,7 @@ def _figure(
 def _of_totals(
     problem: Problem, policy: Mixture, question: Question, subject: ir.Total, tolerance: float
 ) -> tuple[Figure, bool]:
-    blank = _blank(question)
+    blank = blank_figure(question)
     if isinstance(question, ir.Measure):
         return calculated(problem, policy, subject.arithmetic, blank, tolerance)
     payoff = payoff_of(problem, question)

@@ -29,6 +29,8 @@ def declare_compile(parser: ArgumentParser) -> None:
 def run_compile(arguments: Namespace) -> Exit:
     if arguments.open and not arguments.report:
         raise fault("`--open` has no report to open", hint="leave out `--no-report`")
+    if arguments.audit:
+        arguments.engine = "explicit"  # the other libraries read arrays
     several = len(arguments.paths) > 1 or arguments.paths[0].is_dir()
     request = Request(
         root=arguments.output,

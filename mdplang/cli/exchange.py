@@ -82,6 +82,7 @@ def _export_model(model: Model, path: Path, kind: str) -> dict[str, Any]:
 def _export_policy(model: Model, path: Path, arguments: Namespace) -> dict[str, Any]:
     from mdplang.interop.policy_csv import write_csv
 
+    arguments.engine = "explicit"  # the file has a row for each state
     solution = options.solve_model(model, arguments)
     if exit_code(solution.status) != Exit.OK:
         lack = "there is no policy to write" if solution.policy is None else "the policy comes with no guarantee"

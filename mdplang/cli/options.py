@@ -14,7 +14,7 @@ from mdplang.diagnostics import did_you_mean, fault
 
 if TYPE_CHECKING:
     from mdplang.api import Model, Solution
-    from mdplang.policy.table import TablePolicy
+    from mdplang.policy.files import SolvedPolicy
     from mdplang.workspace.outputs import FileSet, Outputs
     from mdplang.workspace.settings import Settings
 
@@ -93,6 +93,11 @@ SHARED: dict[str, dict[str, Any]] = {
     },
     "--no-refine": {"dest": "refine", "action": "store_false", "help": "deliver the abstraction's policy, as it is"},
     "--deterministic": {"action": "store_true", "help": "deliver a single plan, with no coin toss"},
+    "--engine": {
+        "choices": ("auto", "explicit"),
+        "default": "auto",
+        "help": "`explicit` lists every state, even where another way is quicker (default: auto)",
+    },
     "--discount": {
         "type": ratio,
         "metavar": "C",
@@ -100,7 +105,7 @@ SHARED: dict[str, dict[str, Any]] = {
     },
 }
 MODEL = "--set", "--max-states", "--json"
-SOLVING = "--tolerance", "--no-refine", "--deterministic"
+SOLVING = "--tolerance", "--no-refine", "--deterministic", "--engine"
 REPORTING = "-o --output", "--no-report", "--open"
 
 
@@ -113,8 +118,8 @@ def settings_of(arguments: Namespace) -> Settings:
     """For a command that takes the options of `MODEL` and `SOLVING`."""
     from mdplang.workspace.settings import Settings, moved_limits
 
-    limits = moved_limits(arguments.max_states)
-    return Settings(arguments.params, arguments.tolerance, arguments.refine, arguments.deterministic, limits=limits)
+    solving = arguments.tolerance, arguments.refine, arguments.deterministic, arguments.engine
+    return Settings(arguments.params, *solving, limits=moved_limits(arguments.max_states))
 
 
 def verify_output(path: Path | None, what: str, suffix: str) -> None:
@@ -166,9 +171,9 @@ def load_model(arguments: Namespace, path: Path | None = None) -> Model:
     return model
 
 
-def policy_of(model: Model, text: str) -> TablePolicy | str:
+def policy_of(model: Model, text: str) -> SolvedPolicy | str:
     """What `--policy` gives: a file's policy, or a name that the model knows."""
-    from mdplang.policy.table import load_policy
+    from mdplang.policy.files import load_policy
     from mdplang.policy.uniform import RANDOM
     from mdplang.storage import kind_of
 
@@ -185,8 +190,6 @@ def policy_of(model: Model, text: str) -> TablePolicy | str:
 
 
 def solve_model(model: Model, arguments: Namespace) -> Solution:
-    solution = model.solve(
-        arguments.tolerance, explain=False, refine=arguments.refine, deterministic=arguments.deterministic
-    )
+    solution = settings_of(arguments).solve(model)
     warn(warning for warning in solution.warnings if warning not in model.program.warnings)
     return solution

@@ -20,7 +20,7 @@ from mdplang.scene.wording import describe
 if TYPE_CHECKING:
     from mdplang.answer import Figure, Score
     from mdplang.api import Model, Solution
-    from mdplang.policy.table import TablePolicy
+    from mdplang.policy.files import SolvedPolicy
     from mdplang.simulation.statistics import Mean, Statistics, Trace
 
 
@@ -75,7 +75,7 @@ def run_simulate(arguments: Namespace) -> Exit:
     return exit_code(status) if status else Exit.OK
 
 
-def _evaluate(model: Model, policy: TablePolicy | str, tolerance: float) -> Score | None:
+def _evaluate(model: Model, policy: SolvedPolicy | str, tolerance: float) -> Score | None:
     """A model that is too large to list can still be sampled."""
     from mdplang.simulation.branching import seems_too_wide
 

@@ -166,7 +166,7 @@ def _atoms(matches: Sequence[Match]) -> list[tuple[ir.Atom, ir.Atom]]:
 
 def _solved(model: Model) -> Solution | SpecError:
     try:
-        return model.solve(explain=False)
+        return model.solve(explain=False, engine="explicit")
     except SpecError as error:
         return error
 
@@ -189,9 +189,9 @@ def counterparts(old: Model, new: Model) -> Indices:
 
 def switches(old: Solution, new: Solution, counterpart: Indices) -> Switches | None:
     """None unless both have a policy. Without requirements, an old action that is still among the best is no switch."""
-    if old.policy is None or new.policy is None:
+    if old.table is None or new.table is None:
         return None
-    olds, news = old.policy.opening_actions(), new.policy.opening_actions()
+    olds, news = old.table.opening_actions(), new.table.opening_actions()
     news = np.where(counterpart >= 0, news[counterpart], -1)
     states = np.flatnonzero((olds >= 0) & (news >= 0)).astype(np.int32)
     numbers = {name: number for number, name in enumerate(new.model.actions)}

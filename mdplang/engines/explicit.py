@@ -84,7 +84,7 @@ def solve_problem(
         }
     answer = replace(
         answer,
-        policy=answer.policy and _standalone(problem, answer.policy),
+        policy=answer.table and _standalone(problem, answer.table),
         policies=named,
         product_states=len(checked.problem.product.ends) if checked and checked.problem.automaton else None,
         abstraction=abstraction,
@@ -264,8 +264,8 @@ class _Lifting:
             answer, checked = solve(small)
             if answer.status == Status.INFEASIBLE and not self.reduction.quotient.exact:
                 answer, checked = solve(_within_reach(small))
-            if answer.policy:
-                policy, seconds = self.reduction.lift(answer.policy, checked.problem.automaton), perf_counter() - began
+            if answer.table:
+                policy, seconds = self.reduction.lift(answer.table, checked.problem.automaton), perf_counter() - began
                 return policy, replace(evaluate_policy(full, policy, self._tolerance), seconds=seconds)
         return None
 

@@ -193,7 +193,7 @@ def _check_formulas(solution: BaseSolution) -> Iterator[CrossCheck]:
 
 
 def _sample(solution: BaseSolution) -> list[Run]:
-    model, policy = solution.model, solution.policy
+    model, policy = solution.model, solution.table
     if policy is None:
         return []
     simulator = model.simulator()

@@ -30,7 +30,7 @@ def write_csv(path: PathLike, solution: BaseSolution) -> None:
 
     The values are the optimal ones at step 0. Where they are not the policy's own, their column says so.
     """
-    policy = solution.policy
+    policy = solution.table
     if policy is None:
         raise fault(f"the solution is {solution.status}, so it has no policy", hint="its report says why")
     (states, plans, memories, modes, steps, actions, next_modes), chances = _cases(policy)

@@ -11,6 +11,8 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
+import numpy as np
+
 from mdplang.mdp.layout import Indices, Mdp
 
 THREADS = min(os.cpu_count() or 1, 4)  # more would only queue for memory
@@ -34,18 +36,19 @@ def side_by_side(*calls: Callable[[], Any]) -> list[Any]:
 
 def over_states(mdp: Mdp, call: Callable[..., Any], *arguments: Any) -> list[Any]:
     """`call(*arguments, begin, end)` for ranges that cover the states."""
-    return _over_ranges(mdp.state_count, len(mdp.successors), partial(call, *arguments))
+    return _over_ranges(mdp.first_choice, len(mdp.successors), partial(call, *arguments))
 
 
 def over_rows(firsts: Indices, call: Callable[..., Any], *arguments: Any) -> list[Any]:
     """The same for compressed rows that begin at these places."""
-    return _over_ranges(len(firsts) - 1, int(firsts[-1]), partial(call, *arguments))
+    return _over_ranges(firsts, int(firsts[-1]), partial(call, *arguments))
 
 
-def _over_ranges(count: int, outcomes: int, call: Callable[[int, int], Any]) -> list[Any]:
+def _over_ranges(firsts: Indices, outcomes: int, call: Callable[[int, int], Any]) -> list[Any]:
     if outcomes < FEWEST_OUTCOMES:
-        return [call(0, count)]
-    bounds = [count * piece // THREADS for piece in range(THREADS + 1)]
+        return [call(0, len(firsts) - 1)]
+    shares = np.array([int(firsts[-1]) * piece // THREADS for piece in range(THREADS)], firsts.dtype)
+    bounds = [*firsts.searchsorted(shares).tolist(), len(firsts) - 1]
     return side_by_side(*(partial(call, *ends) for ends in pairwise(bounds)))
 
 

@@ -18,6 +18,7 @@ from mdplang.language import ir
 from mdplang.mdp import Floats, Indices, Mdp
 from mdplang.mdp.states import StateTable, have_same_shapes
 from mdplang.policy import Policy
+from mdplang.policy.counting import CountingPolicy
 from mdplang.policy.named import NamedPolicy
 from mdplang.policy.plan import NO_ACTION, Plan, actions_of
 from mdplang.policy.table import TablePolicy
@@ -95,6 +96,9 @@ def read_policy(given: Any, program: ir.Program, enumerated: Callable[[], tuple[
             (given.as_table() if isinstance(given, Option) else given).states.variables, program.variables
         )
         return given
+    if isinstance(given, CountingPolicy):
+        _verify_variables(given.variables, program.variables)
+        return MarkovPolicy(program.actions, given.ask)
     if isinstance(given, NamedPolicy) and given.program is not program:
         _verify_variables(given.program.variables, program.variables)
         return MarkovPolicy(program.actions, given.ask)

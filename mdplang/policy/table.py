@@ -22,9 +22,10 @@ from mdplang.policy.belief import Belief, Possibility, Successors
 from mdplang.policy.controller import ACTION, STATE, Controller
 from mdplang.policy.nearest import NearestNeighbour
 from mdplang.policy.plan import NO_ACTION, Plan
-from mdplang.storage import PathLike, reading_archive, write_archive
+from mdplang.storage import PathLike, write_archive
+from mdplang.variables import Variable
 
-FORMAT_VERSION = 3  # the newest; a file is marked with the least that can hold it
+_VERSION_WITH_CONTROLLERS = 3  # a file is marked with the least format version that can hold it
 
 _CONTROLLER_PARTS = ("others", "draws", "chances", "lasting")
 
@@ -55,6 +56,10 @@ class TablePolicy:
         product_states = np.array([np.arange(len(states)), np.zeros(len(states))], np.int32)
         memory = Memory.blank(len(states))
         return TablePolicy(states, actions, None, np.ones(1), (plan,), product_states, memory, ({},), plan.first)
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return self.states.variables
 
     def __repr__(self) -> str:
         return f"TablePolicy({len(self.fallback)} states, {len(self.plans)} plans, {len(self.memory)} memories)"
@@ -130,6 +135,11 @@ class TablePolicy:
         return keys[order], order
 
     def save(self, path: PathLike) -> None:
+        has_controller = any(plan.controller for plan in self.plans)
+        version = _VERSION_WITH_CONTROLLERS if has_controller else self.states.format_version
+        write_archive(path, "policy", version, *self.to_archive())
+
+    def to_archive(self) -> tuple[dict[str, Any], dict[str, Any]]:
         table_facts, table_arrays = self.states.to_archive()
         facts = {
             "states": table_facts,
@@ -157,13 +167,10 @@ class TablePolicy:
         controllers = {number: plan.controller for number, plan in enumerate(self.plans) if plan.controller}
         for number, controller in controllers.items():
             arrays |= {f"{part}_{number}": np.asarray(getattr(controller, part)) for part in _CONTROLLER_PARTS}
-        write_archive(path, "policy", FORMAT_VERSION if controllers else self.states.format_version, facts, arrays)
+        return facts, arrays
 
-
-def load_policy(path: PathLike) -> TablePolicy:
-    """Read a `policy.npz`."""
-    with reading_archive(path, "policy", FORMAT_VERSION) as (facts, arrays):
-
+    @staticmethod
+    def from_archive(facts: Mapping[str, Any], arrays: Mapping[str, Any]) -> TablePolicy:
         def controller(number: int) -> Controller | None:
             if f"draws_{number}" not in arrays:
                 return None

@@ -25,7 +25,7 @@ class Approach:
 
 def approaches(solution: BaseSolution) -> list[Approach]:
     """Plain, abstracted, constrained and both, as far as the spec has an abstraction and requirements."""
-    abstraction, states, status = solution.abstraction, len(solution.model.states), solution.status
+    abstraction, states, status = solution.abstraction, solution.state_count, solution.status
     own = _own_score(solution)
     lifted = abstraction is not None and abstraction.lifted is not None and abstraction.lifted_value == own.value
     lifted &= status in (Status.APPROXIMATE, Status.VIOLATED)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePath
+from typing import Any
 
 from markupsafe import Markup
 
@@ -30,36 +31,44 @@ _SCRIPTS_OF_DETAILS = (
     *("player", "start"),
 )
 
+_UNLISTED: dict[str, Any] = {"mdp": None, "samples": None, "payload": None, "diagrams": []}
+
 _MOST_CHARACTERS = 60_000  # over all the files, since a drawn map can be as large as the rest of the page
 
 
 def write_report(solution: BaseSolution, path: PathLike, index: str | None = None) -> None:
     """One HTML file that opens offline, whatever the solution's status. `index` is the address of one to link to."""
     model, program = solution.model, solution.model.program
-    values, samples = values_of(solution), sample_runs(solution)
     page = render(
         "report/page.html",
         styles=("report", "explorer"),
-        scripts=(*_SCRIPTS, "diagrams", *_SCRIPTS_OF_DETAILS),
+        scripts=(*_SCRIPTS, "diagrams", *_SCRIPTS_OF_DETAILS) if solution.is_listed else ("dom", "diagrams"),
         title=program.title,
         spec=PurePath(model.spec).name if model.spec else "",
         index=index,
         version=__version__,
         solution=solution,
         program=program,
-        mdp=model.mdp,
         approaches=approaches(solution),
         policies=named_policies(solution),
         inputs=_inputs(program),
         curves=trade_offs(solution),
-        has_values=values is not None,
-        samples=samples,
-        payload=make_payload(solution, values, samples),
-        diagrams=model_diagrams(solution),
         influence=influence_diagram(program) if program.rules and not program.grid else None,
         listing=Listing(program.sources),
+        **(_by_state(solution) if solution.is_listed else _UNLISTED),
     )
     write_text(path, page)
+
+
+def _by_state(solution: BaseSolution) -> dict[str, Any]:
+    values, samples = values_of(solution), sample_runs(solution)
+    return {
+        "mdp": solution.model.mdp,
+        "has_values": values is not None,
+        "samples": samples,
+        "payload": make_payload(solution, values, samples),
+        "diagrams": model_diagrams(solution),
+    }
 
 
 def _inputs(program: ir.Program) -> list[tuple[str, int]]:

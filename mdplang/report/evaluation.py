@@ -46,7 +46,7 @@ class Evaluation:
 
         Induction needs the page to hold the model, of so many outcomes.
         """
-        mdp, policy = solution.model.mdp, solution.policy
+        mdp, policy = solution.model.mdp, solution.table
         if policy is None or not solution.model.program.has_rewards or solution.model.program.is_average:
             return None
         if mdp.horizon is None and attains_optimum(solution):

@@ -60,7 +60,7 @@ def opening_states(solution: BaseSolution, scene: Scene, marker: Marker) -> Indi
 
     It has no needless mishap, the other markers as at the start if they can be, and the least progress.
     """
-    model, policy, grid = solution.model, solution.policy, scene.grid
+    model, policy, grid = solution.model, solution.table, scene.grid
     rows, rank = model.states.rows, np.zeros(len(model.states), np.int64)
     if policy and not policy.is_memoryless:
         states, memories = policy.product_states
@@ -117,7 +117,7 @@ def _at_opening(policy: TablePolicy) -> TablePolicy:
 
 def policy_arrows(solution: BaseSolution, *, ascii_only: bool = False) -> str | None:
     """None unless there is a policy and a grid that fits a terminal."""
-    model, policy, grid = solution.model, solution.policy, solution.model.program.grid
+    model, policy, grid = solution.model, solution.table, solution.model.program.grid
     if policy is None or grid is None or grid.width > _WIDEST or grid.height > _TALLEST:
         return None
     scene, policy = Scene(model.program, grid), at_own_times(policy)

@@ -79,7 +79,7 @@ def make_payload(solution: BaseSolution, values: Floats | None, samples: Samples
 def _data(
     solution: BaseSolution, values: Floats | None, samples: Samples, evaluation: Evaluation | None, share: int
 ) -> dict[str, Any]:
-    model, policy = solution.model, evaluation.policy if evaluation else solution.policy
+    model, policy = solution.model, evaluation.policy if evaluation else solution.table
     policy = policy and at_own_times(policy)
     mdp, rows, grid = model.mdp, model.states.rows, model.program.grid
     scene, is_average = Scene(model.program, grid) if grid else None, model.program.is_average
@@ -142,8 +142,8 @@ def _priorities(solution: BaseSolution, samples: Samples, opening: Indices, shar
     model, priority, most_choices = solution.model, samples.state_visits.copy(), MOST_CHOICES // share
     for states in (np.array([likeliest_start(model)]), *(run.numbers for run in samples.shown.values())):
         priority[states] += samples.count + 1
-    if solution.policy:
-        priority[rare_decisions(solution.policy)] += 1
+    if solution.table:
+        priority[rare_decisions(solution.table)] += 1
     if model.program.is_average and solution.shares is not None:
         priority[solution.shares >= _LEAST_SHARE * share] += 1
     if (opening_choices := int(np.diff(model.mdp.first_choice)[opening].sum())) <= MOST_OPENING_CHOICES // share:
@@ -271,15 +271,15 @@ def _left_out(solution: BaseSolution, data: dict[str, Any]) -> Iterator[str]:
         yield f"The states that it holds have {shares.sum():.1%} of the time in the long run."
     if data["optimum"] is not None and data["digits"] < 6:
         yield f"The value of each state is rounded to {data['digits']} digits."
-    if solution.policy and data["hasRewards"] and not data["evaluation"]:
+    if solution.table and data["hasRewards"] and not data["evaluation"]:
         if not data["attainsOptimum"]:
             yield "What the policy earns from each state."
         elif data["horizon"]:
             yield "What the policy earns from each state after step 0."
-    if solution.policy and len(data["policy"]["progress"]) < len(solution.policy.progress):
-        shown, stages = len(data["policy"]["progress"]), len(solution.policy.progress)
+    if solution.table and len(data["policy"]["progress"]) < len(solution.table.progress):
+        shown, stages = len(data["policy"]["progress"]), len(solution.table.progress)
         yield f"The policy is drawn for {shown} of the {stages:,} stages of the formulas' progress."
-    if solution.policy and (steps := data["policy"]["steps"]):
+    if solution.table and (steps := data["policy"]["steps"]):
         yield f"The policy changes with the step count. It is drawn exactly, but only at {len(steps)} of the steps."
 
 

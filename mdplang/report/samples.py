@@ -39,7 +39,7 @@ class Samples:
 
 
 def sample_runs(solution: BaseSolution) -> Samples:
-    model, policy = solution.model, solution.policy
+    model, policy = solution.model, solution.table
     simulator = model.simulator(drawn=pays_at_random(model.program))
     replayed = {caption: _replay(model, simulator, moments) for caption, moments in _explanations(solution)}
     explaining = {caption: run for caption, (run, _) in replayed.items()}

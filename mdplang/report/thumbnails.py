@@ -33,11 +33,11 @@ _MOST_BARS = 32
 def notebook_html(subject: BaseModel | BaseSolution) -> str:
     """Showing a model neither solves it nor enumerates its states."""
     if isinstance(subject, BaseSolution):
-        solution, model, picture = subject, subject.model, thumbnail(subject)
+        solution, model, picture = subject, subject.model, thumbnail(subject) if subject.is_listed else ""
     else:
         solution, model, grid = None, subject, subject.program.grid
         picture = map_picture(Scene(model.program, grid), initial_row(model.program.variables)) if grid else ""
-    states = len(model.states) if "built" in vars(model) else None
+    states = solution.state_count if solution else len(model.states) if "built" in vars(model) else None
     context = {"solution": solution, "program": model.program, "states": states, "picture": picture}
     names = [wording(each).label for each in model.program.variables if each.role != "hidden"]
     return str(fragment("notebook.html", variables=names, **context))
@@ -47,7 +47,7 @@ def thumbnail(solution: BaseSolution) -> str:
     """A `data:` URI for an `<img>`. It holds no text from the spec."""
     model, values = solution.model, values_of(solution)
     values = np.full(len(model.states), np.nan) if values is None else np.where(model.mdp.terminal, np.nan, values)
-    actions = opening_actions(solution.policy) if solution.policy else np.full(len(model.states), -1, np.int32)
+    actions = opening_actions(solution.table) if solution.table else np.full(len(model.states), -1, np.int32)
     if grid := model.program.grid:
         scene, rows = Scene(model.program, grid), model.states.rows
         states = opening_states(solution, scene, scene.markers[0])

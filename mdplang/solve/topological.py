@@ -16,7 +16,7 @@ from mdplang.checker.bellman import STORED_ULPS, UNDERFLOW, BellmanBound
 from mdplang.interval import ULP
 from mdplang.kernels import kernel
 from mdplang.mdp import Bools, Floats, Indices, Mdp, graph
-from mdplang.mdp.digraph import Condensation, Digraph, unsigned
+from mdplang.mdp.digraph import Digraph, unsigned
 from mdplang.mdp.layout import Rows
 from mdplang.mdp.threads import side_by_side
 from mdplang.solve import bellman
@@ -69,11 +69,14 @@ def attempts(
         yield level
         return
     for share in MARGINS:
-        if margin > (margin := max(min(share * tolerance, 1e-8), LEAST_MARGIN)):
-            found = _bounds(mdp, structure.condensation, final, margin, endless)
-            if not found or not all(each.holds for each in found):
+        if margin > (margin := margin_for(share * tolerance)):
+            if not (found := bounds(structure, (final, final), margin, endless)):
                 return
             yield found
+
+
+def margin_for(wanted: float) -> float:
+    return max(min(wanted, 1e-8), LEAST_MARGIN)
 
 
 def may_have_ranking_function(mdp: Mdp) -> bool:
@@ -96,37 +99,29 @@ def _level_bounds(mdp: Mdp, final: Floats, endless: float) -> tuple[BellmanBound
     return (lower, upper) if lower.holds else None
 
 
-def _bounds(
-    mdp: Mdp, condensation: Condensation, final: Floats, margin: float, endless: float
+def bounds(
+    structure: Structure, finals: tuple[Floats, Floats], margin: float, endless: float
 ) -> tuple[BellmanBound, BellmanBound] | None:
-    """The lower and the upper one, still to be checked."""
-    count, largest_map = mdp.state_count, LARGEST_MAP[may_have_ranking_function(mdp)]
-    members, largest = condensation.members, condensation.largest
-    sides = [
-        _Side(
-            sign,
-            margin,
-            float(endless),
-            largest_map,
-            final.copy(),
-            np.empty(count, np.int32),
-            np.zeros(count, np.float32),
-        )
-        for sign in (-1.0, 1.0)
-    ]
+    """The lower and the upper one, each with its own final values, if both hold."""
+    mdp, members, largest = structure.mdp, structure.condensation.members, structure.condensation.largest
     order, has_given_up = Digraph(unsigned(members.first), unsigned(members.heads)), np.zeros(1, np.bool_)
-    calls = (partial(_solve, mdp.rows, order, side, _room(mdp, largest), has_given_up) for side in sides)
-    work.spend(sum(side_by_side(*calls)))
-    if has_given_up[0]:
-        return None
-    lower, upper = sides
-    if (undirected := lower.policy == UNDIRECTED).any():
-        depths = graph.steps_to(mdp, ~undirected, undirected[mdp.owners])
-        lower.policy[undirected] = bellman.towards(mdp, depths)[undirected]
-    return (
-        BellmanBound(mdp, lower.values, lower.policy, endless=endless),
-        BellmanBound(mdp, upper.values, endless=endless),
-    )
+    largest_map = LARGEST_MAP[may_have_ranking_function(mdp)]
+
+    def solve(sign: float, final: Floats) -> tuple[int, BellmanBound | None]:
+        policy, lengths = np.empty(mdp.state_count, np.int32), np.zeros(mdp.state_count, np.float32)
+        side = _Side(sign, margin, float(endless), largest_map, final.copy(), policy, lengths)
+        done = _solve(mdp.rows, order, side, _room(mdp, largest), has_given_up)
+        if has_given_up[0]:
+            return done, None
+        if sign < 0 and (undirected := policy == UNDIRECTED).any():
+            depths = graph.steps_to(mdp, ~undirected, undirected[mdp.owners])
+            policy[undirected] = bellman.towards(mdp, depths)[undirected]
+        bound = BellmanBound(mdp, side.values, policy if sign < 0 else None, endless=endless)
+        return done, bound if bound.holds else None
+
+    (below, lower), (above, upper) = side_by_side(partial(solve, -1.0, finals[0]), partial(solve, 1.0, finals[1]))
+    work.spend(below + above)
+    return (lower, upper) if lower and upper else None
 
 
 def _room(mdp: Mdp, states: int) -> _Component:
@@ -150,8 +145,8 @@ def _room(mdp: Mdp, states: int) -> _Component:
 @kernel
 def _solve(rows: Rows, members: Digraph, side: _Side, room: _Component, has_given_up: Bools) -> int:
     """Returns the work done. A state that is a component by itself takes one step, with its returns solved for."""
-    first_choice, first_outcome, successors, probabilities, rewards, discount = rows
-    (first_member, order), (sign, _, endless, _, values, policy, lengths) = members, side
+    first_choice, first_outcome, successors, _, rewards, discount = rows
+    (first_member, order), (sign, _, _, _, values, policy, lengths) = members, side
     done = 4 * len(successors)
     for component in range(len(first_member) - 1):
         begin, end = first_member[component], first_member[component + 1]
@@ -165,30 +160,13 @@ def _solve(rows: Rows, members: Digraph, side: _Side, room: _Component, has_give
         state = order[begin]
         best, shortest, chosen = -np.inf, np.inf, np.int64(-1)
         for choice in range(first_choice[state], first_choice[state + np.uint32(1)]):
-            total = away = earned = size = length = 0.0
-            least, most = np.inf, -np.inf
-            for outcome in range(first_outcome[choice], first_outcome[choice + 1]):
-                successor, chance = successors[outcome], probabilities[outcome]
-                total += chance
-                if successor != state:
-                    value = values[successor]
-                    away += chance
-                    earned += chance * value
-                    size += chance * abs(value)
-                    length += chance * lengths[successor]
-                    least, most = min(least, value), max(most, value)
-            reward, leaving = rewards[choice], (1 - discount) * total + discount * away
-            repeats = 1 / leaving
-            length = (1 + length) * repeats
-            if leaving == 0:
-                worth, length = endless if reward == 0 else reward * np.inf, np.inf
-            elif reward == 0 and least == most and discount == 1:
-                worth = least
+            first, last, reward = first_outcome[choice], first_outcome[choice + 1], rewards[choice]
+            if last - first == 1 and discount == 1 and successors[first] != state:  # as most moves of a protocol are
+                value = values[successors[first]]
+                worth = value + reward + (sign * _rounding(1, abs(reward) + abs(value)) if reward else 0.0)
+                length = 1.0 + lengths[successors[first]] if sign < 0 else 0.0
             else:
-                worth = (reward * total + discount * earned) * repeats
-                ulps = 3 * (first_outcome[choice + 1] - first_outcome[choice]) + 4 * STORED_ULPS + 32
-                rounding = ulps * ULP * (abs(reward) + size) + 4 * ULP * abs(worth) * (discount < 1) + 4 * UNDERFLOW
-                worth += sign * rounding * repeats
+                worth, length = _with_returns(rows, side, state, choice)
             if worth > best or (worth == best and length < shortest):
                 best, shortest, chosen = worth, length, np.int64(choice)
         if first_choice[state] < first_choice[state + np.uint32(1)]:
@@ -201,6 +179,40 @@ def _solve(rows: Rows, members: Digraph, side: _Side, room: _Component, has_give
         if sign < 0:
             policy[state] = chosen
     return done
+
+
+@kernel
+def _with_returns(rows: Rows, side: _Side, state: int, choice: int) -> tuple[float, float]:
+    """The worth of repeating a choice until it leaves its state, and the length of the run."""
+    _, first_outcome, successors, probabilities, rewards, discount = rows
+    sign, _, endless, _, values, _, lengths = side
+    total = away = earned = size = length = 0.0
+    least, most = np.inf, -np.inf
+    for outcome in range(first_outcome[choice], first_outcome[choice + 1]):
+        successor, chance = successors[outcome], probabilities[outcome]
+        total += chance
+        if successor != state:
+            value = values[successor]
+            away += chance
+            earned += chance * value
+            size += chance * abs(value)
+            length += chance * lengths[successor]
+            least, most = min(least, value), max(most, value)
+    reward, leaving = rewards[choice], (1 - discount) * total + discount * away
+    if leaving == 0:
+        return endless if reward == 0 else reward * np.inf, np.inf
+    repeats = 1 / leaving
+    if reward == 0 and least == most and discount == 1:
+        return least, (1 + length) * repeats
+    worth = (reward * total + discount * earned) * repeats
+    rounding = _rounding(np.int64(first_outcome[choice + 1] - first_outcome[choice]), abs(reward) + size)
+    return worth + sign * (rounding + 4 * ULP * abs(worth) * (discount < 1)) * repeats, (1 + length) * repeats
+
+
+@kernel
+def _rounding(outcomes: int, size: float) -> float:
+    """More than the checker allows for."""
+    return (3 * outcomes + 4 * STORED_ULPS + 32) * ULP * size + 4 * UNDERFLOW
 
 
 @kernel

@@ -28,6 +28,7 @@ class Settings:
     tolerance: float = 1e-6
     refine: bool = True
     deterministic: bool = False
+    engine: str = "auto"
     explain: bool | None = False  # None gives explanations as much work as the solve took
     limits: Mapping[str, int] = field(default_factory=dict)  # those that were moved
 
@@ -40,7 +41,13 @@ class Settings:
         return read_program(spec, self.params, files=files)
 
     def solve(self, model: Model) -> Solution:
-        return model.solve(self.tolerance, explain=self.explain, refine=self.refine, deterministic=self.deterministic)
+        return model.solve(
+            self.tolerance,
+            explain=self.explain,
+            refine=self.refine,
+            deterministic=self.deterministic,
+            engine=self.engine,
+        )
 
     def key(self, *others: object) -> str:
         """Equal only where the same files would give the same results."""

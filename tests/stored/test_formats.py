@@ -11,13 +11,20 @@ from pytest import approx
 import mdplang
 
 HERE = Path(__file__).parent
-V1, V2, V3 = HERE / "v1", HERE / "v2", HERE / "v3"
+V1, V2, V3, V4 = (HERE / f"v{version}" for version in range(1, 5))
 READERS = {"policy": mdplang.load_policy, "model": mdplang.load_model, "hierarchy": mdplang.load_hierarchy}
 
 
 def version_of(path):
     with np.load(path) as arrays:
         return json.loads(str(arrays["header"]))["format_version"]
+
+
+def test_version_4_holds_a_policy_that_reads_a_cost_counter():
+    model, policy = mdplang.load(V4 / "sample.mdp"), mdplang.load_policy(V4 / "policy.npz")
+    assert version_of(V4 / "policy.npz") == 4
+    assert model.evaluate(policy).requirements["soon"].probability == approx(model.best("soon").estimate)
+    assert [policy.episode().act({"n": 11, "spent": spent}) for spent in (10, 24)] == ["walk", "run"]
 
 
 def test_version_3_holds_the_average_criterion_and_plans_with_draws_and_modes():
