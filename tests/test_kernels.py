@@ -70,6 +70,9 @@ def run_workloads():
     with mock.patch.object(driver, "LARGE", 0):
         mdplang.loads(RINGS + "reward -1").solve()
         mdplang.loads(RINGS + "require F(n == 12 and lap == 1) with min probability").solve()
+        climb = "var n: 0..3 = 0\naction up { n += chance(0.5) }\nterminal when n == 3\n"
+        mdplang.loads(climb + "reward -1").solve()
+        mdplang.loads(climb + "require F n == 3 with min probability").solve()
     hall = "grid 4 x 1\nslip 0.1\nstart at (0, 0)\nreward x\ncriterion average\n"
     mdplang.loads(hall + "require (G F x == 0) and (G F x == 2)\nmeasure F[0,3] x == 3").solve(explain=False)
 

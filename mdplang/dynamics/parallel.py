@@ -14,7 +14,7 @@ from mdplang.dynamics.memory import DONE, LARGEST
 from mdplang.dynamics.run import walk
 from mdplang.mdp.threads import THREADS, side_by_side
 
-FEWEST_OUTCOMES = 50_000  # for each thread, below which starting it costs more than it saves
+FEWEST_OUTCOMES = 8_000  # for each thread, below which starting it costs more than it saves
 _MOST_OUTCOMES = 500_000
 
 

@@ -16,7 +16,7 @@ from mdplang.explain.paths import likeliest_path, moment
 from mdplang.language import ir
 from mdplang.language.traversal import statements_of
 from mdplang.mdp import Bools, Indices, Mdp
-from mdplang.mdp.graph import reachable, recurrent_classes, steps_to
+from mdplang.mdp.graph import components, reachable, recurrent_classes, stays_within, steps_to
 from mdplang.mdp.layout import distinct, offsets
 from mdplang.policy.plan import NO_ACTION
 from mdplang.problem.definition import Problem
@@ -40,7 +40,7 @@ def describe_loop(problem: Problem, chain: Mdp, base_state: Indices) -> PayingLo
 def circled_loop(problem: Problem, best: PolicyEvaluation) -> PayingLoop | None:
     """A loop that the best policy circles when there is a goal to go to: for ever, or until it slips into an end."""
     mdp = problem.mdp
-    if problem.program.criterion or not _ended_early(problem).any() or not (mdp.rewards > 0).any():
+    if problem.program.criterion or mdp.rewards.max(initial=0) <= 0 or not _ended_early(problem).any():
         return None
     states = np.arange(mdp.state_count, dtype=np.int32)
     choices = mdp.find_choices(states, best.plan.first)
@@ -50,6 +50,8 @@ def circled_loop(problem: Problem, best: PolicyEvaluation) -> PayingLoop | None:
     paying = choices[(choices >= 0) & (mdp.rewards[choices] > 0)]
     if not (mdp.transitions[paying] @ mdp.terminal < 1 / 2).any() or not _has_goal(problem):
         return None
+    if not stays_within(_likely_outcomes(mdp.follow(paying)), components(mdp)).any():
+        return None  # each payment is likely to be the last of its kind, as for a rock
     chain = mdp.follow(choices)
     met = reachable(chain, mdp.start > 0)
     if mdp.horizon is not None:

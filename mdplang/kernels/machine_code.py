@@ -84,11 +84,14 @@ class Routine:
     def _bind(self, kinds: tuple[Any, ...], words: list[Any], arguments: tuple[Any, ...]) -> Any:
         signature, loaded = repr([(each, describe(each)) for each in kinds]), None
         if self.kept.read(f"{signature} needs Numba") is None:
-            with suppress(Exception):
+            try:
                 loaded = load(self.kept, signature, lambda: self._make(arguments))
+            except (MemoryError, OSError):
+                pass  # which may not happen next time
+            except Exception:
+                self.kept.write(f"{signature} needs Numba", b"")
         if loaded is None:
             otherwise = self._otherwise()
-            self.kept.write(f"{signature} needs Numba", b"")
             return lambda _, given: otherwise(*given)
         layout = struct.Struct("".join("d" if isinstance(each, float) else "q" for each in words))
         results, run = struct.Struct(loaded.results.strip("()")), _ROUTINE(loaded.address)

@@ -8,7 +8,18 @@ from typing import Any
 from mdplang.language import ir
 
 _NODES = (ir.Node, ir.Program)
-_LEAVES = ("Type", "str", "int", "bool", "range", "Variable", "Table", "Operator")  # as fields are annotated
+_LEAVES = (
+    "Type",
+    "str",
+    "int",
+    "bool",
+    "range",
+    "Variable",
+    "Table",
+    "Operator",
+    "float",
+    "bool | int | Fraction",
+)  # as fields are annotated
 
 
 @cache

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdplang.mdp import Bools, Indices, Label, Mdp
+from mdplang.mdp.layout import occurring
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class Alphabet:
         for column in columns:
             letters += letters + column
             occurs = np.zeros(2 * len(truths), np.bool_)
-            occurs[letters] = True
+            occurs[occurring(letters)] = True
             truths = np.column_stack([truths.repeat(2, axis=0), np.tile([False, True], len(truths))])[occurs]
             letters = letters if occurs.all() else (np.cumsum(occurs, dtype=np.int32) - 1).take(letters)
         if not reads_actions:

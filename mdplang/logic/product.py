@@ -20,7 +20,7 @@ from mdplang.limits import Limit
 from mdplang.logic.alphabet import letters_of
 from mdplang.logic.memory import FORBIDDEN, UNKNOWN
 from mdplang.mdp import Bools, Floats, Indices, Mdp
-from mdplang.mdp.layout import offsets, spread
+from mdplang.mdp.layout import occurring, offsets, spread
 
 PRODUCT_SIZE = Limit("product_size", 100_000_000, "transitions")
 _ADVICE = "shorten nested deadlines or drop a requirement"
@@ -102,8 +102,8 @@ def _remembers_nothing(product: Product, automaton: Automaton) -> bool:
     """As when runs end wherever their formulas are settled."""
     if len(product.stages) > 1 or len(automaton.begins) > 1 or automaton.letters.shape[1] > 1:
         return False
-    letters = automaton.letters[:, 0].take(product.base_state)[~product.tail.terminal]
-    return all(automaton.move(0, 0, letter) == 0 for letter in np.flatnonzero(np.bincount(letters)).tolist())
+    letters = occurring(automaton.letters[:, 0].take(product.base_state), ~product.tail.terminal)
+    return all(automaton.move(0, 0, letter) == 0 for letter in letters.tolist())
 
 
 class _Pairs:

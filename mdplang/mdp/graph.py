@@ -10,7 +10,7 @@ import numpy as np
 
 from mdplang.kernels import kernel
 from mdplang.mdp.digraph import Condensation, Digraph, unsigned
-from mdplang.mdp.layout import Bools, Indices, Mdp, Rows
+from mdplang.mdp.layout import Bools, Indices, Mdp, Rows, offsets
 
 _condensations: WeakKeyDictionary[Mdp, Condensation] = WeakKeyDictionary()
 _MOST_SWEEPS = 30  # of a component, before a search backwards is likely to be quicker
@@ -92,13 +92,9 @@ def lingering(mdp: Mdp, targets: Bools, kept: Bools | None = None) -> Bools:
     return pruning.alive
 
 
-def absorbing(mdp: Mdp) -> Bools:
-    """The states that have choices, but cannot be left."""
-    ends = mdp.first_outcome[mdp.first_choice]
-    states = np.flatnonzero(np.diff(ends) == 1)
-    found = np.zeros(mdp.state_count, np.bool_)
-    found[states[mdp.successors[ends[states]] == states]] = True
-    return found
+def has_absorbing_state(mdp: Mdp) -> bool:
+    """One that has a choice, but cannot be left."""
+    return _has_absorbing_state(mdp.rows)
 
 
 def recurrent_classes(chain: Mdp) -> Indices:
@@ -137,7 +133,7 @@ class _Pruning:
     def __init__(self, mdp: Mdp, kept: Bools, protected: Bools | None = None) -> None:
         self.kept = kept
         self.alive = np.ones(mdp.state_count, np.bool_)
-        self._owners = mdp.owners
+        self._owners, self._first_choice = mdp.owners, mdp.first_choice
         self._incoming = Digraph(mdp.first_outcome, mdp.successors).reverse(mdp.state_count)
         self.choices_left = self._count(kept)
         if protected is not None:
@@ -157,7 +153,7 @@ class _Pruning:
         self.remove(self.choices_left == 0)
 
     def _count(self, choices: Bools) -> Indices:
-        return np.bincount(self._owners[choices], minlength=len(self.alive)).astype(np.int32)
+        return np.diff(offsets(choices).take(self._first_choice))
 
 
 @kernel
@@ -198,6 +194,16 @@ def _find_lingering(rows: Rows, numbers: Indices, members: Digraph, kept: Bools,
         ):
             found[owner] |= kept[choice] and not targets[owner]
     return True
+
+
+@kernel
+def _has_absorbing_state(rows: Rows) -> bool:
+    first_choice, first_outcome, successors, _, _, _ = rows
+    for state in range(len(first_choice) - 1):
+        outcome = first_outcome[first_choice[state]]
+        if first_outcome[first_choice[state + 1]] - outcome == 1 and successors[outcome] == state:
+            return True
+    return False
 
 
 @kernel

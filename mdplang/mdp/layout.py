@@ -20,6 +20,8 @@ Indices = NDArray[np.integer]  # 32 bits wherever they are stored
 Floats = NDArray[np.floating]  # 64 bits
 Bools = NDArray[np.bool_]
 
+_FEW_VALUES = 8  # for which a comparison with each is quicker than counting
+
 
 class Rows(NamedTuple):
     """A model as kernels read it."""
@@ -196,6 +198,13 @@ def distinct(numbers: Indices) -> Indices:
     """As `np.unique`, which hashes, and so takes fifty times as long where most of a million numbers differ."""
     rising = np.sort(numbers, axis=None)
     return np.delete(rising, np.flatnonzero(rising[1:] == rising[:-1]))
+
+
+def occurring(numbers: Indices, among: Bools | bool = True) -> Indices:
+    """The distinct ones in these places. None is negative, and usually the greatest is small."""
+    if (most := int(numbers.max(initial=0))) < _FEW_VALUES:
+        return np.flatnonzero([((numbers == each) & among).any() for each in range(most + 1)])
+    return np.flatnonzero(np.bincount(numbers[among].ravel()))
 
 
 def find_sorted(keys: Indices, wanted: Indices) -> Indices:

@@ -20,7 +20,9 @@ def guard_slots(program: ir.Program) -> Bools:
     """(actions, slots) which slots each action's guard reads."""
     slots = np.zeros((len(program.rules), sum(len(variable.slots) for variable in program.variables)), np.bool_)
     for number, rule in enumerate(program.rules):
-        for variable in {node.variable for node in walk(rule.guard) if isinstance(node, ir.Read)}:
+        for variable in {
+            id(node.variable): node.variable for node in walk(rule.guard) if type(node) is ir.Read
+        }.values():
             slots[number, variable.slots] = True
     return (
         slots[[action.rule for action in program.actions]]

@@ -153,4 +153,4 @@ class Plan:
 def actions_of(mdp: Mdp, choices: Indices) -> Indices:
     if not mdp.choice_count:
         return np.full(np.shape(choices), NO_ACTION, np.int32)
-    return np.where(choices >= 0, mdp.actions.take(choices, mode="clip"), np.int32(NO_ACTION))
+    return mdp.actions.take(choices, mode="clip") | -(choices < 0).astype(np.int32)  # all bits set is NO_ACTION

@@ -19,7 +19,7 @@ from mdplang.language.counters import ACCOUNT, CostCounter
 from mdplang.logic import Alphabet, Monitor
 from mdplang.mdp import Bools, Indices, Mdp
 from mdplang.mdp.digraph import Digraph
-from mdplang.mdp.layout import distinct, find_sorted
+from mdplang.mdp.layout import distinct, find_sorted, occurring
 from mdplang.problem.definition import Question
 
 
@@ -131,7 +131,7 @@ class Epochs:
         mdp = whole.restrict(~ends.at_rest[whole.owners])
         alphabet = Alphabet.read(mdp, labels)
         letters = [tuple(truths) for truths in alphabet.truths.tolist()]
-        if any(monitor.step(0, letters[each], 0) for each in distinct(alphabet.at_rest[~mdp.terminal])):
+        if any(monitor.step(0, letters[each], 0) for each in occurring(alphabet.at_rest, ~mdp.terminal)):
             raise NotStationaryError
         holds = np.array([monitor.at_rest(0, truths, 0) for truths in letters])[alphabet.at_rest]
         return Epoch.of(mdp, self._costs(mdp) * (count < counter.cap), holds)

@@ -16,6 +16,7 @@ from mdplang.language import ir
 from mdplang.language.progression.acceptance import Condition, negated
 from mdplang.logic import Product, ProductAutomaton, Stage
 from mdplang.mdp import Bools, Floats, Mdp
+from mdplang.mdp.layout import occurring
 from mdplang.problem.criterion import Criterion, LongRunAverage
 
 NETTING_ERROR = 128 * ULP  # of the part of a choice's amounts that cancels: more than its terms may be off by
@@ -143,8 +144,8 @@ class Event:
         """Whether it happens on the runs that never end, if they all agree."""
         if not self.monitor.judges_endless_runs:
             return None
-        going = self.product.memory[~self.product.ends]
-        memories = np.flatnonzero(np.bincount(going)) if going.any() else np.zeros(1, np.int32)
+        memories = occurring(self.product.memory, ~self.product.ends)
+        memories = memories if len(memories) else np.zeros(1, np.int32)
         sure = (self.automaton.for_ever(self.which, memories, each).all() for each in (not self.verdict, self.verdict))
         return next((bool(happens) for happens, is_sure in enumerate(sure) if is_sure), None)
 
@@ -198,11 +199,10 @@ class Objective:
         event = self.quantity
         assert isinstance(event, Event)
         verdict = event.endless_verdict
-        return (
-            None
-            if verdict is None
-            else (self.sign * event.at_rest(event.product.stages[-1]) + 0.0, self.sign * verdict + 0.0)
-        )
+        if verdict is None:
+            return None
+        final = event.at_rest(event.product.stages[-1]).view(np.int8) * np.int8(self.sign)
+        return final.astype(float), self.sign * verdict + 0.0
 
     def size(self, figure: float) -> float:
         """What an error in this figure is relative to."""

@@ -17,7 +17,7 @@ from mdplang.solved import BaseModel, BaseSolution
 _SEED = 0
 _RUNS_OF_SMALL_MODEL, _RUNS_OF_LARGE_MODEL = 400, 100
 _LARGE_MODEL = 20_000
-_FEWEST_STEPS, _MOST_STEPS = 400, 8_000
+_FEWEST_STEPS, _MOST_STEPS, _MOST_STEPS_ON_MAP = 400, 1_500, 8_000
 _ENDLESS_STEPS = 60  # at least, of a run that nothing ends
 _AVERAGED_STEPS = 200  # the same, where a run is to give an idea of its averages
 _HOLDS, _UNDECIDED, _FAILS = range(3)
@@ -66,7 +66,7 @@ def sample_runs(solution: BaseSolution) -> Samples:
 
 def _most_steps(simulator: Simulator, policy: TablePolicy, state_count: int) -> int:
     """In proportion to the model, so that a small report stays quick even if its runs are long."""
-    affordable = min(_MOST_STEPS, _FEWEST_STEPS + state_count // 4)
+    affordable = min(_MOST_STEPS_ON_MAP if simulator.program.grid else _MOST_STEPS, _FEWEST_STEPS + state_count // 4)
     if simulator.may_end:
         return affordable
     return int(min(affordable, max(_ENDLESS_STEPS, simulator.steps_that_matter(policy, 0.05))))

@@ -125,11 +125,12 @@ class Simulator:
 
         Where the spec lets runs go on for ever at full weight, they are also cut once none has ended or decided a
         formula for `patience` steps, for as long again as the last such event took, and for long enough to cross the
-        model.
+        model. Recorded runs are only examples: they need not cross it, but entering a new state is an event too.
         """
         program, model, horizon = self.program, self.model, self.program.horizon
         endless = counts_endless_runs(program) and program.discount == 1 and horizon is None
-        patience = max(patience, 2 * self._state_count) if endless else math.inf
+        patience = max(patience, 2 * self._state_count * (not record)) if endless else math.inf
+        is_new = np.ones(self._state_count, np.bool_) if endless and record and self._built else None
         episodes = _begin(self, policy, count, rng)
         found, last_change = Runs(self, count, episodes.plans, record, warm_up), self.last_change(policy)
         reads_actions = any(monitor.reads_actions for monitor in self.monitors.values())
@@ -148,6 +149,8 @@ class Simulator:
                 stopping, going = ended.nonzero()[0], (~ended).nonzero()[0]
                 found.stop(time, runs[stopping], states[stopping], seen[stopping], kept, ended=True)
                 runs, states, seen = runs[going], states.take(going, axis=0), seen.take(going, axis=0)
+            if is_new is not None and np.count_nonzero(is_new[states[:, 0]]):
+                is_new[states[:, 0]], found.last_event = False, time
             idle_since = max(found.last_event, last_change)
             if not len(runs) or time == most_steps or time >= idle_since + max(patience, found.last_event):
                 break

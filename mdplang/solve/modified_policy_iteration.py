@@ -75,8 +75,10 @@ class _Greedy:
         self._work = 0
 
     def improve(self, values: Floats) -> Round:
-        mdp, later = self.mdp, _expectations(self._rows, self.mdp.discount * values)
-        worths = mdp.rewards + (later if self._row_of_choice is None else later.take(self._row_of_choice))
+        mdp, worths = self.mdp, self.mdp.rewards
+        if values.any():
+            later = _expectations(self._rows, mdp.discount * values)
+            worths = worths + (later if self._row_of_choice is None else later.take(self._row_of_choice))
         policy = bellman.best_choices(mdp, worths)
         return Round(values, policy, worths.take(policy) - values, self._work + len(self._rows[1]))
 

@@ -87,7 +87,7 @@ def may_have_ranking_function(mdp: Mdp) -> bool:
 def _level_bounds(mdp: Mdp, final: Floats, endless: float) -> tuple[BellmanBound, BellmanBound] | None:
     """If nothing is paid and all ends are alike, the graph may show that every state is worth as much as they are."""
     ends = final[mdp.terminal]
-    if mdp.discount < 1 or not len(ends) or np.ptp(ends) or mdp.rewards.any() or graph.absorbing(mdp).any():
+    if mdp.discount < 1 or not len(ends) or np.ptp(ends) or mdp.rewards.any() or graph.has_absorbing_state(mdp):
         return None
     values, policy = np.full(mdp.state_count, ends[0]), mdp.first_choices
     upper = BellmanBound(mdp, values, endless=endless)
