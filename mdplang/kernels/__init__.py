@@ -11,7 +11,7 @@ Compiled kernels release the GIL, so ordinary threads run them side by side.
 """
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, update_wrapper
+from functools import cached_property, partial, update_wrapper
 from time import perf_counter
 from types import FunctionType
 from typing import Any, Generic, TypeVar
@@ -46,6 +46,10 @@ class Kernel(Generic[Result]):
         self._seconds_left -= seconds
         Kernel._shared_seconds_left -= seconds
         return result
+
+    def partial(self, *args: Any) -> Callable[[], Result]:
+        """For very many short calls with the same arguments. It is compiled at once."""
+        return partial(self._interpret, *args) if DISABLED else self._routine.partial(*args)
 
     def _is_due(self, args: tuple[Any, ...]) -> bool:
         return _largest_array(args) > LARGEST_INTERPRETED_ARRAY or (Kernel._shared_seconds_left <= 0 and self._is_kept)

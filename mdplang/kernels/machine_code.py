@@ -11,7 +11,7 @@ import struct
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
@@ -74,12 +74,16 @@ class Routine:
         self._calls: dict[tuple[Any, ...], Callable[[list[Any], tuple[Any, ...]], Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
+        return self.partial(*arguments)()
+
+    def partial(self, *arguments: Any) -> Callable[[], Any]:
+        """Laying the arguments out takes most of a short call's time. No array may be resized afterwards."""
         kinds: list[Any] = []
         words: list[Any] = []
         _lay_out(arguments, kinds, words)
         if (call := self._calls.get(key := tuple(kinds))) is None:
             call = self._calls[key] = self._bind(key, words, arguments)
-        return call(words, arguments)
+        return partial(call, words, arguments)
 
     def _bind(self, kinds: tuple[Any, ...], words: list[Any], arguments: tuple[Any, ...]) -> Any:
         signature, loaded = repr([(each, describe(each)) for each in kinds]), None
