@@ -219,6 +219,7 @@ class Answer:
     warnings: tuple[Diagnostic, ...] = ()
     seconds: Mapping[str, float] = field(default_factory=dict)  # "build", "abstract", "solve", "explain"
     engine: str = "explicit"
+    method: str | None = None  # a sentence on what was listed in place of the spec's own states
 
     @property
     def table(self) -> TablePolicy | None:

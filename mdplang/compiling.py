@@ -120,7 +120,7 @@ def _save_arrays(solution: Solution, draft: Path) -> None:
         solution.model.save(draft / MODEL)
     if solution.policy:
         solution.policy.save(draft / POLICY)
-    if solution.abstraction:
+    if solution.abstraction and solution.is_listed:
         solution.save_abstraction(draft / ABSTRACT)
 
 

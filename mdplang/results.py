@@ -83,7 +83,7 @@ def result_json(answer: BaseSolution) -> Result:
             "tolerance": answer.tolerance,
             "gap": answer.gap,
             "note": answer.note,
-            "plans": answer.table.weights.tolist() if answer.table else answer.policy and [1.0],
+            "plans": answer.policy and answer.policy.weights.tolist(),
             "plan_figures": list(map(_figures, answer.plan_scores)),
             **({"alternation": answer.alternation} if answer.alternation else {}),
             "policies": {name: _figures(each) for name, each in answer.policies.items()},

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from time import perf_counter
@@ -12,23 +11,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mdplang.answer import Answer, StateValues
-from mdplang.diagnostics import LimitError, SpecError
-from mdplang.dynamics import STATES, Built, build, label
+from mdplang.diagnostics import SpecError
+from mdplang.dynamics import Built, build, label
 from mdplang.dynamics.labels import steps_to_fault
-from mdplang.engines.epochs import may_apply, prepare
+from mdplang.engines.choice import choose
+from mdplang.engines.engine import Engine
 from mdplang.engines.following import shares_of_time
 from mdplang.language import ir
-from mdplang.limits import limits_moved
 from mdplang.mdp import Bools, Floats, Label, Mdp
 from mdplang.mdp.states import StateTable
 from mdplang.policy.forms import read_policy
 from mdplang.problem import Problem
-from mdplang.problem.epochs import Epochs
 
 if TYPE_CHECKING:
     from mdplang.simulation.runs import Simulator
-
-_QUICK_TO_LIST = 1_000_000  # states
 
 
 class BaseModel:
@@ -38,6 +34,7 @@ class BaseModel:
         self.program, self.spec = program, spec
         self.build_seconds = 0.0
         self._labels: dict[ir.Expr, Label] = {}
+        self._engines: dict[str, Engine] = {}
         if built is not None:
             self.built = built
 
@@ -48,25 +45,23 @@ class BaseModel:
         self.build_seconds = perf_counter() - began
         return built
 
-    @cached_property
-    def epochs(self) -> Epochs | None:
-        """If that is how the model is best solved. A model that is quick to list is listed."""
-        if "built" in vars(self) or not may_apply(self.program):
-            return None
-        began = perf_counter()
-        # A grid keeps its pictures for as long as it can be listed at all.
-        most = STATES.value if self.program.grid else min(_QUICK_TO_LIST, STATES.value)
-        with suppress(LimitError), limits_moved(states=most):
-            self.built  # noqa: B018
-            return None
-        found = prepare(self.program)
-        self.build_seconds = perf_counter() - began
-        return found
+    def engine(self, name: str = "auto") -> Engine | None:
+        """None for the explicit one, which `auto` also means once the states have been listed."""
+        if name not in self._engines:
+            began = perf_counter()
+            if name == "explicit" or (name == "auto" and "built" in vars(self)):
+                return None
+            chosen = choose(self.program, name)
+            self.build_seconds = perf_counter() - began
+            if isinstance(chosen, Built):
+                self.built = chosen
+                return None
+            self._engines[name] = chosen
+        return self._engines[name]
 
-    @property
-    def state_count(self) -> int:
+    def state_count(self, engine: str = "auto") -> int | None:
         """Of the spec's own model, whether or not they are listed."""
-        return self.epochs.state_count if self.epochs else self.mdp.state_count
+        return chosen.state_count if (chosen := self.engine(engine)) else self.mdp.state_count
 
     @property
     def mdp(self) -> Mdp:
@@ -101,16 +96,13 @@ class BaseModel:
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class BaseSolution(Answer):
     model: BaseModel
+    state_count: int | None
     _state_values: Callable[[], StateValues]
 
     @property
     def is_listed(self) -> bool:
         """Whether solving listed the spec's own states. If not, whatever has one entry for each of them does."""
         return self.engine == "explicit"
-
-    @property
-    def state_count(self) -> int:
-        return self.model.mdp.state_count if self.is_listed else self.model.state_count
 
     @cached_property
     def values(self) -> Floats:

@@ -178,9 +178,9 @@ class _Trial:
     def _bounds(self, expectation: Expectation, tolerance: float) -> Bounds | None:
         name = expectation.name or ""
         if expectation.figure == "states":
-            return self._model.state_count, self._model.state_count
+            return None if (count := self._model.state_count(self._settings.engine)) is None else (count, count)
         if expectation.figure == "best":
-            return self._model.best(name, tolerance).bounds
+            return self._model.best(name, tolerance, engine=self._settings.engine).bounds
         solution = self._solution(tolerance)
         if not (figure := self._figure(expectation, tolerance)):
             return None if solution.value is None else solution.bounds

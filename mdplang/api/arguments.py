@@ -11,7 +11,7 @@ from mdplang.language import ir
 from mdplang.language.grid import maps
 from mdplang.mdp.states import StateTable
 
-ENGINES = "auto", "explicit"
+ENGINES = "auto", "explicit", "symbolic"
 
 
 def tolerance(given: Any) -> float:

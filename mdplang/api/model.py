@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ from mdplang.diagnostics import did_you_mean, fault
 from mdplang.dynamics import Dynamics, build
 from mdplang.dynamics.labels import steps_to_fault
 from mdplang.engines import explicit
-from mdplang.engines.epochs import solve_epochs
+from mdplang.engines.engine import Wishes
 from mdplang.engines.following import state_values
 from mdplang.interval import Interval
 from mdplang.mdp import Bools, Floats, Label
@@ -140,20 +140,22 @@ class Model(BaseModel):
 
         `explain` works out the figures that only explain; by default, as many as at most double the time.
         `refine=False` delivers the policy lifted from `clusters`. `deterministic` asks for a policy with no coin.
-        `engine="explicit"` lists every state even where another way is quicker.
+        `engine` is "auto", "explicit" or "symbolic".
         """
-        tolerance = arguments.tolerance(tolerance)
-        if arguments.engine(engine) == "auto" and self.epochs:
-            values = cache(lambda: solve_unconstrained(self.problem, tolerance).values)
-            return Solution.of(self, solve_epochs(self.epochs, tolerance), values)
-        return Solution.of(self, *explicit.solve_problem(self.problem, tolerance, explain, refine, deterministic))
+        wishes = Wishes(arguments.tolerance(tolerance), explain, refine, deterministic)
+        if chosen := self.engine(arguments.engine(engine)):
+            values = cache(lambda: solve_unconstrained(self.problem, wishes.tolerance).values)
+            return Solution.of(self, replace(chosen.solve(wishes), engine=chosen.name), values, chosen.state_count)
+        return Solution.of(self, *explicit.solve_problem(self.problem, *wishes), self.mdp.state_count)
 
-    def evaluate(self, policy: Any, tolerance: float = TOLERANCE) -> Evaluation:
+    def evaluate(self, policy: Any, tolerance: float = TOLERANCE, *, engine: str = "auto") -> Evaluation:
         """The proven figures of a solved or named policy, a route, an array of actions or chances, or a function."""
         given, tolerance = self._policy(policy), arguments.tolerance(tolerance)
-        if isinstance(given, RandomPolicy):
+        chosen = self.engine(arguments.engine(engine))
+        score = chosen and chosen.evaluate(given, tolerance)
+        if isinstance(given, RandomPolicy) and not score:
             given = self._policy(given.chances(self.mdp))
-        return Evaluation.of(explicit.evaluate_policy(self.problem, given, tolerance), self, given, tolerance)
+        return Evaluation.of(score or explicit.evaluate_policy(self.problem, given, tolerance), self, given, tolerance)
 
     def simulate(self, policy: Any, episodes: int = 1000, seed: int = 0, steps: int | None = None) -> Statistics:
         """Means over seeded runs of any policy, with confidence intervals. A run is cut after `steps`."""
@@ -180,12 +182,13 @@ class Model(BaseModel):
 
         return self.simulator() if on_arrays or not self.program.rules else Simulator.of_step_function(self.program)
 
-    def best(self, name: str, tolerance: float = TOLERANCE) -> Interval:
+    def best(self, name: str, tolerance: float = TOLERANCE, *, engine: str = "auto") -> Interval:
         """The most favourable figure that any policy gives one requirement or measure alone."""
         questions = {question.name: question for question in reversed(self.program.questions)}
         if name not in questions:
             raise fault(f"there is no requirement or measure `{name}`", hint=did_you_mean(name, questions))
-        return explicit.best_figure(self.problem, questions[name], arguments.tolerance(tolerance))
+        asked, chosen = (questions[name], arguments.tolerance(tolerance)), self.engine(arguments.engine(engine))
+        return (chosen and chosen.best(*asked)) or explicit.best_figure(self.problem, *asked)
 
     def require(
         self,
@@ -315,7 +318,9 @@ class Evaluation(Score):
     @cached_property
     def values(self) -> Floats:
         """(S,) of an episode that begins in each state; NaN if it may meet no available action, or have no total."""
-        return np.where(self._model.undefined, np.nan, state_values(self._model.problem, self._policy, self._tolerance))
+        model, policy = self._model, self._policy
+        policy = model._policy(policy.chances(model.mdp)) if isinstance(policy, RandomPolicy) else policy
+        return np.where(model.undefined, np.nan, state_values(model.problem, policy, self._tolerance))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -325,10 +330,10 @@ class Solution(BaseSolution):
     model: Model
 
     @staticmethod
-    def of(model: Model, answer: Answer, optimal_values: Callable[[], StateValues]) -> Solution:
+    def of(model: Model, answer: Answer, optimal_values: Callable[[], StateValues], states: int | None) -> Solution:
         parts = {each.name: getattr(answer, each.name) for each in fields(answer)}
         parts["seconds"] = {"build": model.build_seconds, **answer.seconds}
-        return Solution(**parts, model=model, _state_values=optimal_values)
+        return Solution(**parts, model=model, state_count=states, _state_values=optimal_values)
 
     def __repr__(self) -> str:
         value = digits.value(self.value, self.policy_bounds)

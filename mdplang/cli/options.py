@@ -94,9 +94,9 @@ SHARED: dict[str, dict[str, Any]] = {
     "--no-refine": {"dest": "refine", "action": "store_false", "help": "deliver the abstraction's policy, as it is"},
     "--deterministic": {"action": "store_true", "help": "deliver a single plan, with no coin toss"},
     "--engine": {
-        "choices": ("auto", "explicit"),
+        "choices": ("auto", "explicit", "symbolic"),
         "default": "auto",
-        "help": "`explicit` lists every state, even where another way is quicker (default: auto)",
+        "help": "`explicit` lists every state, and `symbolic` works on decision diagrams (default: auto)",
     },
     "--discount": {
         "type": ratio,

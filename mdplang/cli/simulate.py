@@ -46,7 +46,7 @@ def run_simulate(arguments: Namespace) -> Exit:
     exact: Solution | Score | None
     if arguments.policy:
         policy = options.policy_of(model, arguments.policy)
-        exact, status = _evaluate(model, policy, arguments.tolerance), None
+        exact, status = _evaluate(model, policy, arguments.tolerance, arguments.engine), None
     else:
         exact = options.solve_model(model, arguments)
         status = exact.status
@@ -75,14 +75,15 @@ def run_simulate(arguments: Namespace) -> Exit:
     return exit_code(status) if status else Exit.OK
 
 
-def _evaluate(model: Model, policy: SolvedPolicy | str, tolerance: float) -> Score | None:
-    """A model that is too large to list can still be sampled."""
+def _evaluate(model: Model, policy: SolvedPolicy | str, tolerance: float, engine: str) -> Score | None:
+    """A model that is too large to solve can still be sampled."""
+    from mdplang.policy.lifted import LiftedPolicy
     from mdplang.simulation.branching import seems_too_wide
 
     reason = "one step seems to have too many outcomes to list"
     try:
-        if not seems_too_wide(model.program):
-            return model.evaluate(policy, tolerance)
+        if engine == "symbolic" or isinstance(policy, LiftedPolicy) or not seems_too_wide(model.program):
+            return model.evaluate(policy, tolerance, engine=engine)
     except LimitError as error:
         reason = error.diagnostics[0].message
     tell(f"there are no exact figures to compare with: {reason}")

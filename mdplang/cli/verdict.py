@@ -110,8 +110,8 @@ def _title(figure: Figure) -> str:
 def _about_policy(solution: Solution) -> Iterator[str]:
     if solution.note:
         yield verdict.sentence(solution.note)
-    if engine := verdict.engine(solution):
-        yield engine
+    if solution.method:
+        yield solution.method
     if cost := verdict.cost(solution):
         yield cost
     if drawing := verdict.drawing(solution):

@@ -4,7 +4,7 @@
 `generative.py` samples steps, from the step function or from the arrays.
 """
 
-from mdplang.dynamics.arrays import Built, build
+from mdplang.dynamics.arrays import Built, Extent, build
 from mdplang.dynamics.dynamics import Dynamics, Row
 from mdplang.dynamics.explorer import OUTCOMES, STATES, TRANSITIONS
 from mdplang.dynamics.labels import label, reads_action
@@ -18,6 +18,7 @@ __all__ = [
     "TRANSITIONS",
     "Built",
     "Dynamics",
+    "Extent",
     "Row",
     "build",
     "label",

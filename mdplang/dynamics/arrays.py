@@ -1,9 +1,11 @@
 """From a program to its sparse arrays."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +25,7 @@ from mdplang.mdp.states import StateTable, initial_row
 _INTERPRETED_BATCH = 2_000
 _COMPILED_BATCH = 2_000_000
 _LARGEST_INTERPRETED_STEP = 30_000
+_WIDE_STEP = 500_000
 
 _LARGEST_INTERPRETED_MAP = 10_000
 _SECONDS_BEFORE_FIRST_COMPILING = 0.5  # of the walk itself, which takes some seconds
@@ -43,8 +46,23 @@ class Built:
     exact_start: list[Fraction] | None = None
 
 
-def build(program: Program, exact: bool = False, *, compiled: bool | None = None) -> Built:
-    """States are numbered breadth first. The step is compiled once that pays, unless `compiled` decides it."""
+class Extent(NamedTuple):
+    """How far a build has come."""
+
+    states: int
+    transitions: int
+    width: float  # the transitions of a state, on average
+    is_wide: bool = False  # it has just met a step, or a start, with very many outcomes
+
+
+Watch = Callable[[Extent], None]
+
+
+def build(program: Program, exact: bool = False, *, compiled: bool | None = None, watch: Watch | None = None) -> Built:
+    """States are numbered breadth first. The step is compiled once that pays, unless `compiled` decides it.
+
+    Once it is, `watch` is called now and then, and may raise an error to stop the build.
+    """
     program.actions.verify_listed()
     dynamics = Dynamics(program, exact=exact)
     try:
@@ -60,7 +78,7 @@ def build(program: Program, exact: bool = False, *, compiled: bool | None = None
                 pass
             finally:
                 _seconds_interpreted[source] += perf_counter() - began
-        return _walk(dynamics, Explorer(dynamics.code, native=True))
+        return _walk(dynamics, Explorer(dynamics.code, native=True), watch=watch)
     except MemoryError:
         pass  # leaving the handler frees the buffers
     hint = "narrow the ranges of its variables, or use a machine with more memory"
@@ -71,12 +89,19 @@ def _has_large_map(program: Program) -> bool:
     return program.grid is not None and int(np.count_nonzero(~program.grid.walls.values)) > _LARGEST_INTERPRETED_MAP
 
 
-def _walk(dynamics: Dynamics, explorer: Explorer, seconds: float | None = None) -> Built:
+def _walk(dynamics: Dynamics, explorer: Explorer, seconds: float | None = None, watch: Watch | None = None) -> Built:
     """Raises TimeoutError once the seconds are spent."""
     counts, parallel, began = explorer.counts, ParallelWalk(explorer), perf_counter()
     hasty = seconds is not None and OUTCOMES.value > _LARGEST_INTERPRETED_STEP
-    if hasty:
-        counts[walk.MOST_WORK] = _LARGEST_INTERPRETED_STEP
+    most_work = counts[walk.MOST_WORK]
+    if hasty or watch:
+        counts[walk.MOST_WORK] = min(most_work, _LARGEST_INTERPRETED_STEP if hasty else _WIDE_STEP)
+
+    def report(is_wide: bool, width: float = 0) -> None:
+        if watch:
+            transitions = int(explorer.walk.first_outcome[counts[walk.CHOICES]])
+            width = max(width, transitions / max(counts[walk.VISITING], 1))
+            watch(Extent(int(counts[walk.STATES]), transitions, width, is_wide))
 
     def run(routine: int) -> bool:
         batch = _COMPILED_BATCH if explorer.native else _INTERPRETED_BATCH
@@ -87,6 +112,10 @@ def _walk(dynamics: Dynamics, explorer: Explorer, seconds: float | None = None) 
             if seconds is not None and perf_counter() - began > seconds:
                 raise TimeoutError
             return False
+        if stop == walk.TOO_MUCH_WORK and not hasty and counts[walk.MOST_WORK] < most_work:
+            report(True, _WIDE_STEP / 2 * (routine == walk.EVERY_STATE))
+            counts[walk.MOST_WORK] = most_work
+            return run(routine)
         if stop == walk.TOO_MUCH_WORK:
             raise TimeoutError if hasty else explorer.too_many_outcomes()
         raise explain_stop(dynamics, explorer, routine, stop)
@@ -98,6 +127,7 @@ def _walk(dynamics: Dynamics, explorer: Explorer, seconds: float | None = None) 
         start = list(explorer.walk.probabilities[: counts[walk.STATES]])
         while not run(walk.EVERY_STATE):
             update(int(counts[walk.VISITING]))
+            report(False)
     return collect(explorer, start)
 
 

@@ -5,7 +5,7 @@ import operator
 from fractions import Fraction
 from typing import Any
 
-from mdplang.dynamics.memory import LARGEST, SMALLEST, Cells
+from mdplang.dynamics.memory import LARGEST, SMALLEST, STATE, Cells
 from mdplang.language.numbers import (
     TINY,
     TINY_DIVISOR,
@@ -74,6 +74,22 @@ def search(ints: Cells, first: int, count: int, key: int) -> int:
     return low if low < count and ints[first + low] == key else -1
 
 
+def sort_members(ints: Cells, first: int, count: int, width: int) -> None:
+    """By insertion. The table that begins at `first` has a row of slots for each member."""
+    for member in range(1, count):
+        row = first + member * width
+        while row > first:
+            column = 0
+            while column < width - 1 and ints[STATE + ints[row + column]] == ints[STATE + ints[row - width + column]]:
+                column += 1
+            if ints[STATE + ints[row + column]] >= ints[STATE + ints[row - width + column]]:
+                break
+            for at in range(row, row + width):
+                own, other = STATE + ints[at], STATE + ints[at - width]
+                ints[own], ints[other] = ints[other], ints[own]
+            row -= width
+
+
 def _sign(number: Number) -> int:
     return (number > 0) - (number < 0)
 
@@ -81,7 +97,7 @@ def _sign(number: Number) -> int:
 ON_FLOATS = {
     function.__name__: function
     for function in (
-        *(product_fits, power_fits, whole_power, has_value, rebalance, search),
+        *(product_fits, power_fits, whole_power, has_value, rebalance, search, sort_members),
         *(irrational, rounding_error, propagated_error),
     )
 }

@@ -1,5 +1,7 @@
 """The engine for one probability under a bound on a cost. It lists the states without their cost counter."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -12,6 +14,7 @@ from mdplang.answer import Answer, Status
 from mdplang.checker.epochs import EpochBounds
 from mdplang.diagnostics import SpecError
 from mdplang.dynamics import STATES, build
+from mdplang.engines.engine import Engine, Wishes
 from mdplang.language import ir
 from mdplang.language.counters import CostCounter
 from mdplang.limits import limits_moved
@@ -31,51 +34,57 @@ _LEAST_SAVING = 4  # states of the spec for each that is listed
 _LISTING_COST = 30  # of a state, against solving it in one epoch
 
 
-def may_apply(program: ir.Program) -> bool:
-    return bool(lone_probability(program) and CostCounter.find(program))
+class EpochEngine(Engine):
+    name = "epochs"
 
+    def __init__(self, epochs: Epochs) -> None:
+        self._epochs = epochs
 
-def prepare(program: ir.Program) -> Epochs | None:
-    """None if listing the states is better, or if only that can tell whether the spec has a fault."""
-    question, counter = lone_probability(program), CostCounter.find(program)
-    assert question and counter
-    with suppress(SpecError, NotStationaryError):  # perhaps of a state that no run reaches within the bound
-        with limits_moved(states=max(STATES.value // _LEAST_SAVING, 1)):
-            epochs = Epochs(counter, question, build(counter.uncounted))
-        mdp = epochs.uncounted.mdp
-        is_too_large = (
-            epochs.most_counts * (len(mdp.successors) + _LEAST_WORK) > _MOST_WORK
-            or epochs.greatest_cost * mdp.state_count > _MOST_KEPT
-        )
-        if is_too_large or (isinstance(question, ir.Measure) and not mdp.is_chain):
+    @staticmethod
+    def of(program: ir.Program) -> EpochEngine | None:
+        """None if listing the states is better, or if only that can tell whether the spec has a fault."""
+        if not (question := lone_probability(program)) or not (counter := CostCounter.find(program)):
             return None
-        work = mdp.state_count * max(_LEAST_SAVING, len(epochs.reached) / _LISTING_COST)
-        return epochs if epochs.state_count > min(work, STATES.value) else None
-    return None
+        with suppress(SpecError, NotStationaryError):  # perhaps of a state that no run reaches within the bound
+            with limits_moved(states=max(STATES.value // _LEAST_SAVING, 1)):
+                epochs = Epochs(counter, question, build(counter.uncounted))
+            mdp = epochs.uncounted.mdp
+            is_too_large = (
+                epochs.most_counts * (len(mdp.successors) + _LEAST_WORK) > _MOST_WORK
+                or epochs.greatest_cost * mdp.state_count > _MOST_KEPT
+            )
+            if is_too_large or (isinstance(question, ir.Measure) and not mdp.is_chain):
+                return None
+            work = mdp.state_count * max(_LEAST_SAVING, len(epochs.reached) / _LISTING_COST)
+            return EpochEngine(epochs) if epochs.state_count > min(work, STATES.value) else None
+        return None
 
+    @property
+    def state_count(self) -> int:
+        return self._epochs.state_count
 
-def solve_epochs(epochs: Epochs, tolerance: float) -> Answer:
-    began, program = perf_counter(), epochs.counter.program
-    # The verdict that an endless run does not have goes first, since most such figures are far from 1.
-    for verdict in (not epochs.monitor.for_ever(0), bool(epochs.monitor.for_ever(0))):
-        bounds = EpochBounds(epochs, verdict)
-        plan = _backwards(epochs, bounds, tolerance)
-        if (answer := bounds.answer(tolerance)).status == Status.OPTIMAL:
-            break
-    built = epochs.uncounted
-    table = replace(
-        TablePolicy.of_plan(built.states, built.mdp.action_names, plan),
-        fallback=actions_of(built.mdp, built.mdp.first_choices),
-        guards=guard_slots(program),
-        signatures=program.actions.signatures,
-    )
-    return replace(
-        answer,
-        engine="epochs",
-        policy=CountingPolicy(table, epochs.counter.variable),
-        warnings=program.warnings,
-        seconds={"abstract": 0.0, "solve": perf_counter() - began, "explain": 0.0},
-    )
+    def solve(self, wishes: Wishes) -> Answer:
+        began, epochs, tolerance = perf_counter(), self._epochs, wishes.tolerance
+        # The verdict that an endless run does not have goes first, since most such figures are far from 1.
+        for verdict in (not epochs.monitor.for_ever(0), bool(epochs.monitor.for_ever(0))):
+            bounds = EpochBounds(epochs, verdict)
+            plan = _backwards(epochs, bounds, tolerance)
+            if (answer := bounds.answer(tolerance)).status == Status.OPTIMAL:
+                break
+        built, program, counter = epochs.uncounted, epochs.counter.program, epochs.counter.variable
+        table = replace(
+            TablePolicy.of_plan(built.states, built.mdp.action_names, plan),
+            fallback=actions_of(built.mdp, built.mdp.first_choices),
+            guards=guard_slots(program),
+            signatures=program.actions.signatures,
+        )
+        return replace(
+            answer,
+            policy=CountingPolicy(table, counter),
+            method=f"Solved on {len(built.states):,} states for each value of `{counter.name}`.",
+            warnings=program.warnings,
+            seconds={"abstract": 0.0, "solve": perf_counter() - began, "explain": 0.0},
+        )
 
 
 def _backwards(epochs: Epochs, bounds: EpochBounds, tolerance: float) -> Plan:

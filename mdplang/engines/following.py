@@ -14,6 +14,7 @@ from mdplang.policy import Policy
 from mdplang.policy.chain import InducedChain
 from mdplang.policy.controller import draws_of
 from mdplang.policy.forms import MarkovPolicy, Option
+from mdplang.policy.lifted import LiftedPolicy
 from mdplang.policy.named import NamedPolicy, with_actions_under_way
 from mdplang.policy.plan import NO_ACTION, Plan
 from mdplang.policy.table import TablePolicy
@@ -99,8 +100,8 @@ def _follow(problem: Problem, policy: Policy | Option, start: Floats) -> Mixture
         table = policy.as_table()
         arrived = np.isin(problem.states.match(table.states), policy.goals)
         return _follow_table(problem, mdp.restrict(~arrived[mdp.owners]), table)
-    if isinstance(policy, TablePolicy):
-        return _follow_table(problem, mdp, policy)
+    if isinstance(policy, TablePolicy | LiftedPolicy):
+        return _follow_table(problem, mdp, policy if isinstance(policy, TablePolicy) else policy.on(problem.states))
     if isinstance(policy, NamedPolicy):
         plan = Plan(policy.actions(problem.states.rows).astype(np.int32))
         return Mixture.of(PolicyEvaluation(Product.of(mdp), plan, ChainSolver()))
@@ -138,12 +139,11 @@ def _follow_table(problem: Problem, mdp: Mdp, policy: TablePolicy) -> Mixture:
 
 def _memory_on(mdp: Mdp, policy: TablePolicy, theirs: Indices) -> Memory:
     """A state that the policy does not know gets one more letter, which leaves the memory as it is."""
-    moves, letters = policy.memory.moves, policy.memory.letters[theirs]
+    letters = policy.memory.letters[theirs]
     if letters.shape[1] > 1:
         letters = letters[:, _positions(mdp.action_names, policy.actions)]
-    letters[theirs < 0] = moves.shape[2]
-    staying = np.broadcast_to(np.arange(moves.shape[1], dtype=np.int32)[:, None], (*moves.shape[:2], 1))
-    return replace(policy.memory, moves=np.concatenate([moves, staying], axis=2), letters=letters)
+    letters[theirs < 0] = policy.memory.moves.shape[2]
+    return replace(policy.memory.with_idle_letter(), letters=letters)
 
 
 def _follow_weights(mdp: Mdp, weights: Floats) -> Mixture:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,12 +10,13 @@ import numpy as np
 from mdplang.answer import PayingLoop
 from mdplang.checker.cycles import cycle_total
 from mdplang.checker.evaluation import PolicyEvaluation
-from mdplang.diagnostics import Span
+from mdplang.diagnostics import LimitError, Span
 from mdplang.dynamics import Dynamics
 from mdplang.dynamics.labels import cut_off
 from mdplang.explain.paths import likeliest_path, moment
 from mdplang.language import ir
 from mdplang.language.traversal import statements_of
+from mdplang.limits import limits_moved
 from mdplang.mdp import Bools, Indices, Mdp
 from mdplang.mdp.graph import components, reachable, recurrent_classes, stays_within, steps_to
 from mdplang.mdp.layout import distinct, offsets
@@ -23,6 +25,7 @@ from mdplang.problem.definition import Problem
 from mdplang.solve import ChainSolver, evaluate
 
 _MOST_LOOPS_TRIED = 8
+_MOST_OUTCOMES_AUDITED = 5_000  # of a step that was never listed
 _MOST_STEPS_AUDITED = 200
 _LONG_STAY = 4  # times the steps that it would take to end
 
@@ -44,7 +47,7 @@ def circled_loop(problem: Problem, best: PolicyEvaluation) -> PayingLoop | None:
         return None
     states = np.arange(mdp.state_count, dtype=np.int32)
     choices = mdp.find_choices(states, best.plan.first)
-    if problem.program.has_clock:
+    if problem.program.has_clock and problem.is_whole:
         mdp = _without_clock(problem, reachable(mdp.follow(choices), mdp.start > 0))
         choices = mdp.find_choices(states, best.plan.first)
     paying = choices[(choices >= 0) & (mdp.rewards[choices] > 0)]
@@ -184,8 +187,9 @@ def _best_payer(problem: Problem, cycle: list[tuple[int, int]]) -> Span | None:
     if not program.rules:
         return None
     dynamics, paid = Dynamics(program), Counter[int]()
-    for state, action in cycle[:_MOST_STEPS_AUDITED]:
-        paid.update(dynamics.payments(problem.states.rows[state].tolist(), action))
+    with suppress(LimitError), limits_moved(outcomes=None if problem.is_whole else _MOST_OUTCOMES_AUDITED):
+        for state, action in cycle[:_MOST_STEPS_AUDITED]:
+            paid.update(dynamics.payments(problem.states.rows[state].tolist(), action))
     rewards = {pay.source for pay in payments_of(program) if pay.account is None}
     return next((program.payments[source] for source, _ in paid.most_common() if source in rewards), None)
 

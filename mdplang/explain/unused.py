@@ -14,6 +14,8 @@ from mdplang.problem.definition import Problem
 
 def unused_parts(problem: Problem) -> list[Diagnostic]:
     """One warning for each line: a place out of reach is also never paid."""
+    if not problem.is_whole:
+        return list(_unpaid_rewards(problem))
     found = (*_unreachable_places(problem), *_unpaid_rewards(problem), *_idle_premises(problem))
     by_line = {(each.span.file, each.span.line) if each.span else each.message: each for each in reversed(found)}
     return list(reversed(by_line.values()))

@@ -244,7 +244,15 @@ class Settle(Node):
     """Every variable must be whole and in range here. The end of a step and of the start block imply it."""
 
 
-Statement = Assign | Let | Pay | If | Verify | Settle
+@dataclass(frozen=True, slots=True)
+class Sort(Node):
+    """Puts the first few of some interchangeable members in rising order. No spec writes it."""
+
+    members: Table  # the slots of each
+    count: int
+
+
+Statement = Assign | Let | Pay | If | Verify | Settle | Sort
 Block = tuple[Statement, ...]
 
 

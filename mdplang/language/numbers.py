@@ -176,14 +176,21 @@ def power(base: Number, exponent: int) -> Fraction:
     return Fraction(max(size, context.scaleb(1, -3000))) * (-1 if base < 0 and exponent % 2 else 1)
 
 
-def calculate(name: str, operands: list[Number], errors: list[float], span: Span | None) -> tuple[Number, float]:
-    """The result, and how far rounding may have moved it. The operands come with theirs."""
+def calculate(
+    name: str, operands: list[Number], errors: list[float], span: Span | None, rounds: bool = False
+) -> tuple[Number, float]:
+    """The result, and how far rounding may have moved it. The operands come with theirs.
+
+    A root or a power that `rounds` does so even where it has an exact value, as in the step.
+    """
     if any(errors) and (name in COMPARISONS or name in ("floor", "ceil")):
         operands = [Fraction(near) if math.isfinite(near := nearest_float(each)) else each for each in operands]
     if name in ("/", "log") and operands[-1] and abs(operands[-1]) <= max(errors[-1], TINY_DIVISOR):
         operands = [*operands[:-1], 0]
     try:
-        result, error = (EXACT[name](*operands), 0.0) if name in EXACT else _power_or_function(name, operands, span)
+        result, error = (
+            (EXACT[name](*operands), 0.0) if name in EXACT else _power_or_function(name, operands, span, rounds)
+        )
     except ZeroDivisionError:
         raise UndefinedError("division by zero") from None
     except (ValueError, OverflowError):
@@ -202,16 +209,22 @@ def calculate(name: str, operands: list[Number], errors: list[float], span: Span
     return result, error
 
 
-def _power_or_function(name: str, operands: list[Number], span: Span | None) -> tuple[Fraction, float]:
+def _power_or_function(name: str, operands: list[Number], span: Span | None, rounds: bool) -> tuple[Fraction, float]:
     x, exponent = Fraction(operands[0]), operands[-1]
-    if name == "**" and exponent.denominator == 1:
+    if name == "**" and exponent.denominator == 1 and not rounds:
         if x.denominator == 1 and x and exponent > 0:  # a whole number is never rounded
             DIGITS.verify(min(exponent, 10**18) * math.log10(abs(x.numerator)), "this number", span)
             return x ** (int(exponent) if abs(x) > 1 else 2 + int(exponent) % 2), 0.0
         return power(x, int(exponent)), 0.0
-    if name == "sqrt" and (root := Fraction(math.isqrt(x.numerator), math.isqrt(x.denominator))) ** 2 == x:
+    if (
+        name == "sqrt"
+        and not rounds
+        and (root := Fraction(math.isqrt(x.numerator), math.isqrt(x.denominator))) ** 2 == x
+    ):
         return root, 0.0
-    if (name == "**" and x < 0) or not has_value(OPERATOR_NUMBERS[name], nearest_float(x), nearest_float(exponent)):
+    if (name == "**" and x < 0 and exponent.denominator != 1) or not has_value(
+        OPERATOR_NUMBERS[name], nearest_float(x), nearest_float(exponent)
+    ):
         raise ValueError
     parts = irrational(OPERATOR_NUMBERS[name], nearest_float(x), nearest_float(x - 1), nearest_float(exponent))
     return Fraction(parts[0]) + Fraction(parts[1]), rounding_error(parts)

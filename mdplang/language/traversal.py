@@ -1,12 +1,15 @@
 """Questions answered by visiting the nodes of a program."""
 
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import cache
 from typing import Any
 
 from mdplang.language import ir
 
+_DEEPEST_RECURSION = 200_000
 _NODES = (ir.Node, ir.Program)
 _LEAVES = (
     "Type",
@@ -45,6 +48,17 @@ def walk(root: object) -> Iterator[ir.Node]:
             pending += node[::-1]
         elif isinstance(node, dict):
             pending += reversed(node.values())
+
+
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    """A chain of `else if` is as deep as it is long. Calls from Python to Python take no room on the C stack."""
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(usual, _DEEPEST_RECURSION))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(usual)
 
 
 def statements_of(program: ir.Program) -> Iterator[ir.Statement]:

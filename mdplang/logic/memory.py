@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, repeat
 from typing import Any
 
@@ -39,6 +39,11 @@ class Memory:
 
     def __len__(self) -> int:
         return self.moves.shape[1]
+
+    def with_idle_letter(self) -> "Memory":
+        """One more, the last, which leaves the memory as it is."""
+        staying = np.broadcast_to(np.arange(len(self), dtype=np.int32)[:, None], (*self.moves.shape[:2], 1))
+        return replace(self, moves=np.concatenate([self.moves, staying], axis=2))
 
     def after(self, memory: Any, state: Any, action: Any, step: int) -> Any:
         """For one run, or for arrays of them."""

@@ -22,7 +22,7 @@ _SHIFTED = re.compile(r"(\w+)([-+]\d+)")
 @dataclass(frozen=True, eq=False, repr=False)
 class StateTable(Sequence[dict[str, Value]]):
     variables: tuple[Variable, ...]
-    rows: NDArray[np.signedinteger]  # (states, slots)
+    rows: NDArray[Any]  # (states, slots) signed whole numbers
 
     @staticmethod
     def numbered(count: int) -> "StateTable":

@@ -10,13 +10,12 @@ import numpy as np
 
 from mdplang.actions import Action
 from mdplang.diagnostics import fault
+from mdplang.mdp import Floats
 from mdplang.mdp.states import as_state, encode, verify_complete, verify_in_range
 from mdplang.policy.plan import NO_ACTION
-from mdplang.policy.table import TablePolicy
+from mdplang.policy.table import FORMAT_VERSION, TablePolicy
 from mdplang.storage import PathLike, write_archive
 from mdplang.variables import Variable, show_state
-
-FORMAT_VERSION = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +30,11 @@ class CountingPolicy:
     @property
     def actions(self) -> tuple[str, ...]:
         return self.uncounted.actions
+
+    @property
+    def weights(self) -> Floats:
+        """The odds of the coin."""
+        return self.uncounted.weights
 
     def __repr__(self) -> str:
         return f"CountingPolicy({len(self.uncounted.states)} states for each value of {self.counter.name})"

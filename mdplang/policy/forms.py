@@ -19,6 +19,7 @@ from mdplang.mdp import Floats, Indices, Mdp
 from mdplang.mdp.states import StateTable, have_same_shapes
 from mdplang.policy import Policy
 from mdplang.policy.counting import CountingPolicy
+from mdplang.policy.lifted import LiftedPolicy
 from mdplang.policy.named import NamedPolicy
 from mdplang.policy.plan import NO_ACTION, Plan, actions_of
 from mdplang.policy.table import TablePolicy
@@ -86,15 +87,13 @@ class _MarkovEpisode:
 
 def read_policy(given: Any, program: ir.Program, enumerated: Callable[[], tuple[Mdp, StateTable]]) -> Policy | Option:
     """Only an array needs the model to be enumerated, since its rows are the model's states."""
-    if isinstance(given, TablePolicy):
-        for clock in (each for each in given.states.variables if each.role == "clock"):
+    if isinstance(given, TablePolicy | LiftedPolicy):
+        for clock in (each for each in given.variables if each.role == "clock"):
             if program.horizon is not None and program.horizon > clock.high:
                 hint = f"score it on a model with `horizon {clock.high}`, or solve for the longer run"
                 raise fault(f"the policy stops after {clock.high} steps, but this model runs for longer", hint=hint)
-    if isinstance(given, TablePolicy | Option):
-        _verify_variables(
-            (given.as_table() if isinstance(given, Option) else given).states.variables, program.variables
-        )
+    if isinstance(given, TablePolicy | LiftedPolicy | Option):
+        _verify_variables((given.as_table() if isinstance(given, Option) else given).variables, program.variables)
         return given
     if isinstance(given, CountingPolicy):
         _verify_variables(given.variables, program.variables)
@@ -167,9 +166,7 @@ def _read_array(given: Any, actions: ActionSpace, mdp: Mdp, states: StateTable) 
     if clock and table.ndim == 2:  # a state is met at just one step
         table = table[np.arange(len(table)), np.minimum(states.rows[:, clock.slot], clock.high - 1)]
     by_step = _repeating_available(mdp, _action_numbers(actions, mdp, table.reshape(mdp.state_count, -1))).T
-    steps, changed = np.nonzero(by_step[1:] != by_step[:-1])
-    changes = np.array([steps + 1, changed, by_step[steps + 1, changed]], np.int32)
-    return TablePolicy.of_plan(states, mdp.action_names, Plan(by_step[0], changes))
+    return TablePolicy.of_plan(states, mdp.action_names, Plan.of_steps(by_step))
 
 
 def _holds_chances(table: NDArray[Any], mdp: Mdp, horizon: int | None) -> bool:

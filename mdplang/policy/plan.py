@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -24,6 +24,16 @@ class Plan:
     @staticmethod
     def from_choices(mdp: Mdp, choices: Indices) -> Plan:
         return Plan(actions_of(mdp, choices))
+
+    @staticmethod
+    def of_steps(steps: Iterable[Indices]) -> Plan:
+        """From the actions at each step. The last ones stay."""
+        first = present = next(later := iter(steps))
+        changes = [np.zeros((3, 0), np.int32)]
+        for step, actions in enumerate(later, 1):
+            states, present = np.flatnonzero(actions != present), actions
+            changes.append(np.array([0 * states + step, states, actions[states]], np.int32))
+        return Plan(first, np.hstack(changes))
 
     @property
     def settles(self) -> int:

@@ -25,7 +25,9 @@ from mdplang.policy.plan import NO_ACTION, Plan
 from mdplang.storage import PathLike, write_archive
 from mdplang.variables import Variable
 
-_VERSION_WITH_CONTROLLERS = 3  # a file is marked with the least format version that can hold it
+FORMAT_VERSION = 4  # the newest; a file is marked with the least that can hold it
+
+_VERSION_WITH_CONTROLLERS = 3
 
 _CONTROLLER_PARTS = ("others", "draws", "chances", "lasting")
 
@@ -96,6 +98,13 @@ class TablePolicy:
         if number not in self._actions:
             self._actions[number] = Action.of(self.actions[number], self.signatures)
         return self._actions[number]
+
+    def number(self, name: str) -> int:
+        return self._numbers[name]
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.actions)}
 
     def is_terminal(self, row: Sequence[int]) -> bool:
         return (state := self.states.find_row(row)) >= 0 and self.fallback[state] == NO_ACTION
@@ -246,7 +255,7 @@ class TableEpisode:
 
     def _taken(self, row: list[int], offered: int) -> int:
         under_way = self._belief.action_under_way(row)
-        return self.policy.actions.index(under_way) if under_way else offered
+        return self.policy.number(under_way) if under_way else offered
 
     def _after(self, possibility: Possibility, offered: int, step: int, next_mode: int | None) -> tuple[Any, int, int]:
         """The rows that may follow, with the memory and the mode then. That mode is drawn, unless it has been."""

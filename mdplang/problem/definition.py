@@ -23,6 +23,7 @@ class Problem:
     program: ir.Program
     built: Built
     label: Callable[[ir.Expr], Label]
+    is_whole: bool = True  # or else each state stands for all that the questions cannot tell from it
 
     @cached_property
     def mdp(self) -> Mdp:

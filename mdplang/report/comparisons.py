@@ -17,7 +17,7 @@ from mdplang.solved import BaseSolution
 class Approach:
     name: str
     meaning: str
-    states: int
+    states: int | None
     score: Score | None
     delivered: bool = False
     absence: str = "not worked out"  # why there is no score

@@ -56,7 +56,7 @@ class _Flow:
                     self.run(then, inner)
                     other.run(otherwise, inner)
                     self.join(other)
-                case ir.Verify() | ir.Settle():
+                case ir.Verify() | ir.Settle() | ir.Sort():
                     pass
                 case _:
                     assert_never(statement)

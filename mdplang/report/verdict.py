@@ -42,14 +42,6 @@ def headline(solution: BaseSolution) -> str:
     return "The figures could not be proven to the tolerance. The bounds still hold."
 
 
-def engine(solution: BaseSolution) -> str | None:
-    """How the answer was found, unless by listing the states."""
-    if solution.is_listed or not (epochs := solution.model.epochs):
-        return None
-    counter, listed = epochs.counter.variable.name, len(epochs.uncounted.states)
-    return f"Solved on {listed:,} states for each value of `{counter}`; `--engine explicit` lists them all."
-
-
 def value_name(solution: BaseSolution) -> str:
     return "Value per step" if solution.model.program.is_average else "Value"
 
@@ -195,7 +187,7 @@ def deadlines(solution: BaseSolution) -> str | None:
 
 def odds(solution: BaseSolution) -> list[str]:
     """Of each plan. The likeliest one's must not be rounded up to 1."""
-    weights = solution.table.weights.tolist() if solution.table else []
+    weights = solution.policy.weights.tolist() if solution.policy else []
     return [chance(each, sum(weights[:number] + weights[number + 1 :])) for number, each in enumerate(weights)]
 
 

@@ -27,6 +27,7 @@ from mdplang.mdp import Bools, Floats, Indices, Label
 from mdplang.mdp.states import StateTable, encode, in_range
 from mdplang.policy import Policy
 from mdplang.policy.forms import Option
+from mdplang.policy.lifted import LiftedPolicy
 from mdplang.policy.named import NamedPolicy, with_actions_under_way
 from mdplang.policy.table import TableEpisodes, TablePolicy
 from mdplang.policy.uniform import RandomPolicy
@@ -187,7 +188,7 @@ class Simulator:
 
     def _unavailable(self, policy: Policy | Option, states: States, actions: Actions, run: int) -> SpecError:
         message, hint = f"the policy has no available action when {self.model.values(states).show(run)}", _HINT
-        if not isinstance(policy, TablePolicy | Option):
+        if not isinstance(policy, TablePolicy | LiftedPolicy | Option):
             hint = f"it chose `{self.program.actions[int(actions[run])].name}`, which its guard forbids there"
         return fault(message, hint=hint)
 
@@ -201,7 +202,8 @@ class Simulator:
 
     def last_change(self, policy: Policy | Option) -> int:
         """The last step at which a deadline passes, or a plan changes."""
-        plans = policy.plans if isinstance(policy, TablePolicy) else ()
+        table = policy.table if isinstance(policy, LiftedPolicy) else policy
+        plans = table.plans if isinstance(table, TablePolicy) else ()
         return max([0, *(monitor.begins[-1] for monitor in self.monitors.values()), *(plan.settles for plan in plans)])
 
 
@@ -333,8 +335,11 @@ class _RandomEpisodes:
 class _TableEpisodes:
     """The same for a table, in array operations. States match by value and actions by name."""
 
-    def __init__(self, simulator: Simulator, policy: TablePolicy, count: int, rng: np.random.Generator) -> None:
-        self._simulator, self._table, self._episodes = simulator, policy.states, TableEpisodes(policy, count, rng)
+    def __init__(
+        self, simulator: Simulator, policy: TablePolicy | LiftedPolicy, count: int, rng: np.random.Generator
+    ) -> None:
+        self._model, self._policy = simulator.model, policy
+        self._episodes = TableEpisodes(policy if isinstance(policy, TablePolicy) else policy.table, count, rng)
         numbers = {action.name: number for number, action in enumerate(simulator.program.actions)}
         self._numbers = np.array(
             [*(numbers.get(name, ir.NO_ACTION) for name in policy.actions), ir.NO_ACTION], np.int64
@@ -342,14 +347,24 @@ class _TableEpisodes:
         self.plans, self.memories, self.modes = self._episodes.plans, self._episodes.memories, self._episodes.modes
 
     def act(self, time: int, runs: Indices, states: States) -> Actions:
-        known = self._simulator.model.find(states, self._table)
+        model, policy = self._model, self._policy
+
+        def rows_of(which: Bools | slice) -> Indices:
+            return model.values(states[which]).rows_as(policy.variables)
+
+        if isinstance(policy, TablePolicy):
+            return self._numbers.take(self._choose(time, runs, model.find(states, policy.states), rows_of))
+        representatives = policy.representatives(rows := rows_of(slice(None)))
+        chosen = self._choose(time, runs, policy.table.states.find_rows(representatives), representatives.__getitem__)
+        return self._numbers.take(policy.lift(rows, chosen))
+
+    def _choose(self, time: int, runs: Indices, known: Indices, rows_of: Callable[[Bools], Indices]) -> Indices:
         if not np.count_nonzero(unknown := known < 0):
-            return self._numbers.take(self._episodes.choose(time, runs, known))
+            return self._episodes.choose(time, runs, known)
         chosen = np.empty(len(runs), np.int32)
         chosen[~unknown] = self._episodes.choose(time, runs[~unknown], known[~unknown])
-        rows = self._simulator.model.values(states[unknown]).rows_as(self._table.variables)
-        chosen[unknown] = self._episodes.policy.extrapolate(rows)
-        return self._numbers.take(chosen)
+        chosen[unknown] = self._episodes.policy.extrapolate(rows_of(unknown))
+        return chosen
 
 
 def _begin(
@@ -360,7 +375,7 @@ def _begin(
     if isinstance(policy, NamedPolicy):
         return _NamedEpisodes(simulator, policy, count)
     policy = policy.as_table() if isinstance(policy, Option) else policy
-    if isinstance(policy, TablePolicy):
+    if isinstance(policy, TablePolicy | LiftedPolicy):
         return _TableEpisodes(simulator, policy, count, rng)
     return _Episodes(simulator, policy, count, rng)
 

@@ -19,6 +19,7 @@ from mdplang.mdp import Floats
 from mdplang.mdp.states import StateTable
 from mdplang.policy import Policy
 from mdplang.policy.forms import Option
+from mdplang.policy.lifted import LiftedPolicy
 from mdplang.policy.named import NamedPolicy
 from mdplang.policy.table import TablePolicy
 from mdplang.problem.arithmetic import Calculated, NoFigureError, calculate, sums_in
@@ -100,7 +101,7 @@ def sample_statistics(
 ) -> Statistics:
     EPISODES.verify(episodes, "the simulation")
     program, rng, batches = simulator.program, np.random.default_rng(seed), []
-    size = _RUNS_AT_ONCE if isinstance(policy, TablePolicy | Option | NamedPolicy) else _EPISODES_AT_ONCE
+    size = _RUNS_AT_ONCE if isinstance(policy, TablePolicy | LiftedPolicy | Option | NamedPolicy) else _EPISODES_AT_ONCE
     size = min(size, 1 + _OBSERVED_AT_ONCE // simulator.model.columns.labels.stop)
     with progress.task("Sampling runs", episodes) as update:
         for done in range(0, episodes, size):

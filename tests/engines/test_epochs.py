@@ -12,7 +12,8 @@ import mdplang
 from mdplang.checker.epochs import EpochBounds
 from mdplang.cli.main import main
 from mdplang.dynamics import build
-from mdplang.engines import epochs as engine
+from mdplang.engines.engine import Wishes
+from mdplang.engines.epochs import EpochEngine
 from mdplang.language.counters import CostCounter
 from mdplang.limits import limits_moved
 from mdplang.problem.epochs import Epochs, lone_probability
@@ -58,7 +59,7 @@ def random_spec(rng):
 def test_random_specs_agree_with_the_listed_states(seed):
     model = mdplang.loads(random_spec(random.Random(seed)))
     epochs = epochs_of(model.program)
-    ours, listed = engine.solve_epochs(epochs, 1e-6), model.solve(explain=False, engine="explicit")
+    ours, listed = EpochEngine(epochs).solve(Wishes(1e-6)), model.solve(explain=False, engine="explicit")
     figure, expected, earned = (
         {**each.requirements, **each.measures}["p"] for each in (ours, listed, model.evaluate(ours.policy))
     )
@@ -104,7 +105,7 @@ def test_any_other_spec_is_listed(old, new):
 
 def test_a_fault_beyond_the_bound_is_no_fault():
     text = WALK.replace("terminal when n == 20 or", "terminal when").replace("n == 20 and", "false and")
-    assert engine.prepare(mdplang.loads(text, bound=15).program) is None
+    assert EpochEngine.of(mdplang.loads(text, bound=15).program) is None
     assert mdplang.loads(text, bound=15).solve().status == "optimal"
 
 
@@ -123,9 +124,9 @@ def test_a_false_bound_in_one_epoch_is_refused(side, monkeypatch):
         return solve(self, count, tampered if count == 5 else propose)
 
     epochs = epochs_of(mdplang.loads(WALK, bound=40).program)
-    truth = engine.solve_epochs(epochs, 1e-6).requirements["soon"].probability
+    truth = EpochEngine(epochs).solve(Wishes(1e-6)).requirements["soon"].probability
     monkeypatch.setattr(EpochBounds, "solve", cheating)
-    answer = engine.solve_epochs(epochs, 1e-6)
+    answer = EpochEngine(epochs).solve(Wishes(1e-6))
     assert answer.status == "unproven"
     assert answer.requirements["soon"].bounds[0] <= truth <= answer.requirements["soon"].bounds[1]
 

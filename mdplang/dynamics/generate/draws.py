@@ -14,7 +14,7 @@ from mdplang.language.numbers import OVERSHOOT, SLACK, is_rounding, nearest_floa
 
 LARGEST_COUNT = 10**8  # up to which a sum that misses its total is off by more than may be made up
 
-_KINDS = {
+KINDS = {
     "binomial": memory.BINOMIAL, "poisson": memory.POISSON, "geometric": memory.GEOMETRIC,
     "negative_binomial": memory.NEGATIVE_BINOMIAL, "normal": memory.NORMAL, "lognormal": memory.LOGNORMAL,
     "gamma": memory.GAMMA, "weibull": memory.WEIBULL, "beta": memory.BETA,
@@ -32,7 +32,7 @@ def sample(writer: Writer, distribution: str, parameters: Sequence[Operand]) -> 
         # Written only for its checks: the number of values must not overflow.
         binary(writer, "+", binary(writer, "-", most, least), Operand("1", "int", 1, 1))
         return _count(writer, memory.UNIFORM, least, most)
-    kind = _KINDS[distribution]
+    kind = KINDS[distribution]
     if kind not in (memory.BINOMIAL, memory.GEOMETRIC):
         refuse_if_exact(writer, "rounded" if kind >= memory.NORMAL else distribution)
     if kind >= memory.NORMAL:

@@ -33,6 +33,9 @@ def write_block(writer: Writer, block: ir.Block) -> None:
                 writer.refuse(f"not {value_of(writer, statement.condition)}", statement.message, statement.hint)
             case ir.Settle():
                 settle(writer)
+            case ir.Sort(members, count):
+                slots, width = writer.table(members.values), members.values.shape[1]
+                writer.write(f"sort_members(ints, {slots}, {count}, {width})")
             case _:
                 assert_never(statement)
     writer.span = outer

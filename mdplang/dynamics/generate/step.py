@@ -1,8 +1,7 @@
 """The routines of a model: its start, its step, its guards, and the test for a terminal state."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
@@ -17,10 +16,10 @@ from mdplang.dynamics.generate.statements import branch, settle, write_block
 from mdplang.dynamics.generate.writer import Fault, Operand, Site, Writer
 from mdplang.dynamics.memory import ACTION, ANSWER, ONE, RATIONAL_CELLS, TINY, UNAVAILABLE, UNIFORM, CellType
 from mdplang.language import ir, walk
+from mdplang.language.traversal import deep_recursion
 
 ALWAYS = -1  # in place of a guard that need not be run
 
-_DEEPEST_RECURSION = 200_000
 _SECONDS_TO_IMPORT = 0.06
 _SECONDS_FOR_LINE = 0.00015
 
@@ -75,7 +74,7 @@ def generate(
         registers[temporary] = range(first, first + (RATIONAL_CELLS if type == "float" else 1))
         return type, first
 
-    with _deep_recursion():
+    with deep_recursion():
         _bind_arguments(writer)
         guarded = [number for number, rule in enumerate(program.rules) if rule.guard != ir.Const("bool", True)]
         tests = [
@@ -110,17 +109,6 @@ def generate(
         writer.ever_paid,
         writer.paid_by_line,
     )
-
-
-@contextmanager
-def _deep_recursion() -> Iterator[None]:
-    """A chain of `else if` is as deep as it is long. Calls from Python to Python take no room on the C stack."""
-    usual = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(usual, _DEEPEST_RECURSION))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(usual)
 
 
 def _bind_arguments(writer: Writer) -> None:

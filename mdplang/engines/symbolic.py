@@ -1,0 +1,257 @@
+"""The engine that works on decision diagrams: by minimising the model if that leaves few blocks, or else directly."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import chain
+from time import perf_counter
+
+import numpy as np
+
+from mdplang import work
+from mdplang.answer import Answer, Score, Status
+from mdplang.checker.diagram_verdict import Evaluator, Mixture
+from mdplang.checker.diagrams import DiagramPlan, is_complete
+from mdplang.diagnostics import LimitError
+from mdplang.diagrams import ADVICE, Diagram, Semiring
+from mdplang.dynamics import STATES
+from mdplang.engines.engine import Engine, Wishes
+from mdplang.engines.quotients import MinimisingEngine, evaluate_on_blocks
+from mdplang.interval import Interval
+from mdplang.language import ir
+from mdplang.limits import Limit
+from mdplang.logic import Memory
+from mdplang.planning.structured import StructuredSolver, decision
+from mdplang.planning.structured_search import Search
+from mdplang.policy import Policy
+from mdplang.policy.forms import Option
+from mdplang.policy.lifted import Blocks, LiftedPolicy
+from mdplang.policy.named import NamedPolicy
+from mdplang.policy.nearest import guard_slots
+from mdplang.policy.plan import Plan
+from mdplang.policy.table import TablePolicy
+from mdplang.problem import Question
+from mdplang.problem.symbolic import Chance, SymbolicProblem
+from mdplang.symbolic import SymbolicModel, UnsupportedError
+from mdplang.symbolic.minimization import Partition, refinements
+from mdplang.symbolic.observation import Observation
+
+DIAGRAM_WORK = Limit("diagram_work", 100_000_000_000, "units of work")
+
+FEW_BLOCKS = 30_000  # up to which the explicit engine is the better one for any question
+_QUICK_WORK = 1_500_000_000  # in which that must show
+_UNASKED_SHARE = 0.15  # of the limit on work, if nobody asked for this engine
+
+
+def symbolic_engine(program: ir.Program, observation: Observation | None = None) -> Engine:
+    """With an `observation`, it is a last resort, and so gives up sooner."""
+    limit = DIAGRAM_WORK
+    if observation and limit.value == limit.default:
+        limit = replace(limit, default=int(_UNASKED_SHARE * limit.default))
+    with _limited(limit):
+        observation = observation or Observation(SymbolicModel(program))
+        try:
+            problem = SymbolicProblem(observation.space)
+        except UnsupportedError as refusal:
+            if minimised := _minimised(observation, STATES.value // 4):
+                return minimised
+            raise refusal from None
+        if any(each.role == "hidden" for each in program.variables) and (
+            minimised := _minimised(observation, STATES.value // 4)
+        ):
+            return minimised
+    with suppress(LimitError, work.OverBudgetError), work.metered(work.Meter(_QUICK_WORK)):
+        if minimised := _minimised(observation, FEW_BLOCKS):
+            return minimised
+    return StructuredEngine(observation, problem, limit)
+
+
+def _minimised(observation: Observation, most_blocks: int) -> Engine | None:
+    for partition in refinements(observation, observation.space):
+        if partition.count > most_blocks:
+            return None
+    return MinimisingEngine(observation, partition)
+
+
+@contextmanager
+def _limited(limit: Limit) -> Iterator[None]:
+    try:
+        with work.metered(work.Meter(limit.value)):
+            yield
+    except work.OverBudgetError:
+        advice = ADVICE + ", let it work longer with `--engine symbolic`" * (limit is not DIAGRAM_WORK)
+        raise limit.error("solving on decision diagrams", advice=advice) from None
+
+
+class StructuredEngine(Engine):
+    name = "symbolic"
+
+    def __init__(self, observation: Observation, problem: SymbolicProblem, limit: Limit = DIAGRAM_WORK) -> None:
+        self._observation, self._problem, self._limit = observation, problem, limit
+
+    @property
+    def state_count(self) -> int | None:
+        return self._observation.state_count
+
+    def solve(self, wishes: Wishes) -> Answer:
+        began, program = perf_counter(), self._problem.program
+        with _limited(self._limit):
+            answer, policy = Search(self._problem, wishes.tolerance).solve()
+        is_mixed = wishes.deterministic and policy[1:]
+        if answer.status == Status.UNPROVEN or is_mixed:  # the explicit engine has more ways
+            with suppress(LimitError), _limited(self._limit):
+                if minimised := _minimised(self._observation, STATES.value // 4):
+                    return minimised.solve(wishes)
+        if is_mixed:
+            raise UnsupportedError.of("`--deterministic` for a model with so many blocks", None, "leave it out")
+        with _limited(self._limit):
+            named = {line.name: self._score_line(line, wishes.tolerance) for line in program.policies}
+            lifted = self._lifted(policy) if policy else None
+        return replace(
+            answer,
+            policy=lifted,
+            policies=named,
+            method="Solved on decision diagrams.",
+            warnings=program.warnings,
+            seconds={"abstract": 0.0, "solve": perf_counter() - began, "explain": 0.0},
+        )
+
+    def best(self, question: Question, tolerance: float) -> Interval | None:
+        if isinstance(question.subject, ir.Total) and not isinstance(question.subject.arithmetic, ir.WeightedSum):
+            return None
+        with _limited(self._limit):
+            search = Search(self._problem, tolerance)
+            worth, (policy, dual) = search.best(self._problem.preference(question), [])
+            own = search.evaluator.expect(policy, worth, np.inf)
+        (sign, quantity), *_ = worth or ((1.0, None),)
+        found = replace(own, upper=dual.upper)
+        if not isinstance(quantity, Chance):
+            return found.times(1 if self._problem.preference(question) == self._problem.worth_of(question) else -1)
+        found = found.times(sign).clipped(0.0, 1.0)
+        return found if quantity.verdict else found.complement()
+
+    def evaluate(self, policy: Policy | Option, tolerance: float) -> Score | None:
+        with _limited(self._limit):
+            if isinstance(policy, NamedPolicy):
+                return self._score_line(policy.line, tolerance)
+            if isinstance(policy, LiftedPolicy) and (plans := self._plans_of(policy)):
+                return self._evaluator(tolerance).score(plans)
+            return evaluate_on_blocks(self._observation, policy, tolerance)
+
+    def _evaluator(self, tolerance: float) -> Evaluator:
+        return Evaluator(self._problem, StructuredSolver(self._problem), tolerance)
+
+    def _score_line(self, line: ir.NamedPolicy, tolerance: float) -> Score:
+        problem, space = self._problem, self._problem.space.base
+        chosen = [
+            kept & self._observation.chosen(line, rule)
+            for rule, kept in zip(space.model.rules, space.choices, strict=True)
+        ]
+        reached = space.model.manager.union(space.layers(space.starts, chosen, problem.program.horizon))
+        if stranded := (reached & space.going).without(space.owning(chosen)):
+            raise NamedPolicy(problem.program, line).fault_in(space.example(stranded)[0])
+        # Elsewhere it takes any action, or heads for an end, which changes none of its figures.
+        others = (
+            space.weak_plan(space.reachable.without(space.going), problem.choices)[1]
+            if problem.must_end
+            else problem.choices
+        )
+        own = (reached & space.going).choose(decision(space, chosen), decision(space, others))
+        return self._evaluator(tolerance).score(
+            [(1.0, DiagramPlan((own,) * problem.steps, None if problem.has_horizon else own))]
+        )
+
+    def _lifted(self, policy: Mixture) -> LiftedPolicy:
+        """A block holds the states in which every plan acts alike, at every step and with every memory."""
+        problem, space = self._problem, self._problem.space
+        model, memories, joint = space.model, range(len(space.joint.progress)), space.joint
+        timetables = [[*plan.timed, *([] if plan.suffix is None else [plan.suffix])] for _, plan in policy]
+        decisions = {
+            each: [space.given(each, memory) for memory in memories] for each in dict.fromkeys(chain(*timetables))
+        }
+        letters, fallback = self._letters(), decision(space, space.choices)
+        partition = Partition.by(space.base, list(dict.fromkeys([fallback, *letters, *chain(*decisions.values())])))
+        states = partition.representatives
+
+        def at_blocks(diagrams: list[Diagram]) -> np.ndarray:
+            codes = states.rows - model.encoding.lows
+            return np.array([model.encoding.classifier(each.frozen)(codes) for each in diagrams], np.int32)
+
+        table = TablePolicy(
+            states=states,
+            actions=tuple(action.name for action in model.program.actions),
+            horizon=None if model.program.has_clock else model.program.horizon,
+            weights=np.array([weight for weight, _ in policy]),
+            plans=tuple(Plan.of_steps(at_blocks(decisions[each]).ravel() for each in own) for own in timetables),
+            product_states=np.indices((len(memories), len(states)), np.int32).reshape(2, -1)[::-1].copy(),
+            memory=Memory(joint.begins, space.moves, at_blocks(letters).T.copy()),
+            progress=tuple(map(joint.describe, memories)),
+            fallback=at_blocks([fallback])[0],
+            guards=guard_slots(problem.program),
+            signatures=model.program.actions.signatures,
+        )
+        return LiftedPolicy(table, Blocks(model.encoding.classifier(partition.blocks.frozen)))
+
+    def _letters(self) -> list[Diagram]:
+        """For each action, or one for all."""
+        space = self._problem.space
+        if not space.joint.reads_actions:
+            return [space.letter_at_rest]
+        by_number = {
+            number: (rule.action.diagram.equals(number) & rule.guard).sum_product(letters, rule.levels, Semiring.REALS)
+            for rule, letters in zip(space.model.rules, space.letters, strict=True)
+            for number in rule.numbers.tolist()
+        }
+        return [by_number[number] for number in sorted(by_number)]
+
+    def _plans_of(self, policy: LiftedPolicy) -> Mixture | None:
+        """None unless it is a policy of this engine, which remembers nothing or what this model's monitors do."""
+        problem, space, table, blocks = self._problem, self._problem.space, policy.table, policy.classes
+        model = space.model
+        is_alike = (policy.variables, policy.actions) == (
+            model.program.variables,
+            tuple(each.name for each in model.program.actions),
+        )
+        if not isinstance(blocks, Blocks) or blocks.signatures or not is_alike:
+            return None
+        theirs, settles = model.encoding.diagram(blocks.blocks), max(plan.settles for plan in table.plans)
+        if (
+            not model.encoding.slots_of(theirs.frozen.support) <= space.slots
+            or settles > problem.steps
+            or table.horizon not in (None, model.program.horizon)
+        ):
+            return None
+
+        def by_state(values: np.ndarray) -> Diagram:
+            return theirs.mapped(lambda leaves: np.append(ir.NO_ACTION, values)[leaves.astype(np.int64)])
+
+        remembers = len(table.memory) > 1
+        if remembers and not (
+            table.memory.begins == space.joint.begins
+            and np.array_equal(table.memory.moves, space.moves)
+            and [by_state(each) * space.going for each in table.memory.letters.T]
+            == [each * space.going for each in self._letters()]
+        ):
+            return None
+        numbers = space.by_memory(np.arange(len(table.memory)))
+
+        def at(plan: Plan, step: int) -> Diagram:
+            rows = plan.at(step).reshape(len(table.memory), -1)
+            return sum(
+                (numbers.equals(memory) * by_state(each) for memory, each in enumerate(rows)), model.manager.zero
+            )
+
+        plans = [
+            DiagramPlan(
+                tuple(at(plan, step) for step in range(problem.steps)),
+                None if problem.has_horizon else at(plan, problem.steps),
+            )
+            for plan in table.plans
+        ]
+        return (
+            list(zip(table.weights.tolist(), plans, strict=True))
+            if all(is_complete(problem, each) for each in plans)
+            else None
+        )
