@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from fractions import Fraction
@@ -12,6 +12,9 @@ from mdplang.diagnostics import Diagnostic, Span
 from mdplang.mdp import Floats, Indices, Mdp
 from mdplang.policy.files import SolvedPolicy
 from mdplang.policy.table import TablePolicy
+from mdplang.symbolic.decisions import DecisionDiagram
+
+Labelled = tuple[DecisionDiagram, Sequence[str | float]]  # with what its leaves 1, 2, ... stand for
 
 CURVES = "the trade-off curves"  # in `Answer.unexplained`, it also says that a curve may bend between its points
 
@@ -219,7 +222,10 @@ class Answer:
     warnings: tuple[Diagnostic, ...] = ()
     seconds: Mapping[str, float] = field(default_factory=dict)  # "build", "abstract", "solve", "explain"
     engine: str = "explicit"
-    method: str | None = None  # a sentence on what was listed in place of the spec's own states
+    engine_note: str | None = None  # a sentence on what was listed in place of the spec's own states
+    decisions: Callable[[], Mapping[str, Labelled]] | None = None  # the "policy" and the "value", as diagrams
+    method: str | None = None  # of `plan`
+    sequence: tuple[str, ...] | None = None  # the actions of a conformant plan
 
     @property
     def table(self) -> TablePolicy | None:

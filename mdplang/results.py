@@ -77,6 +77,7 @@ def result_json(answer: BaseSolution) -> Result:
             "status": str(answer.status),
             "states": answer.state_count,
             "engine": answer.engine,
+            **({"method": answer.method, "sequence": answer.sequence} if answer.method else {}),
             **({"criterion": criterion} if (criterion := answer.model.program.criterion) else {}),
             **_figures(answer, priced=True),
             "policy_bounds": answer.policy_bounds,

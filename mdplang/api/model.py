@@ -14,10 +14,11 @@ from mdplang import digits, language
 from mdplang.answer import Answer, Score, StateValues
 from mdplang.api import arguments
 from mdplang.diagnostics import did_you_mean, fault
-from mdplang.dynamics import Dynamics, build
+from mdplang.dynamics import Built, Dynamics, build
 from mdplang.dynamics.labels import steps_to_fault
 from mdplang.engines import explicit
-from mdplang.engines.engine import Wishes
+from mdplang.engines.choice import list_or_minimise
+from mdplang.engines.engine import Engine, Wishes
 from mdplang.engines.following import state_values
 from mdplang.interval import Interval
 from mdplang.mdp import Bools, Floats, Label
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
     from mdplang.abstraction import Distances, ExactModel, Quotient
+    from mdplang.engines.blocks import SymbolicQuotient
     from mdplang.policy import Policy
     from mdplang.routing import Hierarchy
     from mdplang.routing.model import RouteModel
@@ -144,9 +146,20 @@ class Model(BaseModel):
         """
         wishes = Wishes(arguments.tolerance(tolerance), explain, refine, deterministic)
         if chosen := self.engine(arguments.engine(engine)):
-            values = cache(lambda: solve_unconstrained(self.problem, wishes.tolerance).values)
-            return Solution.of(self, replace(chosen.solve(wishes), engine=chosen.name), values, chosen.state_count)
+            return self._solved_by(chosen, wishes)
         return Solution.of(self, *explicit.solve_problem(self.problem, *wishes), self.mdp.state_count)
+
+    def plan(self, method: str, tolerance: float = TOLERANCE) -> Solution:
+        """With "conformant", the shortest fixed `.sequence` of actions that is sure to end from every start."""
+        from mdplang.engines.conformant import ConformantEngine
+
+        if method != "conformant":
+            raise fault(f"there is no method {method!r}", hint='give "conformant"')
+        return self._solved_by(ConformantEngine(self.program), Wishes(arguments.tolerance(tolerance)))
+
+    def _solved_by(self, engine: Engine, wishes: Wishes) -> Solution:
+        values = cache(lambda: solve_unconstrained(self.problem, wishes.tolerance).values)
+        return Solution.of(self, replace(engine.solve(wishes), engine=engine.name), values, engine.state_count)
 
     def evaluate(self, policy: Any, tolerance: float = TOLERANCE, *, engine: str = "auto") -> Evaluation:
         """The proven figures of a solved or named policy, a route, an array of actions or chances, or a function."""
@@ -209,10 +222,18 @@ class Model(BaseModel):
 
     # Smaller models, and other tools
 
-    def minimize(self, within: float = 0.0) -> Quotient:
-        """The bisimulation quotient: `.mdp`, `.block_of_state` and `.classes()`."""
-        from mdplang.abstraction import minimize
+    def minimize(self, within: float = 0.0, *, engine: str = "auto") -> Quotient | SymbolicQuotient:
+        """The bisimulation quotient: `.mdp`, `.block_of_state` and `.classes()`.
 
+        That of a model too large to list has `.mdp`, `.formula(block)`, `.sizes` and `.representatives`.
+        """
+        from mdplang.abstraction import minimize
+        from mdplang.engines.blocks import SymbolicQuotient
+
+        if arguments.engine(engine) == "symbolic" or (engine == "auto" and "built" not in vars(self)):
+            if not isinstance(found := list_or_minimise(self.program, engine), Built):
+                return SymbolicQuotient(found, within)
+            self.built = found
         return minimize(self.mdp, self.atom_labels, within)
 
     def distance(self, left: State, right: State, discount: Any = None, *, exact: bool = False) -> float | Fraction:

@@ -133,22 +133,22 @@ class DiagramPlan:
 Solver = Callable[[Stationary, float], Diagram]  # untrusted: values that may bound it, to about that precision
 
 
-def upper_bound(
+def upper_values(
     problem: SymbolicProblem,
     worth: Worth,
     solve: Solver,
     precision: float,
     plan: DiagramPlan | None = None,
     seen: Callable[[int, list[Diagram], Diagram], None] | None = None,
-) -> float:
-    """On a plan, or on all. `seen` is shown each timed step's worths and values, the last first."""
+) -> Diagram | None:
+    """At step 0, on a plan or on all. `seen` is shown each timed step's worths and values, the last first."""
     space, steps = problem.space, problem.steps
     values = _up(problem.at_rest(worth, steps)) * space.reachable
     if not problem.has_horizon:
         choices = plan.choices(problem, steps) if plan else problem.choices
         suffix = Stationary(problem, worth, [each & space.lasting for each in choices], plan is not None)
         if not suffix.is_bounded_by(found := solve(suffix, precision)):
-            return np.inf
+            return None
         if suffix.discount < 1:
             weight = suffix.discount**steps
             found = _up((found * weight + values, abs(found) * (weight * (steps + 1)) + abs(values)))
@@ -167,7 +167,14 @@ def upper_bound(
             if seen:
                 seen(step, worths, values)
             update(steps - step)
-    at_start = space.given(values, 0) * space.starts
+    return space.given(values, 0)
+
+
+def from_start(problem: SymbolicProblem, values: Diagram | None) -> float:
+    """An upper bound on their mean."""
+    if values is None:
+        return np.inf
+    space, at_start = problem.space, values * problem.space.starts
     leaves = space.starts.choose(at_start, -np.inf).leaves
     error = (rounding(space.model.start) * problem.at_start(abs(at_start)) + _UNDERFLOW) * bool(at_start)
     return min(problem.at_start(at_start) + error, float(leaves[-1]))
@@ -177,8 +184,8 @@ def expect(
     problem: SymbolicProblem, plan: DiagramPlan, worth: Worth, solve: Solver, precision: float, upper: float | None
 ) -> Interval:
     """For a plan that has an admissible action wherever it needs one."""
-    upper = upper_bound(problem, worth, solve, precision, plan) if upper is None else upper
-    lower = -upper_bound(problem, scaled(worth, -1.0), solve, precision, plan)
+    upper = from_start(problem, upper_values(problem, worth, solve, precision, plan)) if upper is None else upper
+    lower = -from_start(problem, upper_values(problem, scaled(worth, -1.0), solve, precision, plan))
     found = Interval((lower + upper) / 2 if np.isfinite(upper - lower) else np.nan, lower + 0.0, upper + 0.0)
     is_chance = len(worth) == 1 and isinstance(worth[0][1], Chance)
     return found.clipped(min(worth[0][0], 0.0), max(worth[0][0], 0.0)) if is_chance else found

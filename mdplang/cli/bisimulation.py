@@ -10,25 +10,30 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from mdplang import digits
+from mdplang.abstraction import Quotient
 from mdplang.cli import options
 from mdplang.cli.output import Exit, counted, print_result, say, table, tell
 from mdplang.diagnostics import fault
 from mdplang.results import Result
 
 if TYPE_CHECKING:
-    from mdplang.abstraction import Quotient
     from mdplang.abstraction.metric.search import Coupling
     from mdplang.api import Model
+    from mdplang.engines.blocks import SymbolicQuotient
+    from mdplang.mdp import Mdp
 
 MEMBERS_SHOWN = 4
 LARGEST_LISTING = 10_000  # states
+MOST_FORMULAS = 1_000
 
 ROWS_SHOWN = 20
 
 
 def declare_minimize(parser: ArgumentParser) -> None:
-    options.add(parser, "spec", *options.MODEL)
+    options.add(parser, "spec", *options.MODEL, "--engine")
     help = "also merge states whose rewards and probabilities differ by at most this much"
     parser.add_argument("--within", type=options.ratio, default=0, metavar="E", help=help)
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write the quotient's arrays as an .npz file")
@@ -38,26 +43,55 @@ def declare_minimize(parser: ArgumentParser) -> None:
 def run_minimize(arguments: Namespace) -> Exit:
     options.verify_output(arguments.output, "the quotient", ".npz")
     model = options.load_model(arguments)
-    quotient = model.minimize(float(arguments.within))
-    states, blocks = len(model.states), quotient.mdp.state_count
+    quotient = model.minimize(float(arguments.within), engine=arguments.engine)
+    is_listed, blocks = isinstance(quotient, Quotient), quotient.mdp.state_count
     if arguments.output:
         from mdplang.interop.archive import save_abstraction
 
-        save_abstraction(arguments.output, quotient.mdp, quotient.block_of_state, model.program.criterion)
+        block_of_state = quotient.block_of_state if isinstance(quotient, Quotient) else np.zeros(0, np.int32)
+        save_abstraction(arguments.output, quotient.mdp, block_of_state, model.program.criterion)
+    states = len(model.states) if isinstance(quotient, Quotient) else sum(quotient.sizes or ()) or None
     if arguments.json:
-        listed = arguments.all or states <= LARGEST_LISTING
-        classes = [[written(model, state) for state in members] for members in quotient.classes()] if listed else None
-        result = {"states": states, "blocks": blocks, "exact": quotient.exact, "classes": classes}
-        print_result(arguments, {**result, "quotient": list(_choices(quotient)) if listed else None})
+        is_short = len(model.states) <= LARGEST_LISTING if is_listed else blocks <= MOST_FORMULAS
+        result: Result = {
+            "states": states,
+            "blocks": blocks,
+            "exact": quotient.exact,
+            "classes": None,
+            "quotient": None,
+        }
+        if arguments.all or is_short:
+            result |= _classes(model, quotient) | {"quotient": list(_choices(quotient.mdp))}
+        print_result(arguments, result)
         return Exit.OK
-    say(f"{counted(states, 'state')} in {counted(blocks, 'block')}")
-    rows, members = (blocks, states) if arguments.all else (ROWS_SHOWN, MEMBERS_SHOWN)
-    say(table(list(_class_rows(model, quotient, rows, members))))
+    say((f"{counted(states, 'state')} in " if states else "") + counted(blocks, "block"))
+    rows, members = (blocks, sys.maxsize) if arguments.all else (min(blocks, ROWS_SHOWN), MEMBERS_SHOWN)
+    say(
+        table(
+            list(
+                _class_rows(model, quotient, rows, members)
+                if isinstance(quotient, Quotient)
+                else _formula_rows(quotient, rows)
+            )
+        )
+    )
     if blocks > rows:
         say(f"  and {counted(blocks - rows, 'more block')}; --all lists them")
     if arguments.output:
         say(f"wrote {arguments.output}")
     return Exit.OK
+
+
+def _classes(model: Model, quotient: Quotient | SymbolicQuotient) -> Result:
+    if isinstance(quotient, Quotient):
+        return {"classes": [[written(model, state) for state in members] for members in quotient.classes()]}
+    return {"formulas": list(map(quotient.formula, range(quotient.mdp.state_count))), "sizes": quotient.sizes}
+
+
+def _formula_rows(quotient: SymbolicQuotient, blocks: int) -> Iterator[list[str]]:
+    for block in range(blocks):
+        formula = quotient.formula(block) or f"too long to write; it holds {quotient.representatives.show(block)}"
+        yield [str(block), counted(quotient.sizes[block], "state") if quotient.sizes else "", formula]
 
 
 def _class_rows(model: Model, quotient: Quotient, blocks: int, members: int) -> Iterator[list[str]]:
@@ -66,8 +100,7 @@ def _class_rows(model: Model, quotient: Quotient, blocks: int, members: int) -> 
         yield [str(block), counted(len(states), "state"), "  ".join(names)]
 
 
-def _choices(quotient: Quotient) -> Iterator[Result]:
-    mdp = quotient.mdp
+def _choices(mdp: Mdp) -> Iterator[Result]:
     for choice, block in enumerate(mdp.owners.tolist()):
         outcomes = mdp.outcomes_of(choice)
         yield {

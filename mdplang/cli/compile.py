@@ -1,4 +1,4 @@
-"""`mdplang compile`: the main job."""
+"""`mdplang compile`, the main job, and `plan`, which writes the same files."""
 
 import sys
 from argparse import ArgumentParser, Namespace
@@ -24,6 +24,19 @@ def declare_compile(parser: ArgumentParser) -> None:
     parser.add_argument("--audit", action="store_true", help="cross-check the answer with other libraries")
     parser.add_argument("--force", action="store_true", help="compile even what has not changed")
     parser.add_argument("--watch", action="store_true", help="compile again on every save, until Ctrl-C")
+    parser.set_defaults(method=None)
+
+
+def declare_plan(parser: ArgumentParser) -> None:
+    options.add(parser, "paths", *options.REPORTING, *options.MODEL, "--tolerance", "-j --jobs")
+    help = "`conformant` finds the shortest fixed sequence of actions that is sure to end from every start"
+    parser.add_argument("--method", choices=("conformant",), required=True, help=help)
+    parser.add_argument("--force", action="store_true", help="plan even for what has not changed")
+    parser.set_defaults(refine=True, deterministic=False, engine="auto", explain=False, audit=False, watch=False)
+
+
+def run_plan(arguments: Namespace) -> Exit:
+    return run_compile(arguments)
 
 
 def run_compile(arguments: Namespace) -> Exit:
@@ -34,7 +47,7 @@ def run_compile(arguments: Namespace) -> Exit:
     several = len(arguments.paths) > 1 or arguments.paths[0].is_dir()
     request = Request(
         root=arguments.output,
-        settings=replace(options.settings_of(arguments), explain=arguments.explain),
+        settings=replace(options.settings_of(arguments), explain=arguments.explain, method=arguments.method),
         describe=details,
         ascii_only="utf" not in (sys.stdout.encoding or "utf-8").lower(),
         report=arguments.report,
@@ -103,7 +116,9 @@ def _show(compiled: Compiled, arguments: Namespace, brief: bool) -> None:
         print_json(record.result)
     elif brief or not record.result["errors"]:
         say(headline(record.result) + (styled("  (unchanged)", "faint") if compiled.unchanged else ""))
-        if record.details and (not brief or arguments.explain or arguments.audit or _exit_code(compiled)):
+        if record.details and (
+            not brief or arguments.explain or arguments.method or arguments.audit or _exit_code(compiled)
+        ):
             say(f"\n{record.details}\n")
         if not brief and compiled.folder:
             say(f"see {compiled.folder / REPORT if arguments.report else compiled.folder}")

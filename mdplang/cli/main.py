@@ -32,6 +32,7 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "compile": Command("compile", "solve specs, and write each one's policy and report"),
+    "plan": Command("compile", "find a fixed sequence of actions that works without seeing the state"),
     "check": Command("check", "find faults and estimate the size, without solving"),
     "test": Command("test", "solve specs and check their `expect` lines"),
     "fmt": Command("sources", "give specs the one standard layout"),

@@ -108,10 +108,12 @@ def _title(figure: Figure) -> str:
 
 
 def _about_policy(solution: Solution) -> Iterator[str]:
+    if solution.method:
+        yield verdict.headline(solution)
     if solution.note:
         yield verdict.sentence(solution.note)
-    if solution.method:
-        yield solution.method
+    if solution.engine_note:
+        yield solution.engine_note
     if cost := verdict.cost(solution):
         yield cost
     if drawing := verdict.drawing(solution):

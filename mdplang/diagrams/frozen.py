@@ -41,13 +41,14 @@ class Frozen(NamedTuple):
         """The levels that it tests."""
         return distinct(self.levels)[:-1].tolist()
 
-    def count(self, levels: Sequence[int]) -> int:
-        """The assignments to these rising levels, which include its own, that lead to another leaf than 0."""
-        ranks, counts = np.searchsorted(levels, self.levels).tolist(), (self.values != 0).astype(int).tolist()
-        for node, (rank, low, high) in enumerate(zip(ranks, self.lows.tolist(), self.highs.tolist(), strict=True)):
-            if low != node:
-                counts[node] = (counts[low] << ranks[low] - rank - 1) + (counts[high] << ranks[high] - rank - 1)
-        return counts[-1] << ranks[-1]
+    def counts(self, levels: Sequence[int]) -> dict[float, int]:
+        """The assignments to these rising levels, which include its own, that lead to each leaf."""
+        ranks, lows, highs = np.searchsorted(levels, self.levels).tolist(), self.lows.tolist(), self.highs.tolist()
+        counts = [0] * (len(ranks) - 1) + [1 << ranks[-1]]
+        for node in np.flatnonzero(~self.is_leaf)[::-1].tolist():
+            for child in lows[node], highs[node]:
+                counts[child] += counts[node] << ranks[child] - ranks[node] - 1
+        return {float(self.values[leaf]): counts[leaf] for leaf in np.flatnonzero(self.is_leaf)}
 
     def paths_to(self, nodes: Indices) -> tuple[Indices, Indices]:
         """One way from the root to each node: the levels that must be 1, each with its node's place in `nodes`."""

@@ -19,7 +19,7 @@ from mdplang.mdp import Floats, Indices
 from mdplang.mdp.layout import distinct
 
 NODES = Limit("diagram_nodes", 32_000_000, "nodes")
-ADVICE = "make the model smaller, try `mdplang plan` or `mdplang simulate --policy`"
+ADVICE = "make the model smaller, score a `policy` line with `mdplang simulate --policy`, or see `mdplang plan`"
 
 _FIRST_ROOM = 1 << 14
 _LEAST_COLLECTED = 1 << 19  # nodes, below which keeping the cache is worth more than their room

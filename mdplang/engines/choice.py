@@ -15,6 +15,7 @@ from mdplang.engines.engine import Engine
 from mdplang.language import estimate_size, ir
 
 if TYPE_CHECKING:
+    from mdplang.engines.quotients import MinimisingEngine
     from mdplang.symbolic.observation import Observation
 
 Found = TypeVar("Found")
@@ -45,9 +46,23 @@ def choose(program: ir.Program, name: str) -> Built | Engine:
     return chooser.last_resort(refusal)
 
 
+def list_or_minimise(program: ir.Program, name: str) -> Built | MinimisingEngine:
+    from mdplang.engines.symbolic import minimising_engine
+
+    if name == "symbolic":
+        return minimising_engine(program)
+    chooser = _Chooser(program, stage=1)
+    try:
+        return build(program, watch=chooser.watch)
+    except LimitError as error:
+        refusal = LimitError(*error.diagnostics)
+    return minimising_engine(program, chooser.observation_or(refusal))
+
+
 class _Chooser:
-    def __init__(self, program: ir.Program) -> None:
-        self._program, self._stage = program, 0
+    def __init__(self, program: ir.Program, stage: int = 0) -> None:
+        """From stage 1 on, it no longer looks for a better way while the states can be listed."""
+        self._program, self._stage = program, stage
         self._tried: set[str] = set()
 
     def watch(self, extent: Extent) -> None:
@@ -68,13 +83,14 @@ class _Chooser:
         """For a model that cannot be listed."""
         if found := self._epochs() or self._symmetric(2):
             return found
-        if not self._may_fall_back:
-            raise refusal
-        if not (observation := self._observation):
-            raise refusal
         from mdplang.engines.symbolic import symbolic_engine
 
-        return symbolic_engine(self._program, observation)
+        return symbolic_engine(self._program, self.observation_or(refusal))
+
+    def observation_or(self, refusal: LimitError) -> Observation:
+        if not self._may_fall_back or not self._observation:
+            raise refusal
+        return self._observation
 
     @property
     def _may_fall_back(self) -> bool:

@@ -81,7 +81,7 @@ class EpochEngine(Engine):
         return replace(
             answer,
             policy=CountingPolicy(table, counter),
-            method=f"Solved on {len(built.states):,} states for each value of `{counter.name}`.",
+            engine_note=f"Solved on {len(built.states):,} states for each value of `{counter.name}`.",
             warnings=program.warnings,
             seconds={"abstract": 0.0, "solve": perf_counter() - began, "explain": 0.0},
         )

@@ -3,28 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 import numpy as np
 
-from mdplang.answer import Answer, Score
-from mdplang.diagrams import Classifier
+from mdplang.answer import Answer, Labelled, Score, StateValues
+from mdplang.diagnostics import SpecError
+from mdplang.diagrams import Classifier, Diagram
 from mdplang.dynamics import Built, build, label
 from mdplang.engines import explicit
 from mdplang.engines.engine import Engine, Wishes
 from mdplang.interval import Interval
 from mdplang.language import ir
+from mdplang.mdp import Floats, Indices
+from mdplang.planning.structured import first_of
 from mdplang.policy import Policy
 from mdplang.policy.forms import Option, read_policy
 from mdplang.policy.lifted import Blocks, LiftedPolicy, Orbits
 from mdplang.policy.named import NamedPolicy
+from mdplang.policy.table import TablePolicy
 from mdplang.policy.uniform import RandomPolicy
 from mdplang.problem import Problem, Question
+from mdplang.symbolic.decisions import DecisionDiagram
 from mdplang.symbolic.minimization import Partition, quotient, refinements
 from mdplang.symbolic.observation import Observation
 from mdplang.symbolic.orbits import orbit_program, orbit_sizes
+from mdplang.symbolic.sets import StateSpace
 from mdplang.symbolic.symmetry import Equivariance, Symmetry
+
+_MOST_DRAWN = 30_000  # blocks, beyond which no diagram would be small enough
 
 
 @dataclass(eq=False)
@@ -32,11 +41,16 @@ class _QuotientEngine(Engine):
     observation: Observation
     problem: Problem  # over the representatives
     classes: Orbits | Blocks
-    method: str
+    note: str
 
     def solve(self, wishes: Wishes) -> Answer:
-        answer, _ = explicit.solve_problem(self.problem, *wishes)
-        return replace(answer, policy=answer.table and LiftedPolicy(answer.table, self.classes), method=self.method)
+        answer, values = explicit.solve_problem(self.problem, *wishes)
+        policy = answer.table and LiftedPolicy(answer.table, self.classes)
+        decisions = partial(self._decisions, answer.table, values) if answer.table else None
+        return replace(answer, policy=policy, engine_note=self.note, decisions=decisions)
+
+    def _decisions(self, table: TablePolicy, values: Callable[[], StateValues]) -> dict[str, Labelled]:
+        return {}
 
     def best(self, question: Question, tolerance: float) -> Interval:
         return explicit.best_figure(self.problem, question, tolerance)
@@ -71,11 +85,11 @@ class SymmetricEngine(_QuotientEngine):
         model, self._symmetry = observation.model, symmetry
         built = build(orbit_program(model, symmetry))
         names = dict.fromkeys(model.encoding.owners[slot].name for each in symmetry.classes for slot in each.slots[0])
-        method = (
+        note = (
             f"Solved on {len(built.states):,} states, each standing for all that differ from it only in the order of "
             f"interchangeable elements of {', '.join(f'`{name}`' for name in names)}."
         )
-        super().__init__(observation, _problem(model.program, built, built), Orbits(symmetry), method)
+        super().__init__(observation, _problem(model.program, built, built), Orbits(symmetry), note)
 
     @cached_property
     def state_count(self) -> int | None:
@@ -96,8 +110,8 @@ class MinimisingEngine(_QuotientEngine):
 
     def __init__(self, observation: Observation, partition: Partition) -> None:
         self.partition, problem = _minimised(partition)
-        method = f"Solved on {partition.count:,} blocks of states that behave alike, found on decision diagrams."
-        super().__init__(observation, problem, blocks_of(self.partition), method)
+        note = f"Solved on {partition.count:,} blocks of states that behave alike, found on decision diagrams."
+        super().__init__(observation, problem, blocks_of(self.partition), note)
 
     @property
     def state_count(self) -> int | None:
@@ -105,6 +119,41 @@ class MinimisingEngine(_QuotientEngine):
 
     def evaluate(self, policy: Policy | Option, tolerance: float) -> Score | None:
         return super().evaluate(policy, tolerance) or evaluate_on_blocks(self.observation, policy, tolerance)
+
+    def _decisions(self, table: TablePolicy, values: Callable[[], StateValues]) -> dict[str, Labelled]:
+        """As `Blocks.actions`: a state takes its representative's action if that does the same there."""
+        assert isinstance(self.classes, Blocks)
+        space, (states, memories) = self.partition.space, table.product_states
+        if self.partition.count > _MOST_DRAWN:
+            return {}
+
+        def by_block(values: Floats | Indices) -> Diagram:
+            return self.partition.blocks.mapped(lambda leaves: np.append(0, values)[leaves.astype(np.int64)])
+
+        actions, is_first = table.fallback.copy(), (memories == 0) & (table.plans[0].first >= 0)
+        actions[states[is_first]] = table.plans[0].first[is_first]
+        wanted, own = by_block(self.classes.signatures_of(table.states, actions.clip(0))), by_block(actions)
+        alike = [
+            kept & each.equals(wanted) for kept, each in zip(space.choices, self.partition.signatures, strict=True)
+        ]
+        same = [each & rule.action.diagram.equals(own) for each, rule in zip(alike, space.model.rules, strict=True)]
+        found = {"policy": labelled_policy(space, first_of(space, same, alike))}
+        with suppress(SpecError):  # it may have no optimum without its requirements
+            found |= labelled_values(
+                space, by_block(np.nan_to_num(values().first, nan=-np.inf, posinf=np.inf, neginf=-np.inf))
+            )
+        return found
+
+
+def labelled_policy(space: StateSpace, actions: Diagram) -> Labelled:
+    encoding, names = space.model.encoding, [each.name for each in space.model.program.actions]
+    return DecisionDiagram(encoding.variables, encoding.classifier(((actions + 1) * space.going).frozen)), names
+
+
+def labelled_values(space: StateSpace, values: Diagram) -> dict[str, Labelled]:
+    encoding, (numbers, leaves) = space.model.encoding, values.numbered()
+    diagram = DecisionDiagram(encoding.variables, encoding.classifier(((numbers + 1) * space.reachable).frozen))
+    return {"value": (diagram, leaves.tolist())} if space.model.program.has_rewards else {}
 
 
 def evaluate_on_blocks(observation: Observation, policy: Policy | Option, tolerance: float) -> Score | None:

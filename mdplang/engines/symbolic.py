@@ -5,20 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from time import perf_counter
 
 import numpy as np
 
 from mdplang import work
-from mdplang.answer import Answer, Score, Status
+from mdplang.answer import Answer, Labelled, Score, Status
 from mdplang.checker.diagram_verdict import Evaluator, Mixture
-from mdplang.checker.diagrams import DiagramPlan, is_complete
+from mdplang.checker.diagrams import DiagramPlan, is_complete, upper_values
 from mdplang.diagnostics import LimitError
 from mdplang.diagrams import ADVICE, Diagram, Semiring
 from mdplang.dynamics import STATES
 from mdplang.engines.engine import Engine, Wishes
-from mdplang.engines.quotients import MinimisingEngine, evaluate_on_blocks
+from mdplang.engines.quotients import MinimisingEngine, evaluate_on_blocks, labelled_policy, labelled_values
 from mdplang.interval import Interval
 from mdplang.language import ir
 from mdplang.limits import Limit
@@ -33,7 +34,7 @@ from mdplang.policy.nearest import guard_slots
 from mdplang.policy.plan import Plan
 from mdplang.policy.table import TablePolicy
 from mdplang.problem import Question
-from mdplang.problem.symbolic import Chance, SymbolicProblem
+from mdplang.problem.symbolic import VALUE, Chance, SymbolicProblem
 from mdplang.symbolic import SymbolicModel, UnsupportedError
 from mdplang.symbolic.minimization import Partition, refinements
 from mdplang.symbolic.observation import Observation
@@ -41,25 +42,26 @@ from mdplang.symbolic.observation import Observation
 DIAGRAM_WORK = Limit("diagram_work", 100_000_000_000, "units of work")
 
 FEW_BLOCKS = 30_000  # up to which the explicit engine is the better one for any question
+_FEW_STATES = 10  # times that, up to which the blocks are worth any work
 _QUICK_WORK = 1_500_000_000  # in which that must show
+_DRAWN_PRECISION = 1e-6
 _UNASKED_SHARE = 0.15  # of the limit on work, if nobody asked for this engine
 
 
 def symbolic_engine(program: ir.Program, observation: Observation | None = None) -> Engine:
     """With an `observation`, it is a last resort, and so gives up sooner."""
-    limit = DIAGRAM_WORK
-    if observation and limit.value == limit.default:
-        limit = replace(limit, default=int(_UNASKED_SHARE * limit.default))
-    with _limited(limit):
+    with limited(limit := _limit(observation)):
         observation = observation or Observation(SymbolicModel(program))
         try:
             problem = SymbolicProblem(observation.space)
         except UnsupportedError as refusal:
-            if minimised := _minimised(observation, STATES.value // 4):
+            if minimised := _minimised(observation):
                 return minimised
             raise refusal from None
-        if any(each.role == "hidden" for each in program.variables) and (
-            minimised := _minimised(observation, STATES.value // 4)
+        space = observation.space
+        needs_blocks = program.abstractions or any(each.role == "hidden" for each in program.variables)
+        if (needs_blocks or space.size_of(space.reachable, space.slots) <= _FEW_STATES * FEW_BLOCKS) and (
+            minimised := _minimised(observation)
         ):
             return minimised
     with suppress(LimitError, work.OverBudgetError), work.metered(work.Meter(_QUICK_WORK)):
@@ -68,15 +70,27 @@ def symbolic_engine(program: ir.Program, observation: Observation | None = None)
     return StructuredEngine(observation, problem, limit)
 
 
-def _minimised(observation: Observation, most_blocks: int) -> Engine | None:
+def minimising_engine(program: ir.Program, observation: Observation | None = None) -> MinimisingEngine:
+    with limited(_limit(observation)):
+        if minimised := _minimised(observation or Observation(SymbolicModel(program))):
+            return minimised
+    raise UnsupportedError.of(f"a model with more than {STATES.value // 4:,} blocks", None, "make the model smaller")
+
+
+def _limit(observation: Observation | None) -> Limit:
+    is_unasked = observation and DIAGRAM_WORK.value == DIAGRAM_WORK.default
+    return replace(DIAGRAM_WORK, default=int(_UNASKED_SHARE * DIAGRAM_WORK.default)) if is_unasked else DIAGRAM_WORK
+
+
+def _minimised(observation: Observation, most_blocks: int | None = None) -> MinimisingEngine | None:
     for partition in refinements(observation, observation.space):
-        if partition.count > most_blocks:
+        if partition.count > (STATES.value // 4 if most_blocks is None else most_blocks):
             return None
     return MinimisingEngine(observation, partition)
 
 
 @contextmanager
-def _limited(limit: Limit) -> Iterator[None]:
+def limited(limit: Limit) -> Iterator[None]:
     try:
         with work.metered(work.Meter(limit.value)):
             yield
@@ -97,23 +111,24 @@ class StructuredEngine(Engine):
 
     def solve(self, wishes: Wishes) -> Answer:
         began, program = perf_counter(), self._problem.program
-        with _limited(self._limit):
+        with limited(self._limit):
             answer, policy = Search(self._problem, wishes.tolerance).solve()
         is_mixed = wishes.deterministic and policy[1:]
         if answer.status == Status.UNPROVEN or is_mixed:  # the explicit engine has more ways
-            with suppress(LimitError), _limited(self._limit):
-                if minimised := _minimised(self._observation, STATES.value // 4):
+            with suppress(LimitError), limited(self._limit):
+                if minimised := _minimised(self._observation):
                     return minimised.solve(wishes)
         if is_mixed:
             raise UnsupportedError.of("`--deterministic` for a model with so many blocks", None, "leave it out")
-        with _limited(self._limit):
+        with limited(self._limit):
             named = {line.name: self._score_line(line, wishes.tolerance) for line in program.policies}
             lifted = self._lifted(policy) if policy else None
         return replace(
             answer,
             policy=lifted,
             policies=named,
-            method="Solved on decision diagrams.",
+            engine_note="Solved on decision diagrams.",
+            decisions=partial(self._decisions, policy[0][1]) if policy else None,
             warnings=program.warnings,
             seconds={"abstract": 0.0, "solve": perf_counter() - began, "explain": 0.0},
         )
@@ -121,7 +136,7 @@ class StructuredEngine(Engine):
     def best(self, question: Question, tolerance: float) -> Interval | None:
         if isinstance(question.subject, ir.Total) and not isinstance(question.subject.arithmetic, ir.WeightedSum):
             return None
-        with _limited(self._limit):
+        with limited(self._limit):
             search = Search(self._problem, tolerance)
             worth, (policy, dual) = search.best(self._problem.preference(question), [])
             own = search.evaluator.expect(policy, worth, np.inf)
@@ -133,12 +148,20 @@ class StructuredEngine(Engine):
         return found if quantity.verdict else found.complement()
 
     def evaluate(self, policy: Policy | Option, tolerance: float) -> Score | None:
-        with _limited(self._limit):
+        with limited(self._limit):
             if isinstance(policy, NamedPolicy):
                 return self._score_line(policy.line, tolerance)
             if isinstance(policy, LiftedPolicy) and (plans := self._plans_of(policy)):
                 return self._evaluator(tolerance).score(plans)
             return evaluate_on_blocks(self._observation, policy, tolerance)
+
+    def _decisions(self, plan: DiagramPlan) -> dict[str, Labelled]:
+        problem, space, first = self._problem, self._problem.space, next(iter(plan.timed), plan.suffix)
+        found = {} if first is None else {"policy": labelled_policy(space.base, space.given(first, 0))}
+        with suppress(LimitError, work.OverBudgetError), work.metered(work.Meter(_QUICK_WORK)):
+            if (values := upper_values(problem, VALUE, StructuredSolver(problem), _DRAWN_PRECISION)) is not None:
+                found |= labelled_values(space.base, values)
+        return found
 
     def _evaluator(self, tolerance: float) -> Evaluator:
         return Evaluator(self._problem, StructuredSolver(self._problem), tolerance)

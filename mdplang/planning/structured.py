@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mdplang import progress
-from mdplang.checker.diagrams import KEPT_BITS, DiagramPlan, Stationary, best_of, upper_bound
+from mdplang.checker.diagrams import KEPT_BITS, DiagramPlan, Stationary, best_of, from_start, upper_values
 from mdplang.diagrams import Diagram
 from mdplang.language.ir import NO_ACTION
 from mdplang.problem.symbolic import SymbolicProblem, Worth, scaled
@@ -52,7 +52,7 @@ class StructuredSolver:
                 )
             )
 
-        upper = upper_bound(problem, worth, self, precision, seen=decide)
+        upper = from_start(problem, upper_values(problem, worth, self, precision, seen=decide))
         timed += [decision(problem.space, problem.choices)] * (problem.steps - len(timed))
         return DiagramPlan(
             tuple(timed[::-1]), None if problem.has_horizon or not self._suffix else _greedy(*self._suffix)
@@ -127,13 +127,13 @@ def _greedy(suffix: Stationary, values: Diagram, margin: float) -> Diagram:
     if not suffix.problem.must_end:
         staying, stays = space.lingering(suffix.acting.without(suffix.endless < least), tied)
         ending, heading = space.weak_plan(settled, tied)
-        found = _first_of(space, heading, stays, space.weak_plan(staying | ending, tied)[1], suffix.choices)
+        found = first_of(space, heading, stays, space.weak_plan(staying | ending, tied)[1], suffix.choices)
     else:
-        found = _first_of(space, space.weak_plan(settled, tied)[1], space.weak_plan(settled, suffix.choices)[1])
+        found = first_of(space, space.weak_plan(settled, tied)[1], space.weak_plan(settled, suffix.choices)[1])
     return found if sure is None else space.owning(sure).choose(decision(space, sure), found)
 
 
-def _first_of(space: StateSpace, *plans: Choices) -> Diagram:
+def first_of(space: StateSpace, *plans: Choices) -> Diagram:
     found = space.model.manager.diagram(NO_ACTION)
     for plan in plans:
         found = (found < 0).choose(decision(space, plan), found)

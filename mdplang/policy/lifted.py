@@ -88,6 +88,9 @@ class Blocks:
             found[part] = (each.reshape(-1, count) == wanted[part, None]).argmax(axis=1)
         return found
 
+    def signatures_of(self, states: StateTable, actions: Indices) -> Floats:
+        return self._signatures(_codes(states, states.rows), actions)
+
     def reads(self, variable: Variable) -> bool:
         return any(variable.slot in each.columns for each in (self.blocks, self.signatures) if each)
 
@@ -100,7 +103,7 @@ class Blocks:
                 root = int((highs if position >> shifts[root] & 1 else lows)[root])
             yield self.signatures.below(root)
 
-    def _signatures(self, codes: Indices, actions: Indices) -> Any:
+    def _signatures(self, codes: Indices, actions: Indices) -> Floats:
         assert self.signatures is not None and self.roots is not None
         roots, codes[:, -1] = self.roots[:, actions]
         return self.signatures.values[self.signatures.descend(codes, roots)]

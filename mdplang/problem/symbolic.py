@@ -44,10 +44,13 @@ class Level(NamedTuple):
 
 
 class SymbolicProblem:
-    def __init__(self, space: StateSpace) -> None:
-        """Raises UnsupportedError for what only a listed model can answer."""
+    def __init__(self, space: StateSpace, ended_by: int | None = None) -> None:
+        """Raises UnsupportedError for what only a listed model can answer.
+
+        With `ended_by`, it serves only to evaluate plans whose every run has ended by that step.
+        """
         self.program = program = space.model.program
-        self.has_horizon, self.discount = program.horizon is not None, float(program.discount)
+        self.has_horizon, self.discount = (program.horizon, ended_by) != (None, None), float(program.discount)
         totals = [each for each in program.questions if isinstance(each.subject, ir.Total)]
         self.is_paid = program.has_rewards or bool(totals)
         self.must_end = not self.has_horizon and self.discount == 1 and not counts_endless_runs(program)
@@ -59,7 +62,7 @@ class SymbolicProblem:
         self._formulas = [each for each in program.questions if not isinstance(each.subject, ir.Total)]
         monitors = [Monitor(each.subject, each.name) for each in self._formulas]  # type: ignore[arg-type]
         self.space = ProductSpace(space, monitors)
-        self.suffix, self.steps = self.space.suffix, self.space.timed_steps
+        self.suffix, self.steps = self.space.suffix, self.space.timed_steps if ended_by is None else ended_by
         for which, (line, monitor) in enumerate(zip(self._formulas, monitors, strict=True) if is_endless else ()):
             undecided = self.space.by_memory(
                 [monitor.verdict(each[which]) is None for each in self.space.joint.progress]

@@ -31,8 +31,6 @@ _SCRIPTS_OF_DETAILS = (
     *("player", "start"),
 )
 
-_UNLISTED: dict[str, Any] = {"mdp": None, "samples": None, "payload": None, "diagrams": []}
-
 _MOST_CHARACTERS = 60_000  # over all the files, since a drawn map can be as large as the rest of the page
 
 
@@ -55,7 +53,7 @@ def write_report(solution: BaseSolution, path: PathLike, index: str | None = Non
         curves=trade_offs(solution),
         influence=influence_diagram(program) if program.rules and not program.grid else None,
         listing=Listing(program.sources),
-        **(_by_state(solution) if solution.is_listed else _UNLISTED),
+        **(_by_state(solution) if solution.is_listed else _unlisted(solution)),
     )
     write_text(path, page)
 
@@ -69,6 +67,13 @@ def _by_state(solution: BaseSolution) -> dict[str, Any]:
         "payload": make_payload(solution, values, samples),
         "diagrams": model_diagrams(solution),
     }
+
+
+def _unlisted(solution: BaseSolution) -> dict[str, Any]:
+    from mdplang.report.unlisted import decision_drawings, run_tables
+
+    shown = {"run_tables": run_tables(solution), "diagrams": decision_drawings(solution)}
+    return {"mdp": None, "samples": None, "payload": None, **shown}
 
 
 def _inputs(program: ir.Program) -> list[tuple[str, int]]:

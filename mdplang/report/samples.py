@@ -52,7 +52,7 @@ def sample_runs(solution: BaseSolution) -> Samples:
     most_steps, rng = _most_steps(simulator, policy, len(model.states)), np.random.default_rng(_SEED)
     patience = _AVERAGED_STEPS if model.program.is_average else _ENDLESS_STEPS
     runs = simulator.sample(policy, count, rng, most_steps, patience=patience, record=True)
-    sampled = {caption: runs.run(number) for caption, number in _picks(solution, simulator, runs)}
+    sampled = {caption: runs.run(number) for caption, number in picks(solution, simulator, runs)}
     return Samples(
         sampled=sampled,
         explaining=explaining,
@@ -88,7 +88,7 @@ def _replay(model: BaseModel, simulator: Simulator, moments: Sequence[Moment]) -
     return simulator.replay(states[:, None], actions, paid), determined
 
 
-def _picks(solution: BaseSolution, simulator: Simulator, runs: Runs) -> Iterator[tuple[str, int]]:
+def picks(solution: BaseSolution, simulator: Simulator, runs: Runs) -> Iterator[tuple[str, int]]:
     """A median run among those that fare as most do, one against each requirement, and the two extremes."""
     by_reward = np.lexsort((-runs.lengths, runs.rewards))
     usual, outcomes = by_reward, {name: _outcomes(simulator, runs, name) for name in runs.holds}

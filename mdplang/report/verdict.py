@@ -18,6 +18,8 @@ _SLOW_ROUND = 10_000  # steps
 
 
 def headline(solution: BaseSolution) -> str:
+    if solution.method:
+        return _about_sequence(solution)
     count = len(solution.requirements)
     demands = "the requirement" if count == 1 else "both requirements" if count == 2 else f"all {count} requirements"
     match solution.status:
@@ -40,6 +42,16 @@ def headline(solution: BaseSolution) -> str:
         case "violated":
             return "The policy that was asked for breaks a requirement."
     return "The figures could not be proven to the tolerance. The bounds still hold."
+
+
+def _about_sequence(solution: BaseSolution) -> str:
+    is_sure = any(each.threshold in (0, 1) and each.kind == "probability" for each in solution.requirements.values())
+    aim = "is sure to end from every start" + " and to keep what is required for certain" * is_sure
+    if solution.sequence is None:
+        return f"No fixed sequence of actions {aim}."
+    steps = f"{len(solution.sequence):,} step{'s' * (len(solution.sequence) != 1)}"
+    found = f"The shortest fixed sequence that {aim} has {steps}{': ' * bool(solution.sequence)}"
+    return f"{found}{', '.join(solution.sequence)}.{' It breaks a requirement.' * (solution.status == 'violated')}"
 
 
 def value_name(solution: BaseSolution) -> str:

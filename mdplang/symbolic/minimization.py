@@ -55,7 +55,7 @@ def refinements(observation: Observation, space: StateSpace, more: Sequence[Diag
     """Ever finer. The last one is stable. With `more` to respect, only an action and itself are paired."""
     rules, rng = space.model.rules, np.random.default_rng(0)
     zero, partition = space.model.manager.zero, Partition.by(space, [space.ended, *observation.by_state, *more])
-    size = space.size_of(space.reachable)
+    size = space.size_of(space.reachable, space.slots)
     factors = rng.integers(1, PRIME, len(observation.by_choice[0]) + 1).tolist()
     seen = [
         reduce(

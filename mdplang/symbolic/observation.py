@@ -46,7 +46,7 @@ class Observation:
     def state_count(self) -> int | None:
         """Over all slots. None if that would take long, as it may for slots that cannot matter."""
         with suppress(LimitError, work.OverBudgetError), work.metered(work.Meter(_COUNTING)):
-            return self.space.whole_count
+            return self.space.size_of(self.space.whole, self.model.encoding.slots)
         return None
 
     @property

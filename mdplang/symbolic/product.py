@@ -82,6 +82,13 @@ class ProductSpace(StateSpace):
         for rule, each in zip(range(len(self.model.rules)) if rules is None else rules, expected, strict=True):
             yield self._relation(rule).expectation(each, primed, semiring)
 
+    def image(self, rule: Rule, pairs: Diagram, slots: frozenset[int] | None = None) -> Diagram:
+        if self.levels:
+            frozen = self._relation(self.model.rules.index(rule)).exists(self.levels, within=pairs).frozen
+            frozen.levels[np.isin(frozen.levels - 1, self.levels)] -= 1
+            pairs = self.model.manager.thaw(frozen)
+        return super().image(rule, pairs, slots)
+
     def _relation(self, rule: int) -> Diagram:
         """Between the memory before and after a step."""
         if (self.phase, rule) not in self._relations:

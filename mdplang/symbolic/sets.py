@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import count
 
 import numpy as np
@@ -45,15 +46,14 @@ class StateSpace:
         self.going = self.reachable.without(self.ended)
         self.choices: Choices = [self.going & rule.guard for rule in model.rules]
 
-    @property
-    def whole_count(self) -> int:
-        """Of the states over all slots."""
+    @cached_property
+    def whole(self) -> Diagram:
+        """The reachable states over all slots."""
         slots = frozenset(self.model.encoding.slots)
-        whole = self.reachable if self.slots == slots else self._closure(slots)
-        return whole.frozen.count(sorted(self.model.encoding.levels(slots)))
+        return self.reachable if self.slots == slots else self._closure(slots)
 
-    def size_of(self, states: Diagram) -> int:
-        return states.frozen.count(sorted(self.model.encoding.levels(self.slots)))
+    def size_of(self, states: Diagram, slots: Collection[int]) -> int:
+        return states.frozen.counts(sorted(self.model.encoding.levels(slots))).get(1.0, 0)
 
     def met(self, states: Diagram, acting: bool) -> Diagram:
         """Some of these that a run can be in, or act in, within the horizon. Empty only if there are none."""
@@ -103,14 +103,20 @@ class StateSpace:
 
     def weak_plan(self, targets: Diagram, choices: Choices) -> tuple[Diagram, Choices]:
         """The states from which a target can be reached, and their choices that may lead a step nearer."""
-        return self._plan(targets, choices, is_strong=False)
+        region, plan = targets, [self._manager.zero] * len(choices)
+        for layer, fresh in self._backward_layers(targets, choices, is_strong=False):
+            region, plan = region | layer, [old | new for old, new in zip(plan, fresh, strict=True)]
+        return region, plan
 
-    def strong_plan(self, targets: Diagram, choices: Choices) -> tuple[Diagram, Choices]:
-        """The same where every outcome must, so that a target is reached in a bounded number of steps."""
-        return self._plan(targets, choices, is_strong=True)
+    def strong_distances(self, targets: Diagram, choices: Choices) -> Diagram:
+        """The steps of a shortest strong plan, which reaches a target whatever the outcomes. Infinite if none does."""
+        distances = targets.choose(0, np.inf)
+        for steps, (layer, _) in enumerate(self._backward_layers(targets, choices, is_strong=True), 1):
+            distances = layer.choose(steps, distances)
+        return distances
 
     def strong_cyclic_plan(self, targets: Diagram, choices: Choices) -> tuple[Diagram, Choices, Choices]:
-        """The same for probability 1. Also all the choices that keep to those states."""
+        """As a weak plan, for probability 1. Also all the choices that keep to those states."""
         region = self.reachable
         while True:
             hopeful, nearer = self.weak_plan(targets, choices)
@@ -142,14 +148,15 @@ class StateSpace:
             evaluate(expr, self.model.program.variables, [row], np.array([action]))
             raise self._unworded(faults, where & met, rule)
 
-    def _plan(self, targets: Diagram, choices: Choices, is_strong: bool) -> tuple[Diagram, Choices]:
-        region, layer, plan = targets, targets, [self._manager.zero] * len(choices)
+    def _backward_layers(
+        self, targets: Diagram, choices: Choices, is_strong: bool
+    ) -> Iterator[tuple[Diagram, Choices]]:
+        region = layer = targets
         while layer:
             entering = self.must_enter(region, choices) if is_strong else self.may_enter(layer, choices)
             fresh = [each.without(region) for each in entering]
-            plan, layer = [old | new for old, new in zip(plan, fresh, strict=True)], self.owning(fresh)
-            region |= layer
-        return region, plan
+            region |= (layer := self.owning(fresh))
+            yield layer, fresh
 
     def _starts(self, slots: frozenset[int]) -> Diagram:
         return self.model.start.network(Semiring.BOOLEANS, slots).image(self._manager.one, ())

@@ -29,6 +29,7 @@ class Settings:
     refine: bool = True
     deterministic: bool = False
     engine: str = "auto"
+    method: str | None = None  # of `plan`
     explain: bool | None = False  # None gives explanations as much work as the solve took
     limits: Mapping[str, int] = field(default_factory=dict)  # those that were moved
 
@@ -41,6 +42,8 @@ class Settings:
         return read_program(spec, self.params, files=files)
 
     def solve(self, model: Model) -> Solution:
+        if self.method:
+            return model.plan(self.method, self.tolerance)
         return model.solve(
             self.tolerance,
             explain=self.explain,
