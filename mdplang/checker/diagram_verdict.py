@@ -9,7 +9,7 @@ from fractions import Fraction
 
 from mdplang.answer import Answer, Figure, Score, Status
 from mdplang.checker.diagrams import DiagramPlan, Solver, expect, is_complete
-from mdplang.checker.scoring import blank_figure
+from mdplang.checker.scoring import blank_figure, blank_figures
 from mdplang.checker.verdict import SLACK
 from mdplang.interval import NEGLIGIBLE, ULP, Interval
 from mdplang.language import ir
@@ -29,7 +29,7 @@ class Dual:
 
     def bound(self, levels: Sequence[Level]) -> float:
         """On the objective, among the policies that reach the levels."""
-        if not math.isfinite(self.upper):
+        if not math.isfinite(self.upper) or min(self.multipliers.values(), default=0) < 0:
             return math.inf
         least = {each.name: each.least for each in levels}
         exact = Fraction(self.upper) - sum(Fraction(weight) * least[name] for name, weight in self.multipliers.items())
@@ -123,9 +123,7 @@ class Evaluator:
         """`dual` has no objective."""
         program = self.problem.program
         thresholds = [self.problem.level(line) for line in program.requirements if line.threshold is not None]
-        requirements, measures = (
-            {each.name: blank_figure(each) for each in lines} for lines in (program.requirements, program.measures)
-        )
+        requirements, measures = blank_figures(program.requirements), blank_figures(program.measures)
         answer = Answer(Status.INFEASIBLE, None, None, None, requirements, measures, self.tolerance)
         if dual and dual.bound(thresholds) < 0:
             return answer

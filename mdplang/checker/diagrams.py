@@ -91,7 +91,7 @@ class Stationary:
         """Of the other states."""
         problem = self.problem
         resting = problem.suffix.reachable.without(self.acting) * (self.discount == 1)
-        return (resting * _up(problem.at_rest(self.worth, problem.steps))).rounded_up(KEPT_BITS)
+        return (resting * _up(self.worth, problem.at_rest(self.worth, problem.steps))).rounded_up(KEPT_BITS)
 
     @cached_property
     def endless(self) -> Diagram:
@@ -99,7 +99,7 @@ class Stationary:
         problem = self.problem
         if problem.must_end or self.discount < 1:
             return problem.space.model.manager.diagram(np.inf if self.is_of_one_plan and problem.must_end else -np.inf)
-        return _up(problem.for_ever(self.worth))
+        return _up(self.worth, problem.for_ever(self.worth))
 
     def worths(self, values: Diagram, margin: float = 0.0) -> list[Diagram]:
         return upper_worths(
@@ -143,7 +143,7 @@ def upper_values(
 ) -> Diagram | None:
     """At step 0, on a plan or on all. `seen` is shown each timed step's worths and values, the last first."""
     space, steps = problem.space, problem.steps
-    values = _up(problem.at_rest(worth, steps)) * space.reachable
+    values = _up(worth, problem.at_rest(worth, steps)) * space.reachable
     if not problem.has_horizon:
         choices = plan.choices(problem, steps) if plan else problem.choices
         suffix = Stationary(problem, worth, [each & space.lasting for each in choices], plan is not None)
@@ -151,7 +151,8 @@ def upper_values(
             return None
         if suffix.discount < 1:
             weight = suffix.discount**steps
-            found = _up((found * weight + values, abs(found) * (weight * (steps + 1)) + abs(values)))
+            gross = abs(found) * (weight * (steps + 1)) + abs(values).without(~found)
+            found = found * weight + values + gross * (16 * ULP)
         values = found
     paid = problem.paid(worth)
     with progress.task("Planning backwards in time", steps) as update:
@@ -161,9 +162,9 @@ def upper_values(
                 paid if weight == 1 else [(amount * weight, gross * (weight * (step + 1))) for amount, gross in paid]
             )
             worths = upper_worths(space.at(step), values, faded, choices)
-            values = best_of(space, worths, choices, _up(problem.at_rest(worth, step)) * space.reachable).rounded_up(
-                KEPT_BITS
-            )
+            values = best_of(
+                space, worths, choices, _up(worth, problem.at_rest(worth, step)) * space.reachable
+            ).rounded_up(KEPT_BITS)
             if seen:
                 seen(step, worths, values)
             update(steps - step)
@@ -206,7 +207,7 @@ def is_complete(problem: SymbolicProblem, plan: DiagramPlan) -> bool:
     return len(plan.timed) == problem.steps
 
 
-def _up(summed: tuple[Diagram, Diagram]) -> Diagram:
-    """A sum of a few terms, given the sum of their sizes. A bare verdict is exact."""
+def _up(worth: Worth, summed: tuple[Diagram, Diagram]) -> Diagram:
+    """The weights of some verdicts, given the sum of their sizes. One alone is exact."""
     total, gross = summed
-    return total + gross.without(gross.equals(1) & abs(total).equals(1)) * (16 * ULP)
+    return total + gross * (16 * ULP * (sum(isinstance(each, Chance) for _, each in worth) > 1))

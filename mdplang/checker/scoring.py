@@ -99,6 +99,10 @@ def _figures(
     return requirements, measures, [figure.name for lines in found for figure, close in lines if not close]
 
 
+def blank_figures(questions: Sequence[Question]) -> dict[str, Figure]:
+    return {each.name: blank_figure(each) for each in questions}
+
+
 def blank_figure(question: Question) -> Figure:
     figure = Figure(question.name, question.text, kind_of(question), span=question.span)
     if isinstance(question.subject, ir.Total):

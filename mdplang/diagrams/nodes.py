@@ -14,7 +14,9 @@ from mdplang.diagrams.frozen import LEAF, Frozen
 from mdplang.kernels import kernel
 from mdplang.mdp import Indices
 
-PRIME = 2**52 - 47  # the order of the field. A float holds the sum of two of its elements
+# The order of the field. A float holds the sum of two of its elements. It is the first prime after e / 3 * 2^52,
+# because one near a power of 2 would make some plain fractions equal, such as 2^-52 and 1/47.
+PRIME = 4_080_684_343_245_403
 MOST_NODES = 2**26
 TINY = 1e-300  # no product of other numbers than 0 is smaller, so what is possible stays possible
 
@@ -142,6 +144,13 @@ def _at_once(tables: Tables, operation: int, f: int, g: int, h: int) -> int:
 
 
 @kernel
+def _last_bits(a: np.int64, b: np.int64) -> np.int64:
+    """A number with the same last 56 bits as their product, which is found without overflow."""
+    middle = (a >> 26) * (b & _LIMB) + (a & _LIMB) * (b >> 26)
+    return (a & _LIMB) * (b & _LIMB) + ((middle & 2**30 - 1) << 26) + (((a >> 26) * (b >> 26) & 15) << 52)
+
+
+@kernel
 def _calculate(operation: int, x: Any, y: Any) -> Any:
     if operation == TIMES:
         return x * y if abs(x * y) >= TINY else TINY if (x > 0) == (y > 0) else -TINY
@@ -150,10 +159,9 @@ def _calculate(operation: int, x: Any, y: Any) -> Any:
     if operation == FIELD_PLUS:
         return x + y - PRIME if x + y >= PRIME else x + y
     if operation == FIELD_TIMES:
-        a, b = np.int64(x), np.int64(y)
-        middle = (a >> 26) * (b & _LIMB) + (a & _LIMB) * (b >> 26)
-        beyond = (2**52 - PRIME) * ((a >> 26) * (b >> 26) + (middle >> 26))
-        return float((beyond + ((middle & _LIMB) << 26) + (a & _LIMB) * (b & _LIMB)) % PRIME)
+        # Floats give the quotient to within 2, so the remainder shows in the products' last 56 bits.
+        rest = _last_bits(np.int64(x), np.int64(y)) - _last_bits(np.int64(x * y / PRIME) - 3, np.int64(PRIME))
+        return float((rest & 2**56 - 1) % PRIME)
     if operation == ROUNDED_UP:  # y is a mask of the bits to drop
         return np.int64(np.float64(x).view(np.int64) + np.int64(y) * (x > 0) & ~np.int64(y)).view(np.float64)
     if operation == MAX:

@@ -10,7 +10,7 @@ import numpy as np
 from mdplang.answer import Answer, Status
 from mdplang.checker.diagram_verdict import Evaluator
 from mdplang.checker.diagrams import DiagramPlan
-from mdplang.checker.scoring import blank_figure
+from mdplang.checker.scoring import blank_figures
 from mdplang.diagnostics import fault
 from mdplang.engines.engine import Engine, Wishes
 from mdplang.engines.symbolic import DIAGRAM_WORK, limited
@@ -55,9 +55,7 @@ class ConformantEngine(Engine):
 
     def _without_sequence(self) -> Answer:
         program = self._observation.model.program
-        requirements, measures = (
-            {each.name: blank_figure(each) for each in lines} for lines in (program.requirements, program.measures)
-        )
+        requirements, measures = blank_figures(program.requirements), blank_figures(program.measures)
         note = "`mdplang compile` looks for a policy that sees the state"
         return Answer(Status.INFEASIBLE, requirements=requirements, measures=measures, note=note)
 

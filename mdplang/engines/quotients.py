@@ -109,7 +109,7 @@ class MinimisingEngine(_QuotientEngine):
     name = "symbolic"
 
     def __init__(self, observation: Observation, partition: Partition) -> None:
-        self.partition, problem = _minimised(partition)
+        self.partition, problem = _problem_on_blocks(partition)
         note = f"Solved on {partition.count:,} blocks of states that behave alike, found on decision diagrams."
         super().__init__(observation, problem, blocks_of(self.partition), note)
 
@@ -170,7 +170,7 @@ def evaluate_on_blocks(observation: Observation, policy: Policy | Option, tolera
     if space.going & theirs.equals(0):
         return None
     *_, partition = refinements(observation, space, observed)
-    _, problem = _minimised(partition)
+    _, problem = _problem_on_blocks(partition)
     return explicit.evaluate_policy(problem, policy.on(problem.states), tolerance)
 
 
@@ -187,7 +187,7 @@ def blocks_of(partition: Partition) -> Blocks:
     return Blocks(encoding.classifier(partition.blocks.frozen), signatures, roots)
 
 
-def _minimised(partition: Partition) -> tuple[Partition, Problem]:
+def _problem_on_blocks(partition: Partition) -> tuple[Partition, Problem]:
     partition, built = quotient(partition)
     # The diagrams have shown that no run meets a fault in what is observed.
     return partition, _problem(partition.space.model.program, built, replace(built, before_horizon=0, by_horizon=0))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from time import perf_counter
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from mdplang import work
 from mdplang.answer import Answer, Labelled, Score, Status
 from mdplang.checker.diagram_verdict import Evaluator, Mixture
 from mdplang.checker.diagrams import DiagramPlan, is_complete, upper_values
+from mdplang.checker.scoring import blank_figures
 from mdplang.diagnostics import LimitError
 from mdplang.diagrams import ADVICE, Diagram, Semiring
 from mdplang.dynamics import STATES
@@ -34,10 +36,13 @@ from mdplang.policy.nearest import guard_slots
 from mdplang.policy.plan import Plan
 from mdplang.policy.table import TablePolicy
 from mdplang.problem import Question
+from mdplang.problem.definition import wants_more
 from mdplang.problem.symbolic import VALUE, Chance, SymbolicProblem
 from mdplang.symbolic import SymbolicModel, UnsupportedError
 from mdplang.symbolic.minimization import Partition, refinements
 from mdplang.symbolic.observation import Observation
+
+Found = TypeVar("Found")
 
 DIAGRAM_WORK = Limit("diagram_work", 100_000_000_000, "units of work")
 
@@ -110,50 +115,68 @@ class StructuredEngine(Engine):
         return self._observation.state_count
 
     def solve(self, wishes: Wishes) -> Answer:
+        answer = self._or_on_blocks(lambda: self._solve(wishes), lambda engine: engine.solve(wishes))
+        if answer.status == Status.UNPROVEN and (minimised := self._minimised):
+            return minimised.solve(wishes)
+        return answer
+
+    def best(self, question: Question, tolerance: float) -> Interval | None:
+        return self._or_on_blocks(lambda: self._best(question, tolerance), lambda each: each.best(question, tolerance))
+
+    def evaluate(self, policy: Policy | Option, tolerance: float) -> Score | None:
+        return self._or_on_blocks(lambda: self._score(policy, tolerance), lambda each: each.evaluate(policy, tolerance))
+
+    def _or_on_blocks(self, directly: Callable[[], Found], on_blocks: Callable[[Engine], Found]) -> Found:
+        """The explicit engine has more ways."""
+        try:
+            with limited(self._limit):
+                return directly()
+        except UnsupportedError as refusal:
+            if not self._minimised:
+                raise refusal from None
+        return on_blocks(self._minimised)
+
+    @cached_property
+    def _minimised(self) -> Engine | None:
+        with suppress(LimitError), limited(self._limit):
+            return _minimised(self._observation)
+        return None
+
+    def _solve(self, wishes: Wishes) -> Answer:
         began, program = perf_counter(), self._problem.program
-        with limited(self._limit):
-            answer, policy = Search(self._problem, wishes.tolerance).solve()
-        is_mixed = wishes.deterministic and policy[1:]
-        if answer.status == Status.UNPROVEN or is_mixed:  # the explicit engine has more ways
-            with suppress(LimitError), limited(self._limit):
-                if minimised := _minimised(self._observation):
-                    return minimised.solve(wishes)
-        if is_mixed:
+        answer, policy = Search(self._problem, wishes.tolerance).solve()
+        if wishes.deterministic and policy[1:]:
             raise UnsupportedError.of("`--deterministic` for a model with so many blocks", None, "leave it out")
-        with limited(self._limit):
-            named = {line.name: self._score_line(line, wishes.tolerance) for line in program.policies}
-            lifted = self._lifted(policy) if policy else None
         return replace(
             answer,
-            policy=lifted,
-            policies=named,
+            policy=self._lifted(policy) if policy else None,
+            policies={line.name: self._score_line(line, wishes.tolerance) for line in program.policies},
             engine_note="Solved on decision diagrams.",
             decisions=partial(self._decisions, policy[0][1]) if policy else None,
             warnings=program.warnings,
             seconds={"abstract": 0.0, "solve": perf_counter() - began, "explain": 0.0},
         )
 
-    def best(self, question: Question, tolerance: float) -> Interval | None:
-        if isinstance(question.subject, ir.Total) and not isinstance(question.subject.arithmetic, ir.WeightedSum):
-            return None
-        with limited(self._limit):
-            search = Search(self._problem, tolerance)
-            worth, (policy, dual) = search.best(self._problem.preference(question), [])
-            own = search.evaluator.expect(policy, worth, np.inf)
-        (sign, quantity), *_ = worth or ((1.0, None),)
-        found = replace(own, upper=dual.upper)
-        if not isinstance(quantity, Chance):
-            return found.times(1 if self._problem.preference(question) == self._problem.worth_of(question) else -1)
+    def _best(self, question: Question, tolerance: float) -> Interval:
+        form = question.subject.arithmetic if isinstance(question.subject, ir.Total) else None
+        if form and not isinstance(form, ir.WeightedSum):
+            raise UnsupportedError.of("the best of a figure that is not a sum of totals", question.span)
+        search = Search(self._problem, tolerance)
+        worth, (policy, dual) = search.best(self._problem.preference(question), [])
+        found = replace(search.evaluator.expect(policy, worth, np.inf), upper=dual.upper)
+        if isinstance(form, ir.WeightedSum):
+            sign = 1.0 if wants_more(question) else -1.0
+            return Interval.combine([(sign, found), (1.0, Interval.exactly(float(form.constant)))])
+        ((sign, chance),) = worth
         found = found.times(sign).clipped(0.0, 1.0)
-        return found if quantity.verdict else found.complement()
+        return found if isinstance(chance, Chance) and chance.verdict else found.complement()
 
-    def evaluate(self, policy: Policy | Option, tolerance: float) -> Score | None:
-        with limited(self._limit):
-            if isinstance(policy, NamedPolicy):
-                return self._score_line(policy.line, tolerance)
-            if isinstance(policy, LiftedPolicy) and (plans := self._plans_of(policy)):
-                return self._evaluator(tolerance).score(plans)
-            return evaluate_on_blocks(self._observation, policy, tolerance)
+    def _score(self, policy: Policy | Option, tolerance: float) -> Score | None:
+        if isinstance(policy, NamedPolicy):
+            return self._score_line(policy.line, tolerance)
+        if isinstance(policy, LiftedPolicy) and (plans := self._plans_of(policy)):
+            return self._evaluator(tolerance).score(plans)
+        return evaluate_on_blocks(self._observation, policy, tolerance)
 
     def _decisions(self, plan: DiagramPlan) -> dict[str, Labelled]:
         problem, space, first = self._problem, self._problem.space, next(iter(plan.timed), plan.suffix)
@@ -175,9 +198,13 @@ class StructuredEngine(Engine):
         reached = space.model.manager.union(space.layers(space.starts, chosen, problem.program.horizon))
         if stranded := (reached & space.going).without(space.owning(chosen)):
             raise NamedPolicy(problem.program, line).fault_in(space.example(stranded)[0])
+        if problem.must_end and space.lingering(reached & space.going, chosen)[0]:
+            return Score(
+                None, None, blank_figures(problem.program.requirements), blank_figures(problem.program.measures)
+            )
         # Elsewhere it takes any action, or heads for an end, which changes none of its figures.
         others = (
-            space.weak_plan(space.reachable.without(space.going), problem.choices)[1]
+            space.weak_plan(space.reachable.without(space.going), problem.choices)
             if problem.must_end
             else problem.choices
         )

@@ -218,8 +218,10 @@ def verify_in_range(variables: Sequence[Variable], row: Sequence[int]) -> None:
             raise fault(f"`{variable.name}` cannot be {variable.read(row)}", hint=hint)
 
 
-def as_state(variables: Sequence[Variable], values: Mapping[str, Any]) -> Mapping[str, Any]:
+def as_state(variables: Sequence[Variable], values: object) -> Mapping[str, Any]:
     """Also reads an environment's observation, which adds keys such as `clock:step` and shifts some: `level+3`."""
+    if not isinstance(values, Mapping):
+        raise fault(f"{values!r} is not a state", hint="give a dict of variables")
     if all(isinstance(name, str) and name.isidentifier() for name in values):
         return values
     state = {}

@@ -9,6 +9,7 @@ from mdplang.checker.diagrams import KEPT_BITS, DiagramPlan, Stationary, best_of
 from mdplang.diagrams import Diagram
 from mdplang.language.ir import NO_ACTION
 from mdplang.problem.symbolic import SymbolicProblem, Worth, scaled
+from mdplang.symbolic import UnsupportedError
 from mdplang.symbolic.sets import Choices, StateSpace
 
 MOST_SWEEPS = 20_000
@@ -31,7 +32,7 @@ class StructuredSolver:
             values, slack = _discounted(suffix, guess, precision), 0.0
         else:
             slack = max(precision / _FIRST_STEPS, _LEAST_MARGIN)
-            values = _undiscounted(suffix, _known_values(suffix)[0] if guess is None else guess, slack)
+            values = _undiscounted(suffix, _first_values(suffix) if guess is None else guess, slack)
         self._last = dict(list(self._last.items())[-8:]) | {
             suffix.worth: values,
             scaled(suffix.worth, -1.0): values * -1,
@@ -90,27 +91,41 @@ def _undiscounted(suffix: Stationary, guess: Diagram, margin: float) -> Diagram:
     with progress.task("Solving") as update:
         for sweep in range(MOST_SWEEPS):
             after = suffix.backed_up(values, margin).rounded_up(KEPT_BITS)
-            values, moved = after, abs(after - values) > abs(after) * (margin / 4)
-            if not moved:
+            # A free move among equal values takes no margin, so there the values must come to rest.
+            is_still = not abs(after - values) > abs(after) * (margin / 4)
+            if after is values or (is_still and not after < suffix.backed_up(after)):
+                return after
+            if sweep >= _FIRST_STEPS and sweep.bit_count() == 1 and _rises_for_ever(suffix, values, after, margin):
                 break
+            values = after
             update(sweep)
-    return values
+    raise UnsupportedError.of("values that do not settle in a model with so many blocks", None, "add a `discount`")
 
 
-def _known_values(suffix: Stationary) -> tuple[Diagram, Choices | None]:
-    """Where to start, which for one probability is exact where the graph decides, and the choices that keep that."""
-    space, acting = suffix.problem.suffix, suffix.acting
+def _rises_for_ever(suffix: Stationary, values: Diagram, after: Diagram, margin: float) -> bool:
+    """Whether the best choices can keep a run among states whose values rise."""
+    rising, worths = after - values > abs(after) * (margin / 4), suffix.worths(values, margin)
+    best = best_of(suffix.problem.suffix, worths, suffix.choices, values)
+    greedy = [kept & each.equals(best) for kept, each in zip(suffix.choices, worths, strict=True)]
+    return bool(suffix.problem.suffix.lingering(rising, greedy)[0])
+
+
+def _graph_decides(suffix: Stationary) -> tuple[Diagram, Choices] | None:
+    """For one probability: the states that have the better verdict for good, and the choices by which they keep it."""
+    space, middle = suffix.problem.suffix, suffix.worth[0][0] / 2 if suffix.worth else 0.0
     if suffix.problem.must_end or len(suffix.worth) != 1:
-        return (acting * 0 if suffix.problem.must_end else suffix.endless), None
-    best, worst = max(suffix.worth[0][0], 0.0), min(suffix.worth[0][0], 0.0)
-    endless = suffix.endless > (best + worst) / 2
-    staying, stays = space.lingering(acting & endless, suffix.choices)
-    targets = staying | (space.reachable.without(acting) & (suffix.final > (best + worst) / 2))
-    hopeful = space.weak_plan(targets, suffix.choices)[0]
-    sure, nearer, _ = space.strong_cyclic_plan(targets, suffix.choices)
-    return sure.choose(best, hopeful.choose(endless.choose(best, worst), worst)), [
-        a | b for a, b in zip(stays, nearer, strict=True)
-    ]
+        return None
+    staying, stays = space.lingering(suffix.acting & (suffix.endless > middle), suffix.choices)
+    return staying | (space.reachable.without(suffix.acting) & (suffix.final > middle)), stays
+
+
+def _first_values(suffix: Stationary) -> Diagram:
+    """For one probability, they are exact where it is 0 or 1."""
+    if not (decided := _graph_decides(suffix)):
+        return suffix.acting * 0 if suffix.problem.must_end else suffix.endless
+    space, (worst, best) = suffix.problem.suffix, sorted((suffix.worth[0][0], 0.0))
+    hopeful = space.reaching(decided[0], suffix.choices) & (suffix.endless > (best + worst) / 2)
+    return (space.strong_cyclic(decided[0], suffix.choices)[0] | hopeful).choose(best, worst)
 
 
 def _greedy(suffix: Stationary, values: Diagram, margin: float) -> Diagram:
@@ -119,18 +134,18 @@ def _greedy(suffix: Stationary, values: Diagram, margin: float) -> Diagram:
     best = best_of(space, worths, suffix.choices, values)
     least = best - abs(best) * (4 * margin)
     tied = [kept.without(each < least) for kept, each in zip(suffix.choices, worths, strict=True)]
-    found = decision(space, tied)
     if suffix.discount < 1:
-        return found
+        return decision(space, tied)
     settled = space.reachable.without(suffix.acting)
-    sure = _known_values(suffix)[1]
-    if not suffix.problem.must_end:
-        staying, stays = space.lingering(suffix.acting.without(suffix.endless < least), tied)
-        ending, heading = space.weak_plan(settled, tied)
-        found = first_of(space, heading, stays, space.weak_plan(staying | ending, tied)[1], suffix.choices)
-    else:
-        found = first_of(space, space.weak_plan(settled, tied)[1], space.weak_plan(settled, suffix.choices)[1])
-    return found if sure is None else space.owning(sure).choose(decision(space, sure), found)
+    heading = space.weak_plan(settled, tied)
+    if suffix.problem.must_end:
+        is_whole = space.owning(heading) is suffix.acting
+        return first_of(space, heading, *([] if is_whole else [space.weak_plan(settled, suffix.choices)]))
+    staying, stays = space.lingering(suffix.acting.without(suffix.endless < least), tied)
+    plans = [heading, stays, space.weak_plan(staying | settled | space.owning(heading), tied), suffix.choices]
+    if decided := _graph_decides(suffix):
+        plans[:0] = decided[1], space.weak_plan(decided[0], space.strong_cyclic(decided[0], suffix.choices)[1])
+    return first_of(space, *plans)
 
 
 def first_of(space: StateSpace, *plans: Choices) -> Diagram:

@@ -15,8 +15,10 @@ from numpy.typing import ArrayLike
 from mdplang.language import ir
 from mdplang.mdp import Bools, Indices, Mdp
 from mdplang.mdp.layout import find_sorted
-from mdplang.mdp.states import as_state, encode, verify_complete, with_clock
+from mdplang.mdp.states import as_state, encode, verify_complete, verify_in_range, with_clock
 from mdplang.variables import Variable
+
+Represent = Callable[[Indices], Indices]  # it keeps the hidden variables that matter
 
 
 class Successors(NamedTuple):
@@ -45,8 +47,12 @@ class Possibility(NamedTuple):
 
 
 class Belief:
-    def __init__(self, variables: Sequence[Variable], is_terminal: Callable[[list[int]], bool]) -> None:
-        self._variables, self._is_terminal = variables, is_terminal
+    def __init__(
+        self, variables: Sequence[Variable], is_terminal: Callable[[list[int]], bool], represent: Represent | None = None
+    ) -> None:
+        """With `represent`, its rows are the representatives of the states that are seen."""
+        self._variables, self._is_terminal, self._represent = variables, is_terminal, represent
+        self._seen: list[int] = []  # last, with the initial values of any variables that were left out
         self._hidden = [variable for variable in variables if variable.role == "hidden"]
         self._clock = next((variable for variable in variables if variable.role == "clock"), None)
         self._under_way = next((variable for variable in variables if variable.name == ir.UNDER_WAY), None)
@@ -61,22 +67,33 @@ class Belief:
             verify_complete(self._variables, state)
         if self._clock:
             state = with_clock(self._variables, state, self._time_at_start + step)
-        row = encode(self._variables, state)
+        row = self._seen = encode(self._variables, state)
         if self._clock:
             self._time_at_start = row[self._clock.slot] - step
+        if self._represent:
+            verify_in_range(self._variables, row)
         if not self._expected:
-            return [Possibility(row)]
-        expected = np.concatenate(self._expected)
+            return [Possibility(self._represent(np.array([row]))[0].tolist() if self._represent else row)]
+        before = np.concatenate(self._expected)
         given = np.delete(np.arange(len(row)), [each.slot for each in self._hidden if each.name not in state])
-        seen = np.array(row)[given]
-        if (fitting := (expected[:, given] == seen).all(axis=1)).any():
+        expected = before.copy()
+        expected[:, given] = np.array(row)[given]
+        if self._represent:
+            expected[:, :-2] = self._represent(expected[:, :-2])
+        # If none fits, the hidden variables still hold, since they move on before the step's outcome is known.
+        if (fitting := (expected == before).all(axis=1)).any():
             expected = expected[fitting]
-        else:  # the hidden variables move on before the step's outcome is known, so they still hold
-            expected[:, given] = seen
         possible = [Possibility(list(each[:-2]), *each[-2:]) for each in sorted(set(map(tuple, expected.tolist())))]
         if len(possible) > 1:
             possible = [each for each in possible if not self._is_terminal(each.row)] or possible
         return sorted(possible, key=lambda each: self.action_under_way(each.row) is not None)
+
+    def with_hidden(self, row: Sequence[int]) -> list[int]:
+        """What was last seen, with this row's hidden variables."""
+        found = self._seen.copy()
+        for variable in self._hidden:
+            found[variable.slot] = row[variable.slot]
+        return found
 
     def expect(self, successors: Sequence[tuple[ArrayLike, int, int]]) -> None:
         """The rows that may follow each possibility, with the memory and the mode that they then have."""

@@ -44,16 +44,20 @@ class CountingPolicy:
 
     def ask(self, state: Mapping[str, Any]) -> Action:
         """It needs no memory, so the state alone decides."""
+        return self.decide(state)[0]
+
+    def decide(self, state: Mapping[str, Any]) -> tuple[Action, bool]:
+        """With whether the model has that state."""
         table, counter = self.uncounted, self.counter
         verify_in_range(self.variables, given := encode(self.variables, state))
         row = [*given[: counter.slot], *counter.initial, *given[counter.slot + 1 :]]
         if (index := table.states.find_row(row)) < 0:
-            return table.action(int(table.extrapolate(np.array([row]))[0]))
+            return table.action(int(table.extrapolate(np.array([row]))[0])), False
         action = table.plans[0].action(index, max(given[counter.slot] - counter.initial[0], 0))
         if action == NO_ACTION:
             message = f"the run has ended: {show_state(self.variables, given)} is a terminal state"
             raise fault(message, hint="begin a new `episode()`")
-        return table.action(action)
+        return table.action(action), True
 
     def save(self, path: PathLike) -> None:
         facts, arrays = self.uncounted.to_archive()
@@ -64,12 +68,19 @@ class CountingPolicy:
 class CountingEpisode:
     policy: CountingPolicy
     step: int = 0
+    on_plan: bool = True  # until it meets a state that the model rules out
+
+    @property
+    def progress(self) -> Mapping[str, str]:
+        """Its formula is open for as long as a run lasts."""
+        return self.policy.uncounted.progress[0]
 
     def act(self, state: Mapping[str, Any]) -> Action:
         """On the first step, a variable that is left out has its initial value."""
         state = as_state(self.policy.variables, state)
         if self.step:
             verify_complete(self.policy.variables, state)
-        action = self.policy.ask(state)
+        action, is_known = self.policy.decide(state)
+        self.on_plan &= is_known
         self.step += 1
         return action

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,9 +13,9 @@ from mdplang.diagnostics import fault
 from mdplang.diagrams import Classifier
 from mdplang.mdp import Floats, Indices
 from mdplang.mdp.layout import offsets, spread
-from mdplang.mdp.states import StateTable, as_state, encode, in_range, verify_complete, verify_in_range, with_clock
+from mdplang.mdp.states import StateTable, as_state, in_range
 from mdplang.policy.plan import NO_ACTION, Plan
-from mdplang.policy.table import FORMAT_VERSION, TablePolicy
+from mdplang.policy.table import FORMAT_VERSION, TableEpisode, TablePolicy
 from mdplang.storage import PathLike, write_archive
 from mdplang.symbolic.symmetry import Members, Symmetry
 from mdplang.variables import Variable
@@ -221,40 +221,20 @@ class LiftedPolicy:
         write_archive(path, "policy", FORMAT_VERSION, facts, arrays)
 
 
-class LiftedEpisode:
+class LiftedEpisode(TableEpisode):
     def __init__(self, policy: LiftedPolicy, seed: int | np.random.Generator | None) -> None:
-        self.policy, self._inner = policy, policy.table.episode(seed)
-        self._hidden = [each for each in policy.variables if each.role == "hidden" and policy.classes.reads(each)]
-        self._expected: Sequence[Sequence[int]] = []  # the rows that may follow, as far as their hidden variables go
+        super().__init__(policy.table, np.random.default_rng(seed), policy.representatives)
+        self._lifted = policy
+        hidden = [each.name for each in policy.variables if each.role == "hidden" and policy.classes.reads(each)]
+        self._needed = [] if policy.table.successors else hidden
 
-    @property
-    def on_plan(self) -> bool:
-        return self._inner.on_plan
-
-    @property
-    def progress(self) -> Mapping[str, str]:
-        return self._inner.progress
-
-    def act(self, state: Mapping[str, Any]) -> Action:
+    def act(self, state: Mapping[str, Any] | int) -> Action:
         """The action to take in this state. Call it once a step.
 
         On the first step, a variable that is left out has its initial value. `time` can always be.
         """
-        table, variables, step = self.policy.table, self.policy.variables, self._inner.step
-        if not isinstance(state, Mapping):
-            raise fault(f"{state!r} is not a state", hint="give a dict of variables")
-        state = with_clock(variables, as_state(variables, state), step)
-        if step:
-            verify_complete(variables, state)
-        row = encode(variables, state)
-        for variable in (each for each in self._hidden if step and each.name not in state):
-            if len(possible := {each[variable.slot] for each in self._expected}) != 1:
-                raise fault(f"this policy cannot work out `{variable.name}` here", hint="give it with the state")
-            (row[variable.slot],) = possible
-        verify_in_range(variables, row)
-        representative = StateTable(variables, self.policy.representatives(rows := np.array([row], np.int64)))
-        action = table.number(self._inner.act(representative[0]))
-        if table.successors:
-            index = table.states.find_row(representative.rows[0].tolist())
-            self._expected = table.states.rows[table.successors.after(index * len(table.actions) + action)].tolist()
-        return table.action(int(self.policy.lift(rows, np.array([action]))[0]))
+        table, given = self.policy, as_state(self._lifted.variables, state)
+        if self.step and (missing := [name for name in self._needed if name not in given]):
+            raise fault(f"this policy cannot work out `{missing[0]}`", hint="give it with the state")
+        action = table.number(super().act(given))
+        return table.action(int(self._lifted.lift(np.array([self.row]), np.array([action]))[0]))

@@ -18,7 +18,7 @@ from mdplang.logic import Memory
 from mdplang.mdp import Bools, Floats, Indices
 from mdplang.mdp.layout import distinct, find_sorted
 from mdplang.mdp.states import StateTable, as_state, in_range
-from mdplang.policy.belief import Belief, Possibility, Successors
+from mdplang.policy.belief import Belief, Possibility, Represent, Successors
 from mdplang.policy.controller import ACTION, STATE, Controller
 from mdplang.policy.nearest import NearestNeighbour
 from mdplang.policy.plan import NO_ACTION, Plan
@@ -209,12 +209,13 @@ class TablePolicy:
 class TableEpisode:
     """One run: the coin, the clock, the formulas' progress and the plan's mode."""
 
-    def __init__(self, policy: TablePolicy, rng: np.random.Generator) -> None:
+    def __init__(self, policy: TablePolicy, rng: np.random.Generator, represent: Represent | None = None) -> None:
         self.policy, self._rng = policy, rng
         self.plan = int(rng.choice(len(policy.plans), p=policy.weights))
         self.step = self.memory = self.mode = 0
         self.on_plan = True  # until it meets a state, or a memory there, that the model and the requirements rule out
-        self._belief = Belief(policy.states.variables, policy.is_terminal)
+        self._belief = Belief(policy.states.variables, policy.is_terminal, represent)
+        self.row: list[int] = []  # the last state that was given by its variables, with the hidden ones worked out
 
     @property
     def progress(self) -> Mapping[str, str]:
@@ -231,6 +232,7 @@ class TableEpisode:
             if belief.has_hidden and step:
                 _, self.memory, self.mode = possible[0]
             index = policy.states.find_row(row := possible[0].row)
+            self.row = belief.with_hidden(row)
         else:
             possible = [
                 Possibility(row := policy.states.rows[index := self._verified(state)].tolist(), self.memory, self.mode)

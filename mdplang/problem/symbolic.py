@@ -162,7 +162,7 @@ class SymbolicProblem:
     def _admissible(self) -> Choices:
         """Those after which the run can still be made to end."""
         space, base = self.space, self.space.base
-        region, _, choices = base.strong_cyclic_plan(base.reachable.without(base.going), base.choices)
+        region, choices = base.strong_cyclic(base.reachable.without(base.going), base.choices)
         doomed = space.starts.without(region)
         if self.program.is_reachability and (
             doomed or (self.program.criterion == "reachability_reward" and base.lingering(base.going, base.choices)[0])

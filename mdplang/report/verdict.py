@@ -205,6 +205,10 @@ def odds(solution: BaseSolution) -> list[str]:
 
 def drawing(solution: BaseSolution, shown: str = "that the report and the CSV show") -> str | None:
     """Where the policy draws its action as it goes."""
+    from mdplang.policy.lifted import LiftedPolicy
+
+    if isinstance(policy := solution.policy, LiftedPolicy) and len(policy.table.drawing_states()):
+        return "The policy draws its action in some states."
     if solution.table is None or not len(states := solution.table.drawing_states()):
         return None
     where = f"in {len(states):,} states"

@@ -20,6 +20,7 @@ from mdplang.symbolic.model import Rule
 from mdplang.symbolic.sets import StateSpace
 
 _MOST_ATOMS = 50
+_LONGEST_WAIT = 200  # steps
 
 
 class ProductSpace(StateSpace):
@@ -38,7 +39,7 @@ class ProductSpace(StateSpace):
         *self.letters, self.letter_at_rest = (each.mapped(self._words.searchsorted) for each in spelt)
         self._truths = [bytes(int(word) >> bit & 1 for bit in range(len(self.joint.atoms))) for word in self._words]
         self.timed_steps = self.joint.begins[-1] + bool(monitors) if horizon is None else horizon
-        self.moves, lasting = self._explore()
+        self.moves, lasting = self._explore(monitors)
         self.levels = MEMORY_LEVELS[: 2 * bits_for(len(self.joint.progress)) : 2]
         self.lasting = self.by_memory(np.isin(np.arange(1 << len(self.levels)), lasting))  # once the clock is done
         self.phase = len(self.joint.begins) - 1
@@ -111,7 +112,7 @@ class ProductSpace(StateSpace):
         truths = (self.model.condition(atom.condition, rule)[0] for atom in self.joint.atoms)
         return sum((each * float(1 << bit) for bit, each in enumerate(truths)), self.model.manager.zero)
 
-    def _explore(self) -> tuple[Indices, list[int]]:
+    def _explore(self, monitors: Sequence[Monitor]) -> tuple[Indices, list[int]]:
         """The moves of any sequence of letters, and the memories that it can have once the clock no longer matters."""
         joint, made, live, step = self.joint, dict[tuple[int, int], list[int]](), {0}, 0
 
@@ -126,6 +127,15 @@ class ProductSpace(StateSpace):
             phase = bisect_right(joint.begins, step) - 1
             is_steady = live == (live := following(live, phase))
             step = min([*joint.begins[phase + 1 : phase + 2], self.timed_steps]) if is_steady else step + 1
+        # A deadline inside another counts down in the memory, and is waited for too.
+        later = live
+        for extra in range(_LONGEST_WAIT * (self.model.program.horizon is None)):
+            progress = (zip(monitors, joint.progress[memory], strict=True) for memory in later)
+            if all(monitor.verdict(own) is not None for each in progress for monitor, own in each):
+                live, self.timed_steps = later, self.timed_steps + extra
+                break
+            if later == (later := following(later, len(joint.begins) - 1)):
+                break
         while self.model.program.horizon is None and not (more := following(live, len(joint.begins) - 1)) <= live:
             live |= more
         shape = len(joint.begins), len(joint.progress), len(self._truths)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import count
 
 import numpy as np
@@ -101,12 +101,22 @@ class StateSpace:
             each.exists(rule.levels) for rule, each in zip(self.model.rules, choices, strict=True)
         )
 
-    def weak_plan(self, targets: Diagram, choices: Choices) -> tuple[Diagram, Choices]:
-        """The states from which a target can be reached, and their choices that may lead a step nearer."""
-        region, plan = targets, [self._manager.zero] * len(choices)
+    def reaching(self, targets: Diagram, choices: Choices) -> Diagram:
+        """The states from which a target can be reached. From the others, the probability is 0."""
+        return targets | self._manager.union(layer for layer, _ in self._backward_layers(targets, choices, False))
+
+    def weak_plan(self, targets: Diagram, choices: Choices) -> Choices:
+        """The choices that are likeliest to lead a step nearer. Any chance would do, but runs could take for ages."""
+        region, plan, rules = targets, [self._manager.zero] * len(choices), self.model.rules
         for layer, fresh in self._backward_layers(targets, choices, is_strong=False):
-            region, plan = region | layer, [old | new for old, new in zip(plan, fresh, strict=True)]
-        return region, plan
+            chances = [kept * each for kept, each in zip(fresh, self.regress(region, Semiring.REALS), strict=True)]
+            pairs = zip(rules, chances, strict=True)
+            best = reduce(
+                Diagram.maximum, (layer.sum_product(each, rule.levels, Semiring.MAXIMUM) for rule, each in pairs)
+            )
+            plan = [old | new & each.equals(best) for old, new, each in zip(plan, fresh, chances, strict=True)]
+            region |= layer
+        return plan
 
     def strong_distances(self, targets: Diagram, choices: Choices) -> Diagram:
         """The steps of a shortest strong plan, which reaches a target whatever the outcomes. Infinite if none does."""
@@ -115,14 +125,12 @@ class StateSpace:
             distances = layer.choose(steps, distances)
         return distances
 
-    def strong_cyclic_plan(self, targets: Diagram, choices: Choices) -> tuple[Diagram, Choices, Choices]:
-        """As a weak plan, for probability 1. Also all the choices that keep to those states."""
+    def strong_cyclic(self, targets: Diagram, choices: Choices) -> tuple[Diagram, Choices]:
+        """The states with probability 1, and the choices that keep to them. A weak plan of those is strong-cyclic."""
         region = self.reachable
-        while True:
-            hopeful, nearer = self.weak_plan(targets, choices)
-            if hopeful is region:
-                return region, nearer, choices
+        while (hopeful := self.reaching(targets, choices)) is not region:
             region, choices = hopeful, self.must_enter(hopeful, [each & hopeful for each in choices])
+        return region, choices
 
     def lingering(self, region: Diagram, choices: Choices) -> tuple[Diagram, Choices]:
         """The states from which some policy stays in the region for ever, and the choices by which it does."""

@@ -13,6 +13,7 @@ from mdplang.language import numbers
 from mdplang.language.numbers import Number, UndefinedError
 from mdplang.language.ranges import result_range
 from mdplang.limits import Limit
+from mdplang.symbolic.encoding import UnsupportedError
 
 CASES = Limit("diagram_cases", 2_000_000, "combinations of values")
 
@@ -35,6 +36,7 @@ class Terms:
         self.manager = manager
         self.known: list[Exact] = []
         self._positions: dict[Exact, int] = {}
+        self._by_residue: dict[int, Number] = {0: 0, 1: 1}
         self._results: dict[tuple[object, ...], tuple[Term, Diagram]] = {}
 
     def constant(self, number: Number, error: float = 0.0) -> Term:
@@ -93,7 +95,7 @@ class Terms:
 
     def weights(self, term: Term, semiring: Semiring) -> Diagram:
         """As probabilities or payments: rounded, as elements of the field, or as whether they are not 0."""
-        convert = _CONVERSIONS[semiring]
+        convert = self._in_field if semiring == Semiring.FIELD else _CONVERSIONS[semiring]
         if (key := (term, semiring)) not in self._results:
             found = term.diagram.mapped(
                 lambda leaves: np.array([convert(amount(self._exact(term, each))) for each in leaves.tolist()], float)
@@ -104,6 +106,13 @@ class Terms:
     def forget(self) -> None:
         """The results so far, so that their nodes can be freed."""
         self._results.clear()
+
+    def _in_field(self, number: Number) -> float:
+        """Equal elements are taken for equal numbers, so two of the spec's own must not share one."""
+        residue = number.denominator % PRIME and number.numerator * pow(number.denominator, -1, PRIME) % PRIME
+        if self._by_residue.setdefault(residue, number) != number:
+            raise UnsupportedError.of(f"two numbers that are equal modulo {PRIME:,}", None)
+        return residue
 
     def _plainly(self, operator: str, left: Term, right: Term) -> Term | None:
         """On the leaves themselves, where floats are exact."""
@@ -143,12 +152,8 @@ def amount(value: Exact) -> Number:
     return 0 if error and numbers.is_rounding(abs(numbers.nearest_float(number)), error) else number
 
 
-def _in_field(number: Number) -> int:
-    return number.numerator * pow(number.denominator, -1, PRIME) % PRIME
-
-
 _CONVERSIONS: dict[Semiring, Callable[[Number], float]] = {
-    Semiring.REALS: numbers.nearest_float, Semiring.FIELD: _in_field, Semiring.BOOLEANS: bool, Semiring.MAXIMUM: bool,
+    Semiring.REALS: numbers.nearest_float, Semiring.BOOLEANS: bool, Semiring.MAXIMUM: bool,
 }  # fmt: skip
 
 
