@@ -15,7 +15,7 @@ from benchmarks.race import Race
 from benchmarks.table import HEADING, NOTES, row
 from benchmarks.workloads import workloads
 
-SUITES = ("qvbs", "refinement", "bisimulation", "routes", "gym", "sweeps", "twins")
+SUITES = ("qvbs", "huge", "refinement", "bisimulation", "routes", "gym", "sweeps", "twins")
 LIBRARIES = ("mdplang", "stormpy", "quantecon", "mdpsolver", "pymdptoolbox", "networkx", "numba")
 
 
@@ -49,7 +49,7 @@ def main() -> int:
         print(f"\n{NOTES}", flush=True)
     for suite in (suite for suite in SUITES if suite in chosen):
         print(f"\n## {suite}\n", flush=True)
-        inputs = arguments.qvbs if suite == "qvbs" else arguments.maps
+        inputs = arguments.qvbs if suite in ("qvbs", "huge") else arguments.maps
         print(import_module(f"benchmarks.suites.{suite}").run(inputs, arguments.quick), flush=True)
     return 0 if sound else 1
 

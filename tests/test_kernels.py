@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -15,6 +16,7 @@ import numpy as np
 import pytest
 
 import mdplang
+from mdplang.diagrams import manager
 from mdplang.kernels import Kernel
 from mdplang.routing import prepare
 from mdplang.routing.levels import Scale, Sizes
@@ -73,6 +75,9 @@ def run_workloads():
         climb = "var n: 0..3 = 0\naction up { n += chance(0.5) }\nterminal when n == 3\n"
         mdplang.loads(climb + "reward -1").solve()
         mdplang.loads(climb + "require F n == 3 with min probability").solve()
+    mdplang.load(CASES / "requirements/coin_toss.mdp").solve(engine="symbolic").decisions()
+    with mock.patch.multiple(manager, _FIRST_ROOM=16, _LEAST_COLLECTED=8):
+        mdplang.loads(TRAP).solve(engine="symbolic")
     hall = "grid 4 x 1\nslip 0.1\nstart at (0, 0)\nreward x\ncriterion average\n"
     mdplang.loads(hall + "require (G F x == 0) and (G F x == 2)\nmeasure F[0,3] x == 3").solve(explain=False)
 
@@ -125,6 +130,7 @@ def test_every_kernel_gives_the_same_bits_interpreted_and_compiled(monkeypatch):
             return found
 
     monkeypatch.setattr(Kernel, "__call__", call_both_ways)
+    monkeypatch.setattr(Kernel, "partial", lambda kernel, *args: partial(kernel, *args))
     run_workloads()
     assert sorted(map(name_of, kernels - compared)) == []
 

@@ -57,17 +57,51 @@ def solve(clock: Clock, folder: str, source: Mapping[str, Any], tolerance: float
 def query(clock: Clock, model: str, properties: str, label: str, constants: str) -> dict[str, float]:
     """The states are labelled before the clock starts, since Storm does that as it builds."""
     from mdplang.api import Model
-    from mdplang.interop.prism import convert
-    from mdplang.language import parse_value
 
-    settings = {name: parse_value(value) for name, value in (each.split("=") for each in constants.split(",") if each)}
-    first = mdplang.loads(convert(model, properties, label, settings).text)
+    first = mdplang.loads(_converted(model, properties, label, constants))
     for _ in clock:
         fresh = Model(first.program, replace(first.built, mdp=replace(first.mdp)))
         _ = fresh.atom_labels
         with clock:
             solution = _optimal(fresh)
     return {"value": {**solution.requirements, **solution.measures}[label].estimate, "states": first.mdp.state_count}
+
+
+def symbolic_query(clock: Clock, model: str, properties: str, label: str, constants: str) -> dict[str, float]:
+    """From the spec that `convert` has written."""
+    text = _converted(model, properties, label, constants)
+    for _ in clock:
+        with clock:
+            solution = _optimal(mdplang.loads(text), engine="symbolic")
+    return {"value": {**solution.requirements, **solution.measures}[label].estimate}
+
+
+def whole(clock: Clock, spec: str) -> dict[str, Any]:
+    return _from_text(clock, Path(spec).read_text("utf-8"))
+
+
+def competition(clock: Clock, domain: str, instance: int) -> dict[str, Any]:
+    import rddlrepository
+
+    from mdplang.interop.rddl import convert
+
+    folder = Path(rddlrepository.__file__).parent / "archive" / "competitions" / "IPPC2011" / domain / "MDP"
+    return _from_text(clock, convert(folder / "domain.rddl", folder / f"instance{instance}.rddl").text)
+
+
+def _from_text(clock: Clock, text: str) -> dict[str, Any]:
+    for _ in clock:
+        with clock:
+            solution = _optimal(mdplang.loads(text))
+    return {"value": solution.value, "states": solution.state_count or 0, "engine": solution.engine}
+
+
+def _converted(model: str, properties: str, label: str, constants: str) -> str:
+    from mdplang.interop.prism import convert
+    from mdplang.language import parse_value
+
+    settings = {name: parse_value(value) for name, value in (each.split("=") for each in constants.split(",") if each)}
+    return convert(model, properties, label, settings).text
 
 
 def solve_arrays(clock: Clock, folder: str, tolerance: float) -> float:
@@ -86,8 +120,8 @@ def _figure(model: Any, tolerance: float, probability: str | None = None) -> flo
     return solution.requirements[probability].probability if probability else solution.value
 
 
-def _optimal(model: Any, tolerance: float = TOLERANCE) -> Any:
-    solution = model.solve(tolerance, explain=False)
+def _optimal(model: Any, tolerance: float = TOLERANCE, engine: str = "auto") -> Any:
+    solution = model.solve(tolerance, explain=False, engine=engine)
     if solution.status != "optimal":
         raise SystemExit(f"the status is {solution.status}")
     return solution

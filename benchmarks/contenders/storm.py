@@ -35,9 +35,8 @@ def build_and_solve(clock: Clock, folder: str, n: int) -> float:
 
 
 def query(clock: Clock, model: str, properties: str, label: str, constants: str) -> dict[str, float]:
-    began, program = perf_counter(), stormpy.parse_prism_program(model)
-    asked = stormpy.parse_properties(Path(properties).read_text(), program, property_filter=[label])
-    program, asked = stormpy.instantiate_constants(program, constants, asked)
+    began = perf_counter()
+    program, asked = _parsed(model, properties, label, constants)
     built = stormpy.build_model(program, asked)
     building = perf_counter() - began
     for _ in clock:
@@ -47,6 +46,24 @@ def query(clock: Clock, model: str, properties: str, label: str, constants: str)
     start = built.initial_states[0]
     value = result.get_value(start) if is_number else start in result.get_states()
     return {"value": float(value), "building": building}
+
+
+def symbolic_query(
+    clock: Clock, model: str, properties: str, label: str, constants: str, engine: str
+) -> dict[str, float]:
+    for _ in clock:
+        with clock:
+            program, asked = _parsed(model, properties, label, constants)
+            built = stormpy.build_symbolic_model(program, asked)
+            result = stormpy.model_checking(built, asked[0], engine=getattr(stormpy.Engine, engine))
+            stormpy.filter_initial_states(result, built)
+    return {"value": float(result.get_min() if result.is_quantitative() else result.exists_true())}
+
+
+def _parsed(model: str, properties: str, label: str, constants: str) -> Any:
+    program = stormpy.parse_prism_program(model)
+    asked = stormpy.parse_properties(Path(properties).read_text(), program, property_filter=[label])
+    return stormpy.instantiate_constants(program, constants, asked)
 
 
 def _check(model: Any, question: str, sound: bool = True) -> float:

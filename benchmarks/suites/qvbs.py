@@ -39,7 +39,7 @@ def run(root: Path | None, quick: bool) -> str:
     rows, solves, wholes = [], [], []
     for name, constants, properties in _INSTANCES[:1] if quick else _INSTANCES:
         for label in properties.split():
-            query = _query(root, name, constants, label)
+            query = query_of(root, name, constants, label)
             storm = Job("Storm", "storm.query", query, most_runs=3).run(OUR_PATIENCE)
             ours = Job("mdplang", "ours.query", query, least_runs=2, most_runs=3).run(OUR_PATIENCE)
             row = [f"{name} {constants}".strip(), f"`{label}`"]
@@ -61,7 +61,7 @@ def run(root: Path | None, quick: bool) -> str:
     return f"{markdown(heading, rows)}\n\n{_summary(solves, wholes)}"
 
 
-def _query(root: Path, name: str, constants: str, label: str) -> dict[str, Any]:
+def query_of(root: Path, name: str, constants: str, label: str) -> dict[str, Any]:
     folder = root.resolve() / name.partition(".")[0]
     own = folder / f"{name}.props"
     properties = own if own.exists() else folder / f"{folder.name}.props"

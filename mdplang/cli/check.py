@@ -119,7 +119,10 @@ def _look_ahead(program: ir.Program) -> list[Diagnostic]:
             limit, _, subject, advice = passed
             if more.built and _counted_steps(program):
                 raise limit.error(subject, advice=advice)
-            warnings.append(_likely(*passed))
+            found = _likely(*passed)
+            is_listed = subject != "the model" or limit.value < limit.default
+            hint = f"`compile` then tries symmetry and decision diagrams; if they do not help, {found.hint}"
+            warnings.append(found if is_listed else replace(found, hint=hint))
     return warnings
 
 

@@ -48,7 +48,10 @@ class Possibility(NamedTuple):
 
 class Belief:
     def __init__(
-        self, variables: Sequence[Variable], is_terminal: Callable[[list[int]], bool], represent: Represent | None = None
+        self,
+        variables: Sequence[Variable],
+        is_terminal: Callable[[list[int]], bool],
+        represent: Represent | None = None,
     ) -> None:
         """With `represent`, its rows are the representatives of the states that are seen."""
         self._variables, self._is_terminal, self._represent = variables, is_terminal, represent

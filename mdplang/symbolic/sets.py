@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, reduce
 from itertools import count
@@ -103,7 +103,14 @@ class StateSpace:
 
     def reaching(self, targets: Diagram, choices: Choices) -> Diagram:
         """The states from which a target can be reached. From the others, the probability is 0."""
-        return targets | self._manager.union(layer for layer, _ in self._backward_layers(targets, choices, False))
+        rules = self.model.rules
+
+        def entering(place: int, region: Diagram) -> Diagram:
+            if not (kept := choices[place].without(region)):
+                return kept
+            return next(self.regress(region, Semiring.BOOLEANS, [place])).exists(rules[place].levels, within=kept)
+
+        return _chained(targets, len(rules), entering)
 
     def weak_plan(self, targets: Diagram, choices: Choices) -> Choices:
         """The choices that are likeliest to lead a step nearer. Any chance would do, but runs could take for ages."""
@@ -170,15 +177,14 @@ class StateSpace:
         return self.model.start.network(Semiring.BOOLEANS, slots).image(self._manager.one, ())
 
     def _closure(self, slots: frozenset[int]) -> Diagram:
-        """Each rule goes on from what the ones before it have found, which takes fewer rounds than layers do."""
-        reached, rules = self._starts(slots), self.model.rules
-        enabled, done = [rule.guard.without(self.ended) for rule in rules], [self._manager.zero] * len(rules)
+        rules = self.model.rules
+        enabled = [rule.guard.without(self.ended) for rule in rules]
         with progress.task("Finding the reachable states"):
-            while any(each is not reached for each in done):
-                for place, rule in enumerate(rules):
-                    done[place] = reached
-                    reached |= self.image(rule, reached & enabled[place], slots)
-        return reached
+            return _chained(
+                self._starts(slots),
+                len(rules),
+                lambda place, found: self.image(rules[place], found & enabled[place], slots),
+            )
 
     def _raise_in(self, faulty: Diagram) -> None:
         model = self.model
@@ -204,3 +210,13 @@ class StateSpace:
         place += f" under the action `{program.actions[action].name}`" if action != ir.NO_ACTION else ""
         hint = "`mdplang simulate`, or a smaller version of the spec, shows the numbers"
         return fault(f"this goes out of range or has no value, {place}", first.span, hint)
+
+
+def _chained(found: Diagram, rules: int, more: Callable[[int, Diagram], Diagram]) -> Diagram:
+    """A least fixed point. Each rule goes on from what the ones before it have found, in fewer rounds than layers."""
+    done = [found.manager.zero] * rules
+    while any(each is not found for each in done):
+        for place in (place for place in range(rules) if done[place] is not found):
+            done[place] = found
+            found |= more(place, found)
+    return found

@@ -131,6 +131,16 @@ def test_a_false_bound_in_one_epoch_is_refused(side, monkeypatch):
     assert answer.requirements["soon"].bounds[0] <= truth <= answer.requirements["soon"].bounds[1]
 
 
+def test_its_episodes_are_like_any_others():
+    with limits_moved(states=200):
+        episode = mdplang.loads(WALK).solve().policy.episode()
+    assert (episode.act({"n": 3, "spent": 5}), episode.on_plan, dict(episode.progress)) in [
+        (action, True, {}) for action in ("walk", "run")
+    ]
+    with pytest.raises(mdplang.SpecError, match="is not a state"):
+        episode.act([1])
+
+
 def test_the_commands_take_such_a_model(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "walk.mdp").write_text(WALK + "expect states == 1092\n")

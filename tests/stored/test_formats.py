@@ -27,6 +27,14 @@ def test_version_4_holds_a_policy_that_reads_a_cost_counter():
     assert [policy.episode().act({"n": 11, "spent": spent}) for spent in (10, 24)] == ["walk", "run"]
 
 
+@pytest.mark.parametrize("kind", ["orbits", "blocks"])
+def test_version_4_holds_a_policy_over_classes_of_states(kind):
+    model, policy = mdplang.load(V4 / "pumps.mdp"), mdplang.load_policy(V4 / f"{kind}.npz")
+    assert version_of(V4 / f"{kind}.npz") == 4
+    assert model.evaluate(policy).value == approx(model.solve().value)
+    assert policy.episode().act({"grit": [0, 0, 2, 0]}) == "flush(3)"
+
+
 def test_version_3_holds_the_average_criterion_and_plans_with_draws_and_modes():
     model, policy = mdplang.load(V3 / "sample.mdp"), mdplang.load_policy(V3 / "policy.npz")
     assert (version_of(V3 / "policy.npz"), version_of(V3 / "model.npz")) == (3, 3)
