@@ -90,7 +90,7 @@ def _classes(model: Model, quotient: Quotient | SymbolicQuotient) -> Result:
 
 def _formula_rows(quotient: SymbolicQuotient, blocks: int) -> Iterator[list[str]]:
     for block in range(blocks):
-        formula = quotient.formula(block) or f"too long to write; it holds {quotient.representatives.show(block)}"
+        formula = quotient.formula(block) or f"no short formula; it holds {quotient.representatives.show(block)}"
         yield [str(block), counted(quotient.sizes[block], "state") if quotient.sizes else "", formula]
 
 

@@ -27,7 +27,7 @@ class SymbolicQuotient:
         self._blocks = engine.partition.blocks.mapped(lambda leaves: numbers[leaves.astype(np.int64)])
 
     def formula(self, block: int) -> str | None:
-        """It holds in just those reachable states that are in the block. None if it is too long to be of use."""
+        """It holds in just those reachable states that are in the block. None if it cannot be written briefly."""
         return self._diagram.formula(block + 1)
 
     @cached_property
@@ -42,4 +42,4 @@ class SymbolicQuotient:
     @cached_property
     def _diagram(self) -> DecisionDiagram:
         encoding = self._observation.model.encoding
-        return DecisionDiagram(encoding.variables, encoding.classifier(self._blocks.frozen))
+        return DecisionDiagram(self._observation.model.program, encoding.classifier(self._blocks.frozen))

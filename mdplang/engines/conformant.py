@@ -35,8 +35,8 @@ class ConformantEngine(Engine):
             hint = "leave out the averages, or use `mdplang compile`"
             raise fault("a sequence that ends has no long-run average", hint=hint)
         if program.has_clock:
-            hint = "count the steps in a variable of your own"
-            raise fault("in a spec that reads `time`, every sequence ends at the horizon", hint=hint)
+            message = "a fixed sequence cannot be found where the horizon is read, by `time` or by `when ended`"
+            raise fault(message, hint="leave out the `horizon`, and count any steps in a variable of your own")
         with limited(DIAGRAM_WORK):
             self._observation = Observation(SymbolicModel(program))
 
@@ -66,6 +66,9 @@ class ConformantEngine(Engine):
         card = Evaluator(problem, StructuredSolver(problem), tolerance).score([(1.0, plan)])
         is_broken = any(figure.met is False for figure in card.requirements.values())
         is_proven = card.proven and card.meets_requirements
+        wishes = [f"`{line.name}`" for line in program.requirements if line.threshold is None]
+        unpaid = (space.model.state[each.slot].diagram for each in program.variables if each.name == ir.UNPAID)
+        acting = (space.starts & space.going).without(space.model.manager.union(unpaid))
         return Answer(
             Status.VIOLATED if is_broken else Status.OPTIMAL if is_proven else Status.UNPROVEN,
             card.value,
@@ -74,7 +77,8 @@ class ConformantEngine(Engine):
             card.requirements,
             card.measures,
             tolerance,
-            sequence=tuple(program.actions[each].name for each in sequence),
+            note=f"the search did not try to make the most or least of {', '.join(wishes)}" if wishes else None,
+            sequence=tuple(program.actions[each].name for each in sequence) if acting else (),
         )
 
     def _policy(self, sequence: list[int]) -> LiftedPolicy:

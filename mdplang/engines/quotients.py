@@ -110,7 +110,8 @@ class MinimisingEngine(_QuotientEngine):
 
     def __init__(self, observation: Observation, partition: Partition) -> None:
         self.partition, problem = _problem_on_blocks(partition)
-        note = f"Solved on {partition.count:,} blocks of states that behave alike, found on decision diagrams."
+        blocks = "1 block" if partition.count == 1 else f"{partition.count:,} blocks"
+        note = f"Solved on {blocks} of states that behave alike, found on decision diagrams."
         super().__init__(observation, problem, blocks_of(self.partition), note)
 
     @property
@@ -147,12 +148,12 @@ class MinimisingEngine(_QuotientEngine):
 
 def labelled_policy(space: StateSpace, actions: Diagram) -> Labelled:
     encoding, names = space.model.encoding, [each.name for each in space.model.program.actions]
-    return DecisionDiagram(encoding.variables, encoding.classifier(((actions + 1) * space.going).frozen)), names
+    return DecisionDiagram(space.model.program, encoding.classifier(((actions + 1) * space.going).frozen)), names
 
 
 def labelled_values(space: StateSpace, values: Diagram) -> dict[str, Labelled]:
     encoding, (numbers, leaves) = space.model.encoding, values.numbered()
-    diagram = DecisionDiagram(encoding.variables, encoding.classifier(((numbers + 1) * space.reachable).frozen))
+    diagram = DecisionDiagram(space.model.program, encoding.classifier(((numbers + 1) * space.reachable).frozen))
     return {"value": (diagram, leaves.tolist())} if space.model.program.has_rewards else {}
 
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 Type = Literal["bool", "int", "float"]  # a member of an enumeration is an int
 NO_ACTION = -1  # what is "done" once the run has ended
 UNDER_WAY = "action:under_way"  # the variable that names an action with `takes` from its second step on
+UNPAID = "ended:unpaid"  # a run that has ended from the start is still owed its `when ended` payments
 IDLE = "-"  # its value otherwise, which no action can be named
 STEPS_LEFT = "action:steps_left"  # the variable that counts that action's steps, the present one included
 

@@ -41,7 +41,7 @@ class Samples:
 def sample_runs(solution: BaseSolution) -> Samples:
     model, policy = solution.model, solution.table
     simulator = model.simulator(drawn=pays_at_random(model.program))
-    replayed = {caption: _replay(model, simulator, moments) for caption, moments in _explanations(solution)}
+    replayed = {caption: _replay(model, simulator, moments) for caption, moments in explanations(solution)}
     explaining = {caption: run for caption, (run, _) in replayed.items()}
     expected = {caption for caption, (_, determined) in replayed.items() if not determined}
     if policy is None:
@@ -72,7 +72,7 @@ def _most_steps(simulator: Simulator, policy: TablePolicy, state_count: int) -> 
     return int(min(affordable, max(_ENDLESS_STEPS, simulator.steps_that_matter(policy, 0.05))))
 
 
-def _explanations(solution: BaseSolution) -> Iterator[tuple[str, Sequence[Moment]]]:
+def explanations(solution: BaseSolution) -> Iterator[tuple[str, Sequence[Moment]]]:
     for figure in solution.requirements.values():
         if figure.failing_run:
             yield f"A run that fails {figure.name}", figure.failing_run.moments

@@ -13,22 +13,25 @@ import numpy as np
 from mdplang import digits
 from mdplang.diagnostics import LimitError
 from mdplang.report.graph_layout import Obstacles, bows, labels_on
-from mdplang.report.samples import picks
+from mdplang.report.samples import explanations, picks
 from mdplang.report.shapes import Diagram, Drawing, Link, Node, text_size
-from mdplang.scene.wording import describe
+from mdplang.scene.wording import describe, wording
 from mdplang.simulation.runs import Run, Simulator
 from mdplang.solved import BaseSolution
 from mdplang.symbolic.decisions import Decision, DecisionDiagram, Test
-from mdplang.variables import compact
+from mdplang.variables import Variable, compact
 
-_RUNS, _MOST_STEPS = 100, 200
+_RUNS, _MOST_STEPS, _ENDLESS_STEPS = 100, 200, 60
 _MOST_TESTS, _MOST_LINKS = 40, 120
 _MOST_CHANGES = 12  # that one row names
 _LONGEST_LABEL = 24
 _ROW, _GAP = 84, 40
 
 _CAPTIONS = {
-    "policy": ("The policy", "The first action of a run. With a coin, it is that of the first plan."),
+    "policy": (
+        "The policy",
+        "The action at step 0, of the first plan if there is a coin. Later ones may depend on the step and the past.",
+    ),
     "value": ("The value", "The most that a run can earn from each state, requirements aside. It is an estimate."),
 }
 
@@ -36,29 +39,34 @@ _CAPTIONS = {
 @dataclass(frozen=True)
 class RunTable:
     caption: str
-    reward: float  # as the spec counts it
+    reward: float | None  # as the spec counts it. None for a run that only explains
     rows: list[tuple[str, str, float | None, str]]  # what has changed, the action, its reward, what was decided
     ended: bool
 
 
 def run_tables(solution: BaseSolution) -> list[RunTable]:
+    found = [
+        RunTable(caption, None, [(each.text, each.action or "", None, "") for each in moments], True)
+        for caption, moments in explanations(solution)
+    ]
     if solution.policy is None:
-        return []
+        return found
     simulator = Simulator.of_step_function(solution.model.program)
+    most_steps = _MOST_STEPS if simulator.may_end else _ENDLESS_STEPS
     with suppress(LimitError):
-        runs = simulator.sample(solution.policy, _RUNS, np.random.default_rng(0), _MOST_STEPS, record=True)
-        return [
-            RunTable(caption, float(runs.rewards[number]), list(_rows(simulator, run)), run.ended)
-            for caption, number in picks(solution, simulator, runs)
-            for run in [runs.run(number)]
-        ]
-    return []
+        runs = simulator.sample(solution.policy, _RUNS, np.random.default_rng(0), most_steps, record=True)
+        for caption, number in picks(solution, simulator, runs):
+            rows = list(_rows(simulator, run := runs.run(number)))
+            if all(rows != each.rows for each in found):
+                found.append(RunTable(caption, float(runs.rewards[number]), rows, run.ended))
+    return found
 
 
 def _rows(simulator: Simulator, run: Run) -> Iterator[tuple[str, str, float | None, str]]:
     program, rows = simulator.program, simulator.model.values(run.states).rows
+    ordered = sorted(program.variables, key=lambda each: each.slot)
     owners = [
-        (each, name) for each in sorted(program.variables, key=lambda each: each.slot) for name in each.element_names()
+        (each, name) for each in ordered for name in (each.element_names() if each.shape else [wording(each).label])
     ]
     for step, row in enumerate(rows.tolist()):
         changed = np.flatnonzero(rows[step - 1] != row).tolist()
@@ -79,6 +87,8 @@ def _rows(simulator: Simulator, run: Run) -> Iterator[tuple[str, str, float | No
 def decision_drawings(solution: BaseSolution) -> list[Drawing]:
     found = []
     for kind, (diagram, labels) in (solution.decisions() if solution.decisions else {}).items():
+        if diagram.is_empty:
+            continue
         heading, caption = _CAPTIONS[kind]
         shown = [each if isinstance(each, str) else digits.number(each, 4) for each in labels]
         root = diagram.reduced(lambda leaf: shown[int(leaf) - 1], _MOST_TESTS)  # noqa: B023
@@ -87,6 +97,15 @@ def decision_drawings(solution: BaseSolution) -> list[Drawing]:
         lines = [caption, reading] if drawn else ["The decision diagram is too large to draw."]
         found.append(Drawing(heading, drawn or None, lines))
     return found
+
+
+def _name(diagram: DecisionDiagram, slot: int) -> str:
+    variable = diagram.owners[slot]
+    return diagram.expressions[slot] or _element(variable, slot)
+
+
+def _element(variable: Variable, slot: int) -> str:
+    return variable.element_names()[slot - variable.slot] if variable.shape else wording(variable).label
 
 
 def _draw(diagram: DecisionDiagram, root: Decision) -> Diagram | None:
@@ -108,7 +127,7 @@ def _draw(diagram: DecisionDiagram, root: Decision) -> Diagram | None:
         for row in range(max(map(depth, met)) + 1):
             own = [each for each in met if depth(each) == row]
             own.sort(key=lambda each: float(np.mean([nodes[parent].centre.real for parent in parents[each]] or [0])))
-            texts = [diagram.names[each.slot] if isinstance(each, Test) else each for each in own]
+            texts = [_name(diagram, each.slot) if isinstance(each, Test) else each for each in own]
             pitch = 2 * max(text_size(text, 13).real for text in texts) + _GAP * spread
             for place, (each, text) in enumerate(zip(own, texts, strict=True)):
                 centre = complex((place - (len(own) - 1) / 2) * pitch, row * _ROW * spread)

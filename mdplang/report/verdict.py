@@ -46,7 +46,8 @@ def headline(solution: BaseSolution) -> str:
 
 def _about_sequence(solution: BaseSolution) -> str:
     is_sure = any(each.threshold in (0, 1) and each.kind == "probability" for each in solution.requirements.values())
-    aim = "is sure to end from every start" + " and to keep what is required for certain" * is_sure
+    within = "" if (horizon := solution.model.program.horizon) is None else f" within the horizon of {horizon:,}"
+    aim = f"is sure to end from every start{within}" + " and to keep what is required for certain" * is_sure
     if solution.sequence is None:
         return f"No fixed sequence of actions {aim}."
     steps = f"{len(solution.sequence):,} step{'s' * (len(solution.sequence) != 1)}"

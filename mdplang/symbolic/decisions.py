@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import product
 
 import numpy as np
 
 from mdplang.diagrams import Classifier
-from mdplang.variables import Variable, compact
+from mdplang.language import ir
+from mdplang.variables import Domain, Variable, compact
 
 _MOST_CODES = 3_000_000  # that are followed through the diagram, counting more for each node
 _CODES_OF_NODE = 100
@@ -32,11 +35,12 @@ Decision = Test | str
 class DecisionDiagram:
     """It is right for the states that runs can reach. The others have 0 as their leaf, and go wherever is simplest."""
 
-    def __init__(self, variables: Sequence[Variable], classifier: Classifier) -> None:
-        self._classifier = classifier
-        ordered = sorted(variables, key=lambda each: each.slot)
-        self._domains = [each.domain for each in ordered for _ in each.slots]
-        self.names = [name for each in ordered for name in each.element_names()]
+    def __init__(self, program: ir.Program, classifier: Classifier) -> None:
+        self._classifier, ordered = classifier, sorted(program.variables, key=lambda each: each.slot)
+        self.owners = [each for each in ordered for _ in each.slots]
+        self.is_empty = not classifier.values.any()
+        self._domains = [each.domain for each in self.owners]
+        self.expressions = [text for each in ordered for text in _expressions(program, each)]
 
     def reduced(self, label: Callable[[float], str], most_tests: int) -> Decision | None:
         """With each leaf in words. None if that takes more tests."""
@@ -45,7 +49,7 @@ class DecisionDiagram:
         return self._reduced(self._branches, cache(label), most_tests)
 
     def formula(self, leaf: float) -> str | None:
-        """Of the states that have this leaf. None if it is too long to be of use."""
+        """Of the states that have this leaf. None if it is too long to be of use, or no expression can say it."""
         if self._branches is None:
             return None
         above = {
@@ -61,6 +65,8 @@ class DecisionDiagram:
             """With whether it is a disjunction."""
             if isinstance(decision, str):
                 return decision, False
+            if self.expressions[decision.slot] is None:
+                return "?" * (_LONGEST + 1), False
             terms = []
             for runs, child in decision.branches:
                 (rest, is_either), own = written(child), self._condition(decision.slot, runs)
@@ -78,21 +84,20 @@ class DecisionDiagram:
         def shown(code: int) -> str:
             return compact(domain.decode(domain.stored[code]))
 
-        if self._is_number(slot):
+        if domain.kind == "int":
             return ", ".join(shown(first) + f"..{shown(last)}" * (first < last) for first, last in runs)
         return ", ".join(shown(code) for first, last in runs for code in range(first, last + 1))
 
-    def _is_number(self, slot: int) -> bool:
-        domain = self._domains[slot]
-        return type(domain.decode(domain.stored[0])) is int
-
     def _condition(self, slot: int, runs: Runs) -> str:
-        name, values = self.names[slot], self.values(slot, runs)
-        if isinstance(self._domains[slot].decode(self._domains[slot].stored[0]), bool):
-            return name if runs[0][0] else f"not {name}"
-        if not self._is_number(slot):
-            return f"{name} in {{{values}}}" if "," in values else f"{name} == {values}"
-        parts = [f"{name} {'in' if '..' in each else '=='} {each}" for each in values.split(", ")]
+        name, domain = self.expressions[slot], self._domains[slot]
+        if domain.kind == "bool":
+            return str(name) if runs[0][0] else f"not {name}"
+        if domain.kind != "int":
+            values = [_literal(domain, domain.stored[code]) for first, last in runs for code in range(first, last + 1)]
+            return f"{name} in {{{', '.join(values)}}}" if values[1:] else f"{name} == {values[0]}"
+        parts = [
+            f"{name} {'in' if first < last else '=='} {self.values(slot, ((first, last),))}" for first, last in runs
+        ]
         return f"({' or '.join(parts)})" if parts[1:] else parts[0]
 
     def _reduced(self, nodes: Iterable[int], label: Callable[[float], str], most_tests: int) -> Decision | None:
@@ -144,6 +149,23 @@ class DecisionDiagram:
             for child in children:
                 found[child].append(node)
         return found
+
+
+def _expressions(program: ir.Program, variable: Variable) -> list[str | None]:
+    """What reads each slot in a spec. Nothing reads a hidden variable, or one rock of several."""
+    places = {each.name for each in program.grid.places if each.kind in ("flag", "rock")} if program.grid else ()
+    if variable.name in places:
+        return [None if variable.slots[1:] else f"has({variable.name})"] * len(variable.slots)
+    if not variable.name.isidentifier():
+        return [None] * len(variable.slots)
+    indices = product(*([_literal(axis, each) for each in axis.stored] for axis in variable.shape))
+    return [f"{variable.name}[{', '.join(each)}]" if each else variable.name for each in indices]
+
+
+def _literal(domain: Domain, stored: int) -> str:
+    """Any member can be written in quotes, whereas its bare name may mean something else."""
+    value = domain.decode(stored)
+    return json.dumps(value, ensure_ascii=False) if domain.members else compact(value)
 
 
 def _joined(grouped: dict[Decision, list[tuple[int, int]]]) -> Iterator[tuple[Runs, Decision]]:

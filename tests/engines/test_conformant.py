@@ -76,6 +76,11 @@ def test_a_horizon_and_sure_requirements_bind_the_sequence(lines, status, steps)
     assert (solution.status, solution.sequence and len(solution.sequence)) == (status, steps)
 
 
+def test_a_run_that_has_ended_from_the_start_needs_no_action():
+    solution = mdplang.loads(HALL.replace("(0, 0)", "'G'") + "reward 5 when ended").plan("conformant")
+    assert (solution.sequence, solution.value) == ((), approx(5))
+
+
 def test_a_search_past_its_limit_is_refused():
     with limits_moved(beliefs=3), pytest.raises(mdplang.LimitError, match="sets of states"):
         mdplang.loads(DARK).plan("conformant")

@@ -63,7 +63,7 @@ def test_random_specs_agree_with_the_listed_states(seed, way, tmp_path):
     text = random_spec(seed).replace("discount 0.9", "horizon 4" if seed % 3 else "discount 0.6")
     text += "\n" + wishes(seed, ["lit", "a == 1", "b < 0", "do(stop)", "row[1] == 0"])
     solution = mdplang.loads(text).solve(engine="symbolic")
-    assert ("blocks" in solution.engine_note) == (way == "blocks")
+    assert ("block" in solution.engine_note) == (way == "blocks")
     assert_agrees(solution, text, tmp_path)
 
 
@@ -136,10 +136,34 @@ def test_the_commands_take_a_model_that_cannot_be_listed(tmp_path):
     assert mdplang.load_model(tmp_path / "small.npz").solve().value == approx(compiled["value"])
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_each_formula_holds_in_just_the_states_of_its_block(seed):
+def with_members(seed):
     text = random_spec(seed) + "\nvar mood: {calm, tense, wild} = calm\nmeasure F[0,2] mood == wild\n"
-    text = text.replace("every step {", "every step {\nmood = draw(calm: 0.5, tense: 0.25, wild: else)", 1)
+    return text.replace("every step {", "every step {\nmood = draw(calm: 0.5, tense: 0.25, wild: else)", 1)
+
+
+COLLECTED = "grid 4 x 1\nstart at (1, 0)\nflag key at (0, 0) reward 1\nrock gem at (2, 0) reward 2\ngoal at (3, 0)\n"
+NAMED = """param names = ["new york", "a-b", "max"]; type town = names; discount 0.5
+var home: town = "max"; var seen[town, 0..1]: bool = false
+action move(to: town) { home = to; seen[to, 1] = true }
+reward (home == "a-b") + 2 * seen["new york", 1]
+"""
+
+
+def test_a_block_that_no_expression_describes_has_no_formula():
+    quotient = mdplang.loads(COLLECTED.replace("(2, 0) reward", "(1, 0), (2, 0) reward")).minimize(engine="symbolic")
+    formulas = {quotient.formula(block) for block in range(quotient.mdp.state_count)}
+    assert None in formulas
+    assert not any("gem" in each for each in formulas if each)
+
+
+def test_the_report_shows_the_loop_that_it_points_to(tmp_path):
+    text = "var k: 0..1 = 0\naction stay { reward 1 }\naction go { k = 1 }\nterminal when k == 1"
+    mdplang.loads(text).solve(engine="symbolic").report(tmp_path / "report.html")
+    assert "<summary>The paying loop" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("text", [*map(with_members, range(20)), COLLECTED, NAMED], ids=range(22))
+def test_each_formula_holds_in_just_the_states_of_its_block(text):
     quotient = mdplang.loads(text).minimize(engine="symbolic")
     formulas = [quotient.formula(block) for block in range(quotient.mdp.state_count)]
     listed = mdplang.loads(text + "".join(f"let block{n} = {each}\n" for n, each in enumerate(formulas)))

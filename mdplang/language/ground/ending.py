@@ -76,7 +76,7 @@ def _initial(assignment: ir.Assign) -> ir.Const | None:
 
 def _paying_at_start(grounder: Grounder, program: ir.Program, final: ir.Block) -> ir.Program:
     """A run that has ended from the start takes one step to be paid, which formulas see as its last state repeating."""
-    variable = grounder.place(replace(Variable.over("ended:unpaid", BOOL), role="hidden"))
+    variable = grounder.place(replace(Variable.over(ir.UNPAID, BOOL), role="hidden"))
     unpaid = read(variable)
 
     def as_ended(node: ir.Node) -> ir.Node:
