@@ -11,7 +11,7 @@ from benchmarks.suites.qvbs import query_of
 PATIENCE = 30.0  # seconds
 
 _SPECS = ("locks", "pumps")
-# One property of each kind, on the least instance of each family that has over 12 million states
+# One instance of each family that has over 12 million states
 _QUERIES = (
     ("consensus.8", "K=2", "c1"),
     ("csma.3-6", "", "some_before"),
@@ -21,7 +21,7 @@ _QUERIES = (
     ("pnueli-zuck.10", "", "live"),
     ("rabin.10", "", "live"),
 )
-# The least instance of each domain of 2011 that has over 2^23 assignments, and SysAdmin's first
+# From the competition of 2011
 _INSTANCES = (
     ("SysAdmin", 1),
     ("SysAdmin", 5),
@@ -56,7 +56,8 @@ def _against_storm(root: Path) -> str:
         rows.append([f"{name} {constants}".strip(), f"`{label}`", *map(_time, (ours, *storms)), shown, figure])
     table = markdown(["model", "property", "mdplang", "Storm DD", "Storm hybrid", "ratio", "figure"], rows)
     mean = geometric_mean(ratios or [1])
-    return f"{table}\n\nOver the {len(ratios)} that either finishes: {mean:.2g}x. {verdict('2x', mean >= 2)}."
+    shown = f"{'under ' * any('under' in row[-2] for row in rows)}{mean:.2g}x"
+    return f"{table}\n\nOver the {len(ratios)} that either finishes: {shown}. {verdict('2x', mean >= 2)}."
 
 
 def _once(who: str, function: str, arguments: dict) -> Result:
