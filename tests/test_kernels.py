@@ -78,6 +78,8 @@ def run_workloads():
     mdplang.load(CASES / "requirements/coin_toss.mdp").solve(engine="symbolic").decisions()
     with mock.patch.multiple(manager, _FIRST_ROOM=16, _LEAST_COLLECTED=8):
         mdplang.loads(TRAP).solve(engine="symbolic")
+    diagrams = manager.Manager(2)
+    diagrams.variable(0).composed({0: diagrams.variable(1)})
     hall = "grid 4 x 1\nslip 0.1\nstart at (0, 0)\nreward x\ncriterion average\n"
     mdplang.loads(hall + "require (G F x == 0) and (G F x == 2)\nmeasure F[0,3] x == 3").solve(explain=False)
 
