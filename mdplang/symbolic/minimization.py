@@ -25,6 +25,7 @@ from mdplang.symbolic.observation import Observation
 from mdplang.symbolic.sets import StateSpace
 
 _FIELD = Semiring.FIELD
+_FEW_STATES = 1_000_000  # that may as well be a block each
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ def refinements(observation: Observation, space: StateSpace, more: Sequence[Diag
     """Ever finer. The last one is stable. With `more` to respect, only an action and itself are paired."""
     rules, rng = space.model.rules, np.random.default_rng(0)
     zero, partition = space.model.manager.zero, Partition.by(space, [space.ended, *observation.by_state, *more])
-    size = space.size_of(space.reachable, space.slots)
+    size, handled = space.size_of(space.reachable, space.slots), 0
     factors = rng.integers(1, PRIME, len(observation.by_choice[0]) + 1).tolist()
     seen = [
         reduce(
@@ -78,7 +79,8 @@ def refinements(observation: Observation, space: StateSpace, more: Sequence[Diag
             if finer.count == partition.count:
                 yield replace(partition, signatures=signatures)
                 return
-            if 2 * finer.count > size:  # so little is left to merge that the last rounds would not pay
+            handled += finer.count
+            if 2 * finer.count > size or size <= min(handled, _FEW_STATES):  # further rounds would not pay
                 finer = Partition.by(space, [space.model.state[slot].diagram for slot in space.slots])
             update(finer.count)
             yield (partition := finer)
