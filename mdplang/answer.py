@@ -6,15 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from fractions import Fraction
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from mdplang.diagnostics import Diagnostic, Span
 from mdplang.mdp import Floats, Indices, Mdp
 from mdplang.policy.files import SolvedPolicy
 from mdplang.policy.table import TablePolicy
-from mdplang.symbolic.decisions import DecisionDiagram
 
-Labelled = tuple[DecisionDiagram, Sequence[str | float]]  # with what its leaves 1, 2, ... stand for
+if TYPE_CHECKING:
+    from mdplang.symbolic.decisions import DecisionDiagram
+
+Labelled = tuple["DecisionDiagram", Sequence[str | float]]  # with what its leaves 1, 2, ... stand for
 
 CURVES = "the trade-off curves"  # in `Answer.unexplained`, it also says that a curve may bend between its points
 

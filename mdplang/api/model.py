@@ -27,7 +27,6 @@ from mdplang.policy.forms import Option, read_policy
 from mdplang.policy.named import NamedPolicy
 from mdplang.policy.table import TablePolicy
 from mdplang.policy.uniform import RandomPolicy
-from mdplang.problem import conditions_of
 from mdplang.results import result_json
 from mdplang.solved import BaseModel, BaseSolution
 from mdplang.storage import PathLike
@@ -117,7 +116,7 @@ class Model(BaseModel):
     @property
     def atom_labels(self) -> tuple[Label, ...]:
         """What the requirements and measures can see of a state: their atoms, and the expressions that they average."""
-        return tuple(map(self.label, (*conditions_of(self.program), *self.program.averaged.values())))
+        return self.problem.atom_labels
 
     def index(self, /, **values: Any) -> int:
         """The state with these values. Other variables keep their initial values."""

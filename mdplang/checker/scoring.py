@@ -26,7 +26,7 @@ from mdplang.problem.objectives import Objective, Payoff, value_under
 def answer_of(problem: Problem, constrained: ConstrainedMdp, verdict: Verdict, tolerance: float) -> Answer:
     """It stays `optimal` only if every figure that it reports is proven too."""
     if verdict.policy is None:
-        requirements, measures = ({each.name: blank_figure(each) for each in lines} for lines in _lines(problem))
+        requirements, measures = map(blank_figures, _lines(problem))
         bounds = (-math.inf, math.inf) if verdict.status == Status.UNPROVEN else None
         return Answer(verdict.status, None, bounds, None, requirements, measures, tolerance, note=verdict.note)
     *extremes, (_, value) = verdict.optima

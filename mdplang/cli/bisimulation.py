@@ -44,37 +44,29 @@ def run_minimize(arguments: Namespace) -> Exit:
     options.verify_output(arguments.output, "the quotient", ".npz")
     model = options.load_model(arguments)
     quotient = model.minimize(float(arguments.within), engine=arguments.engine)
-    is_listed, blocks = isinstance(quotient, Quotient), quotient.mdp.state_count
+    blocks = quotient.mdp.state_count
+    rows = blocks if arguments.all else min(blocks, ROWS_SHOWN)
+    states: int | None
+    if isinstance(quotient, Quotient):
+        states, block_of_state = len(model.states), quotient.block_of_state
+        is_short = states <= LARGEST_LISTING
+        lines = _class_rows(model, quotient, rows, states if arguments.all else MEMBERS_SHOWN)
+    else:
+        states, block_of_state = sum(quotient.sizes or ()) or None, np.zeros(0, np.int32)
+        is_short = blocks <= MOST_FORMULAS
+        lines = _formula_rows(quotient, rows)
     if arguments.output:
         from mdplang.interop.archive import save_abstraction
 
-        block_of_state = quotient.block_of_state if isinstance(quotient, Quotient) else np.zeros(0, np.int32)
         save_abstraction(arguments.output, quotient.mdp, block_of_state, model.program.criterion)
-    states = len(model.states) if isinstance(quotient, Quotient) else sum(quotient.sizes or ()) or None
     if arguments.json:
-        is_short = len(model.states) <= LARGEST_LISTING if is_listed else blocks <= MOST_FORMULAS
-        result: Result = {
-            "states": states,
-            "blocks": blocks,
-            "exact": quotient.exact,
-            "classes": None,
-            "quotient": None,
-        }
+        listing: Result = {"classes": None, "quotient": None}
         if arguments.all or is_short:
-            result |= _classes(model, quotient) | {"quotient": list(_choices(quotient.mdp))}
-        print_result(arguments, result)
+            listing |= _classes(model, quotient) | {"quotient": list(_choices(quotient.mdp))}
+        print_result(arguments, {"states": states, "blocks": blocks, "exact": quotient.exact, **listing})
         return Exit.OK
     say((f"{counted(states, 'state')} in " if states else "") + counted(blocks, "block"))
-    rows, members = (blocks, sys.maxsize) if arguments.all else (min(blocks, ROWS_SHOWN), MEMBERS_SHOWN)
-    say(
-        table(
-            list(
-                _class_rows(model, quotient, rows, members)
-                if isinstance(quotient, Quotient)
-                else _formula_rows(quotient, rows)
-            )
-        )
-    )
+    say(table(list(lines)))
     if blocks > rows:
         say(f"  and {counted(blocks - rows, 'more block')}; --all lists them")
     if arguments.output:

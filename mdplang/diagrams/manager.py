@@ -138,6 +138,10 @@ class Diagram:
         frozen.values[is_leaf] = function(frozen.values[is_leaf])
         return self.manager.thaw(frozen)
 
+    def looked_up(self, table: Floats | Indices) -> Diagram:
+        """Its leaves are positions in the table."""
+        return self.mapped(lambda leaves: table[leaves.astype(np.int64)])
+
     def numbered(self) -> tuple[Diagram, Floats]:
         """With the position of each leaf among them all, which rise."""
         leaves = self.leaves

@@ -10,7 +10,6 @@ import numpy as np
 from mdplang.abstraction import minimize
 from mdplang.engines.quotients import MinimisingEngine
 from mdplang.mdp.states import StateTable
-from mdplang.problem import conditions_of
 from mdplang.symbolic.decisions import DecisionDiagram
 
 
@@ -18,13 +17,11 @@ class SymbolicQuotient:
     def __init__(self, engine: MinimisingEngine, within: float) -> None:
         """The engine's blocks also respect what a running policy needs, so some may still merge."""
         problem, self._observation = engine.problem, engine.observation
-        atoms = (*conditions_of(problem.program), *problem.program.averaged.values())
-        merged = minimize(problem.mdp, tuple(map(problem.label, atoms)), within)
+        merged = minimize(problem.mdp, problem.atom_labels, within)
         self.mdp, self.exact = merged.mdp, merged.exact
         firsts = np.unique(merged.block_of_state, return_index=True)[1]
         self.representatives = StateTable(problem.states.variables, problem.states.rows[firsts])
-        numbers = np.append(0, merged.block_of_state + 1)
-        self._blocks = engine.partition.blocks.mapped(lambda leaves: numbers[leaves.astype(np.int64)])
+        self._blocks = engine.partition.blocks.looked_up(np.append(0, merged.block_of_state + 1))
 
     def formula(self, block: int) -> str | None:
         """It holds in just those reachable states that are in the block. None if it cannot be written briefly."""

@@ -129,7 +129,7 @@ class MinimisingEngine(_QuotientEngine):
             return {}
 
         def by_block(values: Floats | Indices) -> Diagram:
-            return self.partition.blocks.mapped(lambda leaves: np.append(0, values)[leaves.astype(np.int64)])
+            return self.partition.blocks.looked_up(np.append(0, values))
 
         actions, is_first = table.fallback.copy(), (memories == 0) & (table.plans[0].first >= 0)
         actions[states[is_first]] = table.plans[0].first[is_first]
@@ -139,10 +139,11 @@ class MinimisingEngine(_QuotientEngine):
         ]
         same = [each & rule.action.diagram.equals(own) for each, rule in zip(alike, space.model.rules, strict=True)]
         found = {"policy": labelled_policy(space, first_of(space, same, alike))}
+        if not space.model.program.has_rewards:
+            return found
         with suppress(SpecError):  # it may have no optimum without its requirements
-            found |= labelled_values(
-                space, by_block(np.nan_to_num(values().first, nan=-np.inf, posinf=np.inf, neginf=-np.inf))
-            )
+            first = np.nan_to_num(values().first, nan=-np.inf, posinf=np.inf, neginf=-np.inf)
+            found["value"] = labelled_values(space, by_block(first))
         return found
 
 
@@ -151,10 +152,10 @@ def labelled_policy(space: StateSpace, actions: Diagram) -> Labelled:
     return DecisionDiagram(space.model.program, encoding.classifier(((actions + 1) * space.going).frozen)), names
 
 
-def labelled_values(space: StateSpace, values: Diagram) -> dict[str, Labelled]:
+def labelled_values(space: StateSpace, values: Diagram) -> Labelled:
     encoding, (numbers, leaves) = space.model.encoding, values.numbered()
     diagram = DecisionDiagram(space.model.program, encoding.classifier(((numbers + 1) * space.reachable).frozen))
-    return {"value": (diagram, leaves.tolist())} if space.model.program.has_rewards else {}
+    return diagram, leaves.tolist()
 
 
 def evaluate_on_blocks(observation: Observation, policy: Policy | Option, tolerance: float) -> Score | None:

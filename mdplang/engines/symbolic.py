@@ -181,9 +181,11 @@ class StructuredEngine(Engine):
     def _decisions(self, plan: DiagramPlan) -> dict[str, Labelled]:
         problem, space, first = self._problem, self._problem.space, next(iter(plan.timed), plan.suffix)
         found = {} if first is None else {"policy": labelled_policy(space.base, space.given(first, 0))}
+        if not problem.program.has_rewards:
+            return found
         with suppress(LimitError, work.OverBudgetError), work.metered(work.Meter(_QUICK_WORK)):
             if (values := upper_values(problem, VALUE, StructuredSolver(problem), _DRAWN_PRECISION)) is not None:
-                found |= labelled_values(space.base, values)
+                found["value"] = labelled_values(space.base, values)
         return found
 
     def _evaluator(self, tolerance: float) -> Evaluator:
@@ -275,7 +277,7 @@ class StructuredEngine(Engine):
             return None
 
         def by_state(values: np.ndarray) -> Diagram:
-            return theirs.mapped(lambda leaves: np.append(ir.NO_ACTION, values)[leaves.astype(np.int64)])
+            return theirs.looked_up(np.append(ir.NO_ACTION, values))
 
         remembers = len(table.memory) > 1
         if remembers and not (

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mdplang.actions import Action
 from mdplang.diagnostics import fault
-from mdplang.diagrams import Classifier
 from mdplang.mdp import Floats, Indices
 from mdplang.mdp.layout import offsets, spread
 from mdplang.mdp.states import StateTable, as_state, in_range
 from mdplang.policy.plan import NO_ACTION, Plan
 from mdplang.policy.table import FORMAT_VERSION, TableEpisode, TablePolicy
 from mdplang.storage import PathLike, write_archive
-from mdplang.symbolic.symmetry import Members, Symmetry
 from mdplang.variables import Variable
+
+if TYPE_CHECKING:
+    from mdplang.diagrams import Classifier
+    from mdplang.symbolic.symmetry import Members, Symmetry
 
 _MOST_TRIED = 1 << 20  # pairs of a state and an action, at once
 
@@ -53,6 +55,8 @@ class Orbits:
 
     @staticmethod
     def from_archive(arrays: Mapping[str, Any], table: TablePolicy) -> Orbits:
+        from mdplang.symbolic.symmetry import Members, Symmetry
+
         count = sum(name.startswith("orbit_slots_") for name in arrays)
         classes = tuple(Members(*(arrays[f"orbit_{name}_{n}"] for name in Members._fields)) for n in range(count))
         found = Orbits(Symmetry(classes, arrays["orbit_actions"]))
@@ -115,6 +119,8 @@ class Blocks:
 
     @staticmethod
     def from_archive(arrays: Mapping[str, Any], table: TablePolicy) -> Blocks:
+        from mdplang.diagrams import Classifier
+
         def diagram(kind: str) -> Classifier:
             found = Classifier(*(arrays[f"{kind}_{name}"] for name in Classifier._fields))
             found.verify(table.states.rows.shape[1] + 1)
@@ -237,4 +243,5 @@ class LiftedEpisode(TableEpisode):
         if self.step and (missing := [name for name in self._needed if name not in given]):
             raise fault(f"this policy cannot work out `{missing[0]}`", hint="give it with the state")
         action = table.number(super().act(given))
-        return table.action(int(self._lifted.lift(np.array([self.row]), np.array([action]))[0]))
+        rows = np.array([self._belief.with_hidden(self._row)])
+        return table.action(int(self._lifted.lift(rows, np.array([action]))[0]))

@@ -215,7 +215,7 @@ class TableEpisode:
         self.step = self.memory = self.mode = 0
         self.on_plan = True  # until it meets a state, or a memory there, that the model and the requirements rule out
         self._belief = Belief(policy.states.variables, policy.is_terminal, represent)
-        self.row: list[int] = []  # the last state that was given by its variables, with the hidden ones worked out
+        self._row: list[int] = []  # of the table, for the last state that was given by its variables
 
     @property
     def progress(self) -> Mapping[str, str]:
@@ -232,7 +232,7 @@ class TableEpisode:
             if belief.has_hidden and step:
                 _, self.memory, self.mode = possible[0]
             index = policy.states.find_row(row := possible[0].row)
-            self.row = belief.with_hidden(row)
+            self._row = row
         else:
             possible = [
                 Possibility(row := policy.states.rows[index := self._verified(state)].tolist(), self.memory, self.mode)

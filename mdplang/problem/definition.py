@@ -25,6 +25,11 @@ class Problem:
     label: Callable[[ir.Expr], Label]
     is_whole: bool = True  # or else each state stands for all that the questions cannot tell from it
 
+    @property
+    def atom_labels(self) -> tuple[Label, ...]:
+        """What the requirements and measures can see of a state: their atoms, and the expressions that they average."""
+        return tuple(map(self.label, (*conditions_of(self.program), *self.program.averaged.values())))
+
     @cached_property
     def mdp(self) -> Mdp:
         """With an account for each expression that is averaged."""

@@ -69,7 +69,7 @@ def refinements(observation: Observation, space: StateSpace, more: Sequence[Diag
     with progress.task("Minimising") as update:
         while True:
             marks = np.append(0, rng.integers(1, PRIME, partition.count))
-            later = space.regress(partition.blocks.mapped(lambda leaves: marks[leaves.astype(np.int64)]), _FIELD)  # noqa: B023
+            later = space.regress(partition.blocks.looked_up(marks), _FIELD)
             signatures = [
                 kept * (kept * expected).plus(kept * own, _FIELD).mapped(_scrambled)
                 for kept, expected, own in zip(space.choices, later, seen, strict=True)
@@ -100,7 +100,7 @@ def quotient(partition: Partition) -> tuple[Partition, Built]:
     order = np.argsort(Digraph.of(mdp).depths(mdp.start > 0), kind="stable").astype(np.int32)
     numbers, choices = np.argsort(order).astype(np.int32), spread(mdp.first_choice, order)[1]
     mdp = replace(_with_choices(mdp, choices, np.diff(mdp.first_choice)[order]), start=mdp.start[order])
-    blocks = partition.blocks.mapped(lambda leaves: np.append(0, numbers + 1)[leaves.astype(np.int64)])
+    blocks = partition.blocks.looked_up(np.append(0, numbers + 1))
     paid = np.zeros(len(space.model.program.payments), np.bool_)
     for rule, kept in zip(space.model.rules, space.choices, strict=True):
         for pay, where in rule.paying():
